@@ -1,0 +1,1 @@
+"""steer-eval: an evaluation harness for activation steering."""

@@ -1,0 +1,39 @@
+"""A content-addressed store of finished work, which is also how an interrupted run resumes."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from steering_harness.errors import InputError
+
+
+def default_cache_dir() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "steer-eval"
+
+
+class Cache:
+    """Bytes by key, in SQLite. With no directory, nothing outlives the object."""
+
+    def __init__(self, directory: Path | None = None) -> None:
+        location = directory / "cache.sqlite" if directory else ":memory:"
+        try:
+            if directory:
+                directory.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(location, timeout=120)
+            self._db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(
+                f"cannot open the cache {location}: {error}. Remove it, or use --cache_dir or --no_cache"
+            ) from error
+
+    def get(self, keys: Iterable[str]) -> dict[str, bytes]:
+        query = "SELECT key, value FROM entries WHERE key = ?"
+        return dict(row for key in keys for row in self._db.execute(query, (key,)))
+
+    def put(self, entries: Mapping[str, bytes]) -> None:
+        with self._db:
+            self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries.items())
+
+    def close(self) -> None:
+        self._db.close()

@@ -1,0 +1,1 @@
+"""Runs requests on a Hugging Face causal LM, computing once whatever they have in common."""

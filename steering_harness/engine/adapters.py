@@ -1,0 +1,103 @@
+"""PEFT adapters: finding their files, attaching them, and scaling their effect."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import snapshot_download
+from torch import nn
+
+from steering_harness.errors import InputError, first_line
+from steering_harness.hashing import files_digest
+
+_FILES = ["adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"]
+
+
+class Adapter:
+    """An adapter in a local folder or on the hub. Opening it reads no weights into a model."""
+
+    def __init__(self, name: str, token: str | None = None) -> None:
+        self.name = name
+        try:
+            is_local = Path(name).is_dir()
+            self._folder = Path(name if is_local else snapshot_download(name, allow_patterns=_FILES, token=token))
+            self.config: dict[str, Any] = json.loads((self._folder / _FILES[0]).read_bytes())
+        except (OSError, ValueError) as error:
+            raise InputError(f"adapter {name!r} is no PEFT folder or hub id: {first_line(error)}") from error
+        files = [path for file in _FILES if (path := self._folder / file).exists()]
+        if len(files) < 2:
+            raise InputError(f"adapter {name!r} has no {_FILES[1]}")
+        check_supported(self.config)
+        self.digest = files_digest(files)
+
+    @contextmanager
+    def attached(self, model: nn.Module) -> Iterator[None]:
+        """Put the adapter's layers into `model`, and take them out again afterwards."""
+        from peft import PeftModel
+
+        modules = [(module, dict(module._modules)) for module in model.modules()]
+        with _same_trainable_parameters(model):
+            try:
+                try:
+                    PeftModel.from_pretrained(model, self._folder, strict_adapter_check="error")
+                except (RuntimeError, ValueError) as error:
+                    cause = " ".join(str(error).split())[:300]
+                    raise InputError(f"adapter {self.name!r} does not fit the model: {cause}") from error
+                yield
+            finally:
+                # PEFT's own `unload` would leave the adapter's `modules_to_save` in place of the originals.
+                for module, children in modules:
+                    module._modules.update(children)
+                vars(model).pop("peft_config", None)
+
+
+def check_supported(config: dict[str, Any]) -> None:
+    if config.get("num_virtual_tokens") or config.get("alora_invocation_tokens"):
+        raise InputError("adapters that add or watch for tokens (prompt tuning, aLoRA) are not supported")
+
+
+def scales_linearly(config: dict[str, Any]) -> bool:
+    """Whether the adapter's whole weight change is a LoRA product, which one factor scales."""
+    extras = ("use_dora", "modules_to_save", "trainable_token_indices")
+    return config.get("peft_type") == "LORA" and not any(config.get(extra) for extra in extras)
+
+
+def adapter_layers(model: nn.Module) -> list[Any]:
+    # Importing peft takes seconds, and a model cannot hold its layers unless it is imported already.
+    if "peft" not in sys.modules:
+        return []
+    from peft.tuners.tuners_utils import BaseTunerLayer
+    from peft.utils.other import AuxiliaryTrainingWrapper
+
+    return [module for module in model.modules() if isinstance(module, BaseTunerLayer | AuxiliaryTrainingWrapper)]
+
+
+@contextmanager
+def scaled_adapter(model: nn.Module, scale: float) -> Iterator[None]:
+    """Multiply the adapter's weight change by `scale`. At 0 this is exactly the base model."""
+    layers = adapter_layers(model)
+    with ExitStack() as stack:
+        if layers and scale == 0:
+            stack.enter_context(_same_trainable_parameters(model))
+            for layer in layers:
+                stack.callback(layer.enable_adapters, not layer.disable_adapters)
+                layer.enable_adapters(False)
+        elif layers and scale != 1:
+            from peft.helpers import rescale_adapter_scale
+
+            stack.enter_context(rescale_adapter_scale(model, scale))
+        yield
+
+
+@contextmanager
+def _same_trainable_parameters(model: nn.Module) -> Iterator[None]:
+    """PEFT freezes and unfreezes parameters as it goes, and the model may be in the middle of training."""
+    before = [(parameter, parameter.requires_grad) for parameter in model.parameters()]
+    try:
+        yield
+    finally:
+        for parameter, requires_grad in before:
+            parameter.requires_grad_(requires_grad)

@@ -1,0 +1,55 @@
+"""The interface between the engine's loops and the ways of running a batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steering_harness.engine.blocks import Blocks
+from steering_harness.engine.requests import Request, Tokens
+from steering_harness.engine.trie import PAD, Ints
+from steering_harness.steering.edits import Edits
+
+
+@dataclass(frozen=True)
+class States:
+    """One layer's output: the state of token `[row, column]` is `values[index[row, column]]`."""
+
+    values: Tensor
+    index: Ints
+
+    def take(self, nodes: Ints) -> Tensor:
+        return self.values[torch.tensor(nodes, device=self.values.device)]
+
+
+class Batch(ABC):
+    """Rows that grow together, each under its own intervention, and whose `layers` are read."""
+
+    def __init__(self, blocks: Blocks, requests: Sequence[Request[Any]], layers: Collection[int]) -> None:
+        self.blocks = blocks
+        self.layers = layers
+        self.edits = Edits(
+            [request.intervention for request in requests],
+            [len(request.prompt) for request in requests],
+            max(request.length for request in requests),
+        )
+        self.tokens_to_come = sum(request.length - len(request.inputs) for request in requests)
+        self._lengths = np.zeros(len(requests), dtype=np.int64)
+
+    def extend(self, rows: Ints, new_tokens: Sequence[Tokens]) -> dict[int, States]:
+        """Feed tokens to the rows, in ascending order, and return their states. A row left out has ended."""
+        counts = np.array([len(tokens) for tokens in new_tokens])
+        is_real = np.arange(counts.max()) < counts[:, None]
+        tokens = np.full(is_real.shape, PAD)
+        tokens[is_real] = [token for row in new_tokens for token in row]
+        positions = np.where(is_real, self._lengths[rows, None] + np.arange(counts.max()), 0)
+        self._lengths[rows] += counts
+        return self._forward(rows, tokens, self.edits.numbers[rows[:, None], positions])
+
+    @abstractmethod
+    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints) -> dict[int, States]:
+        """`tokens` and `edit_numbers` are [rows, tokens], and `tokens` is padded on the right."""

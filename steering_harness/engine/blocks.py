@@ -1,0 +1,129 @@
+"""Partial forwards through a model's own code: run some of its blocks, or only its head.
+
+A skipped block is replaced by a stub for the length of one call, so masks, position encodings, the final
+norm and logit capping all remain the architecture's own.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from steering_harness.errors import InputError
+
+Visit = Callable[[int, Tensor], Tensor]
+"""Sees a block's output [rows, tokens, width] and returns what the next block receives."""
+
+
+@contextmanager
+def replaced_forward(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
+    # accelerate keeps a `forward` of its own on the instance, which must survive.
+    own = vars(module).get("forward")
+    vars(module)["forward"] = forward
+    try:
+        yield
+    finally:
+        del vars(module)["forward"]
+        if own is not None:
+            vars(module)["forward"] = own
+
+
+def find_blocks(model: PreTrainedModel, path: str | None = None) -> nn.ModuleList:
+    count = model.config.get_text_config().num_hidden_layers
+    decoder = set(model.get_decoder().modules())
+    lists = {
+        name: module
+        for name, module in model.named_modules()
+        if isinstance(module, nn.ModuleList) and len(module) == count
+    }
+    outermost = [
+        name
+        for name, module in lists.items()
+        if module in decoder and not any(name.startswith(f"{other}.") for other in lists)
+    ]
+    if path is None and len(outermost) == 1:
+        return lists[outermost[0]]
+    if path in lists:
+        return lists[path]
+    raise InputError(
+        f"cannot tell which module holds the {count} blocks of {type(model).__name__} "
+        f"(candidates: {', '.join(lists) or 'none'}); name it with --model_args blocks=PATH"
+    )
+
+
+class _Stop(Exception):
+    """Ends a forward once its last block has run."""
+
+
+@dataclass(frozen=True)
+class _Span:
+    first: int
+    last: int | None
+    visit: Visit
+    states: Tensor | None
+
+
+class Blocks:
+    """A model's decoder blocks. Use `run` and `logits` inside `attached`, from one thread."""
+
+    def __init__(self, model: PreTrainedModel, path: str | None = None) -> None:
+        self.model = model
+        self.modules = find_blocks(model, path)
+        self.device = model.get_input_embeddings().weight.device
+        self._span: _Span | None = None
+        self._extra_outputs: dict[int, int] = {}
+
+    def __len__(self) -> int:
+        return len(self.modules)
+
+    @contextmanager
+    def attached(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for layer, block in enumerate(self.modules):
+                stack.enter_context(replaced_forward(block, partial(self._forward, layer, block.forward)))
+            yield
+
+    def run(self, first: int, last: int, states: Tensor | None, visit: Visit, **inputs: Any) -> None:
+        """Run blocks `first` to `last`. Above block 0, `states` stands in as the output of the one before."""
+        with suppress(_Stop):
+            self._call(_Span(first, last, visit, states), **inputs)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """Float32 logits [n, vocabulary] from the last block's output [n, width]."""
+        span = _Span(len(self), None, lambda _, output: output, states[:, None])
+        placeholders = torch.zeros((len(states), 1), dtype=torch.long, device=self.device)
+        logits: Tensor = self._call(span, input_ids=placeholders, use_cache=False).logits
+        return logits[:, 0].float()
+
+    def _call(self, span: _Span, **inputs: Any) -> Any:
+        self._span = span
+        try:
+            return self.model(**inputs, return_dict=True)
+        finally:
+            self._span = None
+
+    def _forward(self, layer: int, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        span = self._span
+        if span is not None and layer < span.first:
+            extras = self._extra_outputs.get(layer)
+            output = span.states if extras is None else (span.states, *[None] * extras)
+        else:
+            output = forward(*args, **kwargs)
+            if not isinstance(output, Tensor):
+                self._extra_outputs[layer] = len(output) - 1
+        if span is None or layer < span.first - 1:
+            return output
+        output = map_states(output, partial(span.visit, layer))
+        if layer == span.last:
+            raise _Stop
+        return output
+
+
+def map_states(output: Any, change: Callable[[Tensor], Tensor]) -> Any:
+    """Change the hidden states in a block's output, which is a tensor or a tuple that starts with one."""
+    return change(output) if isinstance(output, Tensor) else (change(output[0]), *output[1:])

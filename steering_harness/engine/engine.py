@@ -1,0 +1,135 @@
+"""The engine's front: checks requests, answers what it can from the cache, and computes the rest once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from functools import cached_property
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from steering_harness.cache import Cache
+from steering_harness.engine.adapters import scales_linearly
+from steering_harness.engine.requests import Capture, Generate, Request, Score
+from steering_harness.engine.source import ModelSource
+from steering_harness.errors import InputError
+from steering_harness.hashing import digest
+from steering_harness.progress import notify, progress_bar
+from steering_harness.steering.intervention import vector_fault
+
+if TYPE_CHECKING:
+    from steering_harness.engine.executor import Executor
+
+Answer = TypeVar("Answer")
+
+ANSWER_VERSION = 1
+"""Raise this with any change that alters an answer or its raw form, so that cached ones are not reused."""
+
+
+class Engine:
+    """Weights load on the first request that the cache cannot answer."""
+
+    def __init__(
+        self, source: ModelSource, cache: Cache | None = None, batch_size: int | None = None, sharing: bool = True
+    ) -> None:
+        self.source = source
+        self.computed = 0
+        self.why_not_sharing: str | None = None
+        self._batch_size, self._sharing = batch_size, sharing
+        self._resources = ExitStack()
+        self._cache = self._resources.enter_context(closing(cache or Cache()))
+        self._base_identity = digest(
+            ANSWER_VERSION,
+            [version(package) for package in ("torch", "transformers", "peft")],
+            source.revision,
+            source.dtype,
+            source.device.type,
+            source.args.attn_implementation,
+            source.args.blocks,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def run(
+        self, requests: Sequence[Request[Answer]], adapter_scale: float = 1.0, label: str = "Running"
+    ) -> list[Answer]:
+        self.check_adapter_scale(adapter_scale)
+        keys = [self.key(request, adapter_scale) for request in requests]
+        distinct = dict(zip(keys, requests, strict=True))
+        raw = self._cache.get(distinct)
+        missing: dict[Request[Any], str] = {request: key for key, request in distinct.items() if key not in raw}
+        for request in missing:
+            self.check(request)
+        if raw:
+            notify(f"{label}: {len(raw)} of {len(distinct)} found in the cache")
+        if missing:
+            executor = self._executor
+            with (
+                progress_bar(label, len(missing)) as advance,
+                closing(executor.run(list(missing), adapter_scale, advance)) as finished,
+            ):
+                for answers in finished:
+                    entries = {missing[request]: answer for request, answer in answers.items()}
+                    self._cache.put(entries)
+                    raw |= entries
+                    self.computed += len(entries)
+        return [request.read(raw[key]) for key, request in zip(keys, requests, strict=True)]
+
+    def key(self, request: Request[Any], adapter_scale: float = 1.0) -> str:
+        """Two requests with one key are the same trial."""
+        source = self.source
+        is_adapted = source.adapter_configs and adapter_scale != 0
+        return digest(
+            self._base_identity,
+            (source.adapter and source.adapter.digest, float(adapter_scale)) if is_adapted else None,
+            source.codec.digest if isinstance(request, Generate) else None,
+            type(request).__name__,
+            request.prompt,
+            request.settings(),
+            request.intervention and request.intervention.digest,
+        )
+
+    def check(self, request: Request[Any]) -> None:
+        """Refuse a request that the model cannot answer as it was asked."""
+        source = self.source
+        if not request.prompt or (isinstance(request, Score) and not request.continuation):
+            raise InputError("there is no text to read or score")
+        if source.context is not None and request.length > source.context:
+            more = f" plus {n} to generate or score" if (n := request.length + 1 - len(request.prompt)) > 1 else ""
+            raise InputError(
+                f"a prompt of {len(request.prompt)} tokens{more} is longer than the model's context "
+                f"of {source.context}"
+            )
+        if max(request.prompt + (request.continuation if isinstance(request, Score) else ())) >= source.vocabulary_size:
+            raise InputError("the tokenizer gives tokens that the model's vocabulary lacks")
+        steering = request.intervention
+        for layer in (*(steering.vectors if steering else ()), *(request.layers if isinstance(request, Capture) else ())):
+            if not 0 <= layer < source.block_count:
+                raise InputError(f"layer {layer} does not exist: the model has {source.block_count} blocks")
+        if steering is not None:
+            for layer, vector in steering.vectors.items():
+                if fault := vector_fault(vector, source.width):
+                    raise InputError(f"the vector for layer {layer} {fault}")
+            if fault := steering.positions.fault(len(request.prompt), request.length):
+                raise InputError(fault)
+
+    def check_adapter_scale(self, scale: float) -> None:
+        if scale not in (0, 1) and not all(map(scales_linearly, self.source.adapter_configs)):
+            raise InputError("only a plain LoRA adapter can take an adapter scale other than 0 or 1")
+
+    @cached_property
+    def _executor(self) -> Executor:
+        # A fully cached run never pays for importing the modelling code.
+        from steering_harness.engine.executor import Executor
+
+        notify(f"Loading {self.source.name}")
+        model = self._resources.enter_context(self.source.loaded())
+        executor = Executor(model, self.source.codec, self.source.args.blocks, self._batch_size, self._sharing)
+        self.why_not_sharing = executor.why_not_sharing
+        if self.why_not_sharing:
+            notify(f"Sharing is off ({self.why_not_sharing}). Results are the same, but take longer.")
+        return executor

@@ -1,0 +1,79 @@
+"""What depends on the machine: how much to compute at once, and the CPU's fastest matrix product."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import psutil
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from steering_harness.engine.blocks import replaced_forward
+
+_MIB = 1 << 20
+
+
+@dataclass(frozen=True)
+class WorkingSizes:
+    forward_tokens: int
+    tile_keys: int
+    logit_rows: int
+
+
+def key_value_bytes(model: PreTrainedModel) -> int:
+    """Roughly what one token's keys and values take in one block."""
+    config = model.config.get_text_config()
+    heads = getattr(config, "num_attention_heads", 1)
+    head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+    key_heads = getattr(config, "num_key_value_heads", None) or heads
+    return int(2 * key_heads * head_size * model.dtype.itemsize)
+
+
+def working_sizes(model: PreTrainedModel) -> WorkingSizes:
+    """A CPU is fastest when temporaries stay in its caches, and an accelerator with few large kernels."""
+    on_cpu = model.device.type == "cpu"
+    tile_bytes, logit_bytes = (8 * _MIB, 30 * _MIB) if on_cpu else (1024 * _MIB, 512 * _MIB)
+    return WorkingSizes(
+        forward_tokens=1024 if on_cpu else 8192,
+        tile_keys=tile_bytes // key_value_bytes(model),
+        logit_rows=max(64, logit_bytes // (4 * model.config.get_text_config().vocab_size)),
+    )
+
+
+def batch_bytes(model: PreTrainedModel) -> int:
+    """The memory that one batch's keys and values may take."""
+    devices = {parameter.device for parameter in model.parameters()}
+    if gpus := [device for device in devices if device.type == "cuda"]:
+        unused = [
+            torch.cuda.mem_get_info(gpu)[0] + torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+            for gpu in gpus
+        ]
+        return min(unused) // 2
+    # A larger batch than this no longer speeds a CPU up.
+    enough = max(1024 * _MIB, model.num_parameters() * model.dtype.itemsize // 2)
+    return int(min(psutil.virtual_memory().available // 3, enough))
+
+
+def prefers_onednn() -> bool:
+    """PyTorch multiplies float32 with MKL, which on AMD processors runs at half the speed of oneDNN."""
+    return bool(torch.backends.mkldnn.is_available() and "AMD" in torch.cpu.get_capabilities()["cpu_name"])
+
+
+@contextmanager
+def onednn_linear(model: nn.Module) -> Iterator[None]:
+    """Route the model's large float32 CPU linear layers through oneDNN, at full precision."""
+    with ExitStack() as stack:
+        for module in model.modules():
+            if type(module) is nn.Linear and "forward" not in vars(module):
+                weight = module.weight
+                if weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= 1 << 16:
+                    stack.enter_context(replaced_forward(module, partial(_linear, module)))
+        yield
+
+
+def _linear(module: nn.Linear, inputs: Tensor) -> Tensor:
+    if not inputs.numel():
+        return nn.Linear.forward(module, inputs)
+    return nn.functional.linear(inputs.to_mkldnn(), module.weight, module.bias).to_dense()

@@ -1,0 +1,94 @@
+"""Generation, scoring and capture over one batch. Each yields raw answers by row as soon as it has them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steering_harness.engine.batch import Batch, States
+from steering_harness.engine.hardware import working_sizes
+from steering_harness.engine.requests import NON_FINITE, Capture, Generate, Score
+from steering_harness.engine.sampling import sample, truncate
+from steering_harness.engine.text import TextCodec
+from steering_harness.engine.trie import Ints
+from steering_harness.progress import Advance
+
+Answers = Iterator[dict[int, bytes]]
+
+
+def _logits(batch: Batch, states: States, nodes: Ints) -> Iterator[tuple[Ints, Tensor, Tensor]]:
+    """The logits of each distinct node, a few at a time.
+
+    Yields which entries of `nodes` are served, the row of logits for each of them, and the logits.
+    """
+    distinct, inverse = np.unique(nodes, return_inverse=True)
+    step = working_sizes(batch.blocks.model).logit_rows
+    for start in range(0, len(distinct), step):
+        served = np.flatnonzero((inverse >= start) & (inverse < start + step))
+        logits = batch.blocks.logits(states.take(distinct[start : start + step]))
+        yield served, torch.tensor(inverse[served] - start, device=logits.device), logits
+
+
+def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advance: Advance) -> Answers:
+    """All of `requests` have the same sampling settings."""
+    (layer,) = batch.layers
+    sampling = requests[0].sampling
+    streams = [np.random.default_rng(request.stream) for request in requests] if sampling else []
+    replies: list[list[int]] = [[] for _ in requests]
+    rows = np.arange(len(requests))
+    inputs = [request.prompt for request in requests]
+    while len(rows):
+        states = batch.extend(rows, inputs)[layer]
+        tips = states.index[np.arange(len(rows)), [len(tokens) - 1 for tokens in inputs]]
+        chosen = np.empty_like(rows)
+        for served, source, logits in _logits(batch, states, tips):
+            highest, best = logits.max(1)
+            if sampling is None:
+                picks = best[source]
+            else:
+                picks = sample(truncate(logits, sampling)[source], [streams[row] for row in rows[served]])
+            chosen[served] = picks.where(highest.isfinite()[source], NON_FINITE).cpu().numpy()
+
+        finished, work = {}, 0.0
+        for row, token in zip(rows.tolist(), chosen.tolist(), strict=True):
+            request, reply = requests[row], replies[row]
+            reply.append(token)
+            work += 1 / request.max_new_tokens
+            if token == NON_FINITE or len(reply) == request.max_new_tokens or codec.ends(reply, request.until):
+                finished[row] = np.array(reply, dtype=np.int64).tobytes()
+                work += 1 - len(reply) / request.max_new_tokens
+        if finished:
+            yield finished
+            rows = rows[~np.isin(rows, list(finished))]
+        advance(work)
+        inputs = [(replies[row][-1],) for row in rows]
+
+
+def score(batch: Batch, requests: Sequence[Score], advance: Advance) -> Answers:
+    (layer,) = batch.layers
+    states = batch.extend(np.arange(len(requests)), [request.inputs for request in requests])[layer]
+    nodes = np.concatenate([states.index[row, len(r.prompt) - 1 : r.length] for row, r in enumerate(requests)])
+    targets = np.concatenate([request.continuation for request in requests])
+    log_probabilities = np.empty(len(nodes))
+    is_greedy = np.empty(len(nodes), dtype=bool)
+    for served, source, logits in _logits(batch, states, nodes):
+        wanted = torch.tensor(targets[served], device=logits.device)
+        log_probabilities[served] = logits.log_softmax(1)[source, wanted].cpu().numpy()
+        is_greedy[served] = (logits.max(1).indices[source] == wanted).cpu().numpy()
+    starts = np.cumsum([0, *(len(request.continuation) for request in requests[:-1])])
+    totals = np.add.reduceat(log_probabilities, starts), np.logical_and.reduceat(is_greedy, starts)
+    yield {row: answer.tobytes() for row, answer in enumerate(np.column_stack(totals))}
+    advance(len(requests))
+
+
+def capture(batch: Batch, requests: Sequence[Capture], advance: Advance) -> Answers:
+    by_layer = batch.extend(np.arange(len(requests)), [request.prompt for request in requests])
+    answers = {}
+    for row, request in enumerate(requests):
+        tokens = slice(request.length - 1 if request.pooling == "last" else 0, request.length)
+        layers = [by_layer[layer] for layer in request.layers]
+        states = torch.stack([layer.take(layer.index[row, tokens]).cpu() for layer in layers]).float()
+        answers[row] = (states.mean(1) if request.pooling == "mean" else states).numpy().tobytes()
+    yield answers
+    advance(len(requests))

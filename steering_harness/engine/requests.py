@@ -1,0 +1,124 @@
+"""What the engine can be asked, and what it answers. Answers travel and are cached as raw arrays."""
+
+from abc import ABC, abstractmethod
+from dataclasses import astuple, dataclass, field
+from typing import Generic, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steering_harness.steering.intervention import Intervention
+
+Tokens = tuple[int, ...]
+Answer = TypeVar("Answer", covariant=True)
+
+NON_FINITE = -1
+"""Stands in a reply where the logits held NaN or infinity, so that no token could be chosen."""
+
+
+@dataclass(frozen=True, eq=False)
+class Request(ABC, Generic[Answer]):
+    prompt: Tokens
+    intervention: Intervention | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        # Strength 0 is then the clean trial itself, not a close copy of it.
+        if self.intervention is not None and self.intervention.is_neutral:
+            object.__setattr__(self, "intervention", None)
+
+    @property
+    def inputs(self) -> Tokens:
+        """The tokens known in advance that the model reads."""
+        return self.prompt
+
+    @property
+    def length(self) -> int:
+        """The most tokens that the model reads."""
+        return len(self.inputs)
+
+    @abstractmethod
+    def settings(self) -> tuple[object, ...]:
+        """Whatever decides the answer, apart from the model, prompt and intervention."""
+
+    @abstractmethod
+    def read(self, raw: bytes) -> Answer: ...
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Generate(Request[Tokens]):
+    """Answers with the new tokens, up to and including the one that ended the reply."""
+
+    max_new_tokens: int
+    until: tuple[str, ...] = ()
+    sampling: Sampling | None = None
+    stream: int = 0
+    """Seeds this row's own random numbers when it samples."""
+
+    @property
+    def length(self) -> int:
+        return len(self.prompt) + self.max_new_tokens - 1
+
+    def settings(self) -> tuple[object, ...]:
+        return self.max_new_tokens, self.until, self.sampling and (astuple(self.sampling), self.stream)
+
+    def read(self, raw: bytes) -> Tokens:
+        return tuple(np.frombuffer(raw, dtype=np.int64).tolist())
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    log_probability: float
+    is_greedy: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Score(Request[Likelihood]):
+    """Answers with the likelihood of `continuation` after the prompt."""
+
+    continuation: Tokens
+
+    @property
+    def inputs(self) -> Tokens:
+        return self.prompt + self.continuation[:-1]
+
+    def settings(self) -> tuple[object, ...]:
+        return (self.continuation,)
+
+    def read(self, raw: bytes) -> Likelihood:
+        log_probability, is_greedy = np.frombuffer(raw, dtype=np.float64).tolist()
+        return Likelihood(log_probability, bool(is_greedy))
+
+
+Pooling = Literal["last", "mean", "none"]
+
+
+@dataclass(frozen=True, eq=False)
+class Capture(Request[NDArray[np.float32]]):
+    """Answers with block outputs, after any steering: [layers, width], or [layers, tokens, width] unpooled."""
+
+    layers: tuple[int, ...]
+    pooling: Pooling = "last"
+
+    def settings(self) -> tuple[object, ...]:
+        return self.layers, self.pooling
+
+    def read(self, raw: bytes) -> NDArray[np.float32]:
+        tokens = (len(self.prompt),) if self.pooling == "none" else ()
+        return np.frombuffer(raw, dtype=np.float32).reshape(len(self.layers), *tokens, -1)
+
+
+def rolling_windows(tokens: Tokens, prefix: int, context: int) -> list[Score]:
+    """Score every token once, in windows that each read up to `context` tokens, as lm-eval does."""
+    text = (prefix, *tokens)
+    windows = []
+    for start in range(1, len(text), context):
+        end = min(start + context, len(text))
+        windows.append(Score(text[max(0, end - 1 - context) : start], text[start:end]))
+    return windows

@@ -1,0 +1,91 @@
+"""A batch that computes each distinct token once.
+
+Blocks up to the first steered one see only tokens, so there rows share a node while their tokens agree.
+Above it, they share a node while their tokens and their steering agree.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steering_harness.engine.attention import KeyValueStore, TreeAttention
+from steering_harness.engine.batch import Batch, States
+from steering_harness.engine.blocks import Blocks
+from steering_harness.engine.hardware import working_sizes
+from steering_harness.engine.requests import Request
+from steering_harness.engine.trie import PAD, Ints, Trie
+
+
+class _Stage:
+    """Consecutive blocks, with the tree of tokens that they have computed."""
+
+    def __init__(self, first: int, last: int, shape: tuple[int, ...]) -> None:
+        self.first, self.last = first, last
+        self.trie = Trie(*shape)
+        self.store: KeyValueStore | None = None
+
+
+class SharedBatch(Batch):
+    def __init__(self, blocks: Blocks, requests: Sequence[Request[Any]], layers: Collection[int]) -> None:
+        super().__init__(blocks, requests, layers)
+        top, cut, shape = max(layers), self.edits.first_layer, self.edits.numbers.shape
+        if cut is None or cut > top:
+            self._lower, self._upper = _Stage(0, top, shape), None
+        else:
+            self._lower, self._upper = _Stage(0, cut, shape), _Stage(cut + 1, top, shape)
+        self._sizes = working_sizes(blocks.model)
+
+    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints) -> dict[int, States]:
+        states = self._grow(self._lower, rows, tokens, np.zeros_like(edit_numbers), None)
+        if self._upper is not None:
+            states |= self._grow(self._upper, rows, tokens, edit_numbers, states[self._lower.last])
+        return states
+
+    def _grow(
+        self, stage: _Stage, rows: Ints, tokens: Ints, edit_numbers: Ints, below: States | None
+    ) -> dict[int, States]:
+        symbols = np.where(tokens == PAD, PAD, tokens * self.edits.count + edit_numbers)
+        growth = stage.trie.extend(rows, symbols)
+        stage.store = stage.store or KeyValueStore(stage.trie.size + self.tokens_to_come)
+        outputs: dict[int, Tensor] = {}
+
+        def visit(nodes: slice, numbers: Ints, layer: int, states: Tensor) -> Tensor:
+            states = self.edits.apply(layer, states, numbers)
+            if layer in self.layers or layer == stage.last:
+                if layer not in outputs:
+                    outputs[layer] = states.new_empty((len(growth), states.shape[-1]))
+                outputs[layer][nodes] = states[0]
+            return states
+
+        # Nodes come after their ancestors, so any run of them can be one forward.
+        for start in range(0, len(growth), self._sizes.forward_tokens):
+            nodes = slice(start, start + self._sizes.forward_tokens)
+            cells = growth.cells[0][nodes], growth.cells[1][nodes]
+            positions = growth.positions[nodes]
+            attention = TreeAttention(
+                self.blocks.model,
+                stage.store,
+                stage.trie.paths,
+                growth.first + start,
+                growth.rows[nodes],
+                positions,
+                self._sizes.tile_keys,
+            )
+            input_ids = torch.tensor(tokens[cells][None], device=self.blocks.device)
+            with attention.installed():
+                self.blocks.run(
+                    stage.first,
+                    stage.last,
+                    None if below is None else below.take(below.index[cells])[None],
+                    partial(visit, nodes, edit_numbers[cells]),
+                    input_ids=input_ids,
+                    position_ids=torch.tensor(positions[None], device=self.blocks.device),
+                    # With no mask, transformers would take the positions for packed training sequences.
+                    attention_mask=torch.ones_like(input_ids),
+                    use_cache=False,
+                )
+        return {layer: States(values, growth.index) for layer, values in outputs.items()}

@@ -1,0 +1,178 @@
+"""Where a model comes from. Everything but its weights is known at once, so input is checked first."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+import transformers
+import xxhash
+from transformers.models.auto import modeling_auto
+from transformers.utils import cached_file
+
+from steering_harness.engine.adapters import Adapter, adapter_layers, check_supported
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.text import TextCodec
+from steering_harness.errors import InputError, first_line
+from steering_harness.hashing import digest, files_digest
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+_CONTEXT_KEYS = "max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "context_length"
+
+
+class ModelSource(ABC):
+    name: str
+    revision: str
+    """A hub commit, or else a hash of the weights and configuration."""
+    dtype: torch.dtype
+    device: torch.device
+
+    def __init__(
+        self, args: ModelArgs, config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, end: Any
+    ) -> None:
+        text_config = config.get_text_config()
+        self.args = args
+        self.block_count: int = text_config.num_hidden_layers
+        self.width: int = text_config.hidden_size
+        self.vocabulary_size: int = text_config.vocab_size
+        own_context = next(filter(None, (getattr(text_config, key, None) for key in _CONTEXT_KEYS)), None)
+        if args.max_length and own_context and args.max_length > own_context:
+            raise InputError(f"max_length {args.max_length} is more than the model's context of {own_context}")
+        self.context: int | None = args.max_length or own_context
+        self.codec = TextCodec(
+            tokenizer,
+            end if isinstance(end, list) else [end],
+            args.add_bos_token,
+            args.model_dump(include={"enable_thinking"}, exclude_none=True),
+        )
+        self._token = args.token.get_secret_value() if args.token else None
+        self.adapter = Adapter(args.peft, self._token) if args.peft else None
+        self.adapter_configs = [self.adapter.config] if self.adapter else []
+
+    @contextmanager
+    def loaded(self) -> Iterator[PreTrainedModel]:
+        model = self._load()
+        with self.adapter.attached(model) if self.adapter else nullcontext():
+            yield model
+
+    @abstractmethod
+    def _load(self) -> PreTrainedModel: ...
+
+
+class Checkpoint(ModelSource):
+    """A hub id or a local folder."""
+
+    def __init__(self, name: str, args: ModelArgs) -> None:
+        self.name = name
+        folder = Path(name)
+        if (folder / "adapter_config.json").exists():
+            raise InputError(f"{name} holds an adapter: give its base model as --model and it as --adapter")
+        access: dict[str, Any] = {"token": args.token and args.token.get_secret_value(), "revision": args.revision}
+        try:
+            config_file = Path(str(cached_file(name, "config.json", **access)))
+            if folder.is_dir():
+                weights = {".safetensors", ".bin", ".json", ".py"}
+                self.revision = files_digest(path for path in folder.iterdir() if path.suffix in weights)
+            else:
+                # Pinned, so that the weights are those of the configuration and of the cache key.
+                self.revision = access["revision"] = config_file.parent.name
+            access["trust_remote_code"] = args.trust_remote_code
+            config = transformers.AutoConfig.from_pretrained(name, **access)
+            tokenizer = transformers.AutoTokenizer.from_pretrained(
+                args.tokenizer or name, **(access | {"revision": None} if args.tokenizer else access)
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot open model {name!r}: {first_line(error)}") from error
+        end = getattr(config.get_text_config(), "eos_token_id", None)
+        with suppress(OSError):
+            end = transformers.GenerationConfig.from_pretrained(name, **access).eos_token_id
+        super().__init__(args, config, tokenizer, end)
+        self._access, self._auto_class = access, _auto_class(name, config)
+        self.device = _device(args.device)
+        stored = config.dtype if isinstance(config.dtype, torch.dtype) else torch.float32
+        if args.dtype is None:
+            self.dtype = torch.float32 if self.device.type == "cpu" else stored
+        else:
+            self.dtype = stored if args.dtype == "auto" else getattr(torch, args.dtype)
+
+    def _load(self) -> PreTrainedModel:
+        try:
+            model, report = getattr(transformers, self._auto_class).from_pretrained(
+                self.name,
+                dtype=self.dtype,
+                device_map=self.args.device_map or self.device,
+                output_loading_info=True,
+                **self.args.model_dump(include={"attn_implementation"}, exclude_none=True),
+                **self._access,
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot load model {self.name!r}: {first_line(error)}") from error
+        if missing := sorted(report["missing_keys"]):
+            raise InputError(f"model {self.name!r} has no weights for {missing[0]}, which would be left random")
+        loaded: PreTrainedModel = model
+        return loaded
+
+
+class LoadedModel(ModelSource):
+    """A model that the caller holds, perhaps with a PEFT adapter on it. It is left as it was found."""
+
+    def __init__(self, model: Any, tokenizer: PreTrainedTokenizerBase, args: ModelArgs) -> None:
+        fixed = {"pretrained", "revision", "tokenizer", "dtype", "device", "device_map", "attn_implementation"}
+        if given := args.model_dump(include=fixed, exclude_none=True):
+            raise InputError(f"{', '.join(given)} cannot be set for a model that is already loaded")
+        inner = getattr(model, "_orig_mod", model)
+        self._model: PreTrainedModel = inner.get_base_model() if hasattr(inner, "get_base_model") else inner
+        if not isinstance(self._model, transformers.PreTrainedModel):
+            raise InputError(f"model must be a name or a transformers model, not {type(model).__name__}")
+        settings = getattr(self._model, "generation_config", None)
+        super().__init__(args, self._model.config, tokenizer, getattr(settings, "eos_token_id", None))
+        layers = adapter_layers(self._model)
+        configs = [config.to_dict() for config in getattr(inner, "peft_config", {}).values()]
+        for config in configs:
+            check_supported(config)
+        if layers and self.adapter:
+            raise InputError("the model already has an adapter, so another cannot be added")
+        if any(getattr(layer, "merged", False) for layer in layers):
+            raise InputError("the model's adapter is merged, so it cannot be turned off: call unmerge_adapter()")
+        if layers:
+            self.adapter_configs = configs
+        self.name = self._model.name_or_path or type(self._model).__name__
+        self.dtype, self.device = self._model.dtype, self._model.device
+        adapter_state = [(x.active_adapters, x.disable_adapters, getattr(x, "scaling", None)) for x in layers]
+        self.revision = digest(_tensors_digest(self._model), self._model.config.to_json_string(), adapter_state)
+
+    def _load(self) -> PreTrainedModel:
+        return self._model
+
+
+def _tensors_digest(model: PreTrainedModel) -> str:
+    hasher = xxhash.xxh3_128()
+    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
+        hasher.update(name.encode())
+        hasher.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return hasher.hexdigest()
+
+
+def _auto_class(name: str, config: PreTrainedConfig) -> str:
+    if not config.is_encoder_decoder:
+        is_remote = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
+        if is_remote or config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+            return "AutoModelForCausalLM"
+        if config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
+            return "AutoModelForImageTextToText"
+    raise InputError(f"model {name!r} ({config.model_type}) is not a causal language model")
+
+
+def _device(name: str | None) -> torch.device:
+    if name is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f"device {name!r} is not available: {first_line(error)}") from error

@@ -1,0 +1,107 @@
+"""Between text and tokens: chat templates, exactly one BOS, the prompt's boundary and stop strings."""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
+
+from jinja2 import TemplateError
+from transformers import PreTrainedTokenizerBase
+
+from steering_harness.engine.requests import Tokens
+from steering_harness.errors import InputError
+from steering_harness.hashing import digest
+
+
+class TextCodec:
+    def __init__(
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        end_tokens: Collection[int],
+        add_bos_token: bool | None = None,
+        template_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.end_tokens = frozenset({*end_tokens, tokenizer.eos_token_id} - {None})
+        self._template_options = template_options or {}
+        self._encode = lru_cache(maxsize=1024)(self._encode_uncached)
+        self._start = self._usual_start()
+        if add_bos_token is not None:
+            self._start = (self.prefix_token,) if add_bos_token else ()
+
+    @property
+    def prefix_token(self) -> int:
+        """What a text with no context is conditioned on."""
+        for token in self.tokenizer.bos_token_id, self.tokenizer.eos_token_id:
+            if token is not None:
+                return int(token)
+        raise InputError("the tokenizer has no BOS or EOS token with which to start an empty prompt")
+
+    @cached_property
+    def digest(self) -> str:
+        """Covers what decides where a reply ends."""
+        return digest(sorted(self.end_tokens), self.tokenizer.get_vocab())
+
+    def chat(self, messages: list[dict[str, str]]) -> str:
+        """Render a conversation. A last message from the assistant is a reply to be continued."""
+        if not self.tokenizer.chat_template:
+            raise InputError(
+                "the model's tokenizer has no chat template, which prompt_format: chat needs. "
+                "Use an instruction-tuned model, or --set prompt_format=plain"
+            )
+        continues = messages[-1]["role"] == "assistant"
+        try:
+            text = self.tokenizer.apply_chat_template(
+                messages,
+                tokenize=False,
+                add_generation_prompt=not continues,
+                continue_final_message=continues,
+                **self._template_options,
+            )
+        except TemplateError as error:
+            raise InputError(f"the model's chat template rejects the prompt: {error}") from error
+        return str(text)
+
+    def prompt(self, text: str, is_chat: bool) -> Tokens:
+        """A chat template writes its own special tokens; plain text gets the tokenizer's usual start."""
+        tokens = self._encode(text)
+        if not is_chat and tokens[: len(self._start)] != self._start:
+            tokens = self._start + tokens
+        return tokens or (self.prefix_token,)
+
+    def continuation(self, prompt: str, text: str) -> Tokens:
+        """The tokens of `text` after `prompt`, whose own tokens stay those that generation would see."""
+        # Where the two would merge, a line break stands in: alone, SentencePiece would prepend a space.
+        for before in prompt, "\n":
+            head, whole = self._encode(before), self._encode(before + text)
+            if whole[: len(head)] == head:
+                return whole[len(head) :]
+        return self._encode(text)
+
+    def ends(self, reply: Sequence[int], until: Sequence[str]) -> bool:
+        """Whether a reply that had not ended before its last token has ended now."""
+        if reply[-1] in self.end_tokens:
+            return True
+        if not until:
+            return False
+        tail = self.decode(reply[-max(len(stop.encode()) for stop in until) - 1 :])
+        return any(stop in tail and stop in self.decode(reply) for stop in until)
+
+    def reply(self, tokens: Sequence[int], until: Sequence[str]) -> str:
+        """The text of a reply, without its end token or stop string."""
+        text = self.decode(tokens[:-1] if tokens[-1] in self.end_tokens else tokens, skip_special_tokens=True)
+        return text[: min((text.find(stop) for stop in until if stop in text), default=None)]
+
+    def decode(self, tokens: Sequence[int], skip_special_tokens: bool = False) -> str:
+        return str(
+            self.tokenizer.decode(
+                list(tokens), skip_special_tokens=skip_special_tokens, clean_up_tokenization_spaces=False
+            )
+        )
+
+    def _encode_uncached(self, text: str) -> Tokens:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _usual_start(self) -> Tokens:
+        """The special tokens that the tokenizer puts before a text. Any that it puts after are unwanted."""
+        bare, dressed = self._encode("a"), self.tokenizer.encode("a")
+        return tuple(dressed[: dressed.index(bare[0])]) if bare else ()

@@ -1,0 +1,1 @@
+"""Judges turn replies into scores."""

@@ -1,0 +1,1 @@
+"""The result format, and the summaries and tables made from it."""

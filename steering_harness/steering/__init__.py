@@ -1,0 +1,1 @@
+"""What steering is: layers, positions, operators and the edits they make to hidden states."""

@@ -1,0 +1,71 @@
+"""The interventions of a batch, arranged so that one tensor operation steers every row its own way."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from steering_harness.steering.intervention import Intervention
+from steering_harness.steering.operators import OPERATORS
+
+
+class Edits:
+    """Numbers a batch's distinct interventions from 1, and applies them by number.
+
+    `numbers[row, position]` is the intervention on that token, or 0 where there is none.
+    """
+
+    def __init__(
+        self, interventions: Sequence[Intervention | None], prompt_lengths: Sequence[int], length: int
+    ) -> None:
+        self.numbers = np.zeros((len(interventions), length), dtype=np.int64)
+        number_of: dict[str, int] = {}
+        members: dict[int, dict[str, dict[int, Intervention]]] = defaultdict(lambda: defaultdict(dict))
+        for row, intervention in enumerate(interventions):
+            if intervention is not None:
+                number = number_of.setdefault(intervention.digest, len(number_of) + 1)
+                self.numbers[row, intervention.positions.mask(prompt_lengths[row], length)] = number
+                for layer in intervention.vectors:
+                    members[layer][intervention.operator][number] = intervention
+        self.count = len(number_of) + 1
+        self._tables = {
+            layer: [_Table(layer, operator, group, self.count) for operator, group in by_operator.items()]
+            for layer, by_operator in members.items()
+        }
+
+    @property
+    def first_layer(self) -> int | None:
+        return min(self._tables, default=None)
+
+    def apply(self, layer: int, states: Tensor, numbers: NDArray[np.int64]) -> Tensor:
+        """Steer `states` [..., width], whose tokens carry `numbers` [...]. The input is left as it is."""
+        for table in self._tables.get(layer, ()):
+            states = table.apply(states.flatten(end_dim=-2), numbers.ravel()).view(states.shape)
+        return states
+
+
+class _Table:
+    """The vectors and strengths of the interventions that use one operator at one layer."""
+
+    def __init__(self, layer: int, operator: str, members: dict[int, Intervention], count: int) -> None:
+        self._operator = OPERATORS[operator]
+        self._entry_of = np.full(count, -1)
+        self._entry_of[list(members)] = np.arange(len(members))
+        vectors = np.stack([member.vectors[layer] for member in members.values()])
+        self._vectors = torch.tensor(vectors, dtype=torch.float32)
+        self._strengths = torch.tensor([[m.strength] for m in members.values()], dtype=torch.float32)
+
+    def apply(self, states: Tensor, numbers: NDArray[np.int64]) -> Tensor:
+        entries = self._entry_of[numbers]
+        steered = np.flatnonzero(entries >= 0)
+        if not len(steered):
+            return states
+        # In a sharded model, each layer's states are on that layer's device.
+        device = states.device
+        self._vectors, self._strengths = self._vectors.to(device), self._strengths.to(device)
+        where, entry = torch.tensor(steered, device=device), torch.tensor(entries[steered], device=device)
+        changed = self._operator.apply(states[where].float(), self._vectors[entry], self._strengths[entry])
+        return states.index_copy(0, where, changed.to(states.dtype))

@@ -1,0 +1,47 @@
+"""One row's steering."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steering_harness.steering.operators import OPERATORS
+from steering_harness.steering.positions import Positions
+
+Vector = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Intervention:
+    """Apply `operator` at each layer of `vectors`, with that layer's vector, on the given positions."""
+
+    vectors: Mapping[int, Vector]
+    strength: float = 1.0
+    positions: Positions = field(default_factory=Positions)
+    operator: str = "add"
+
+    @property
+    def is_neutral(self) -> bool:
+        return self.strength == OPERATORS[self.operator].neutral_strength
+
+    @cached_property
+    def digest(self) -> str:
+        settings = (sorted(self.vectors), float(self.strength), self.positions.which, self.operator)
+        hasher = hashlib.sha256(repr(settings).encode())
+        for layer in sorted(self.vectors):
+            hasher.update(self.vectors[layer].astype(np.float32).tobytes())
+        return hasher.hexdigest()
+
+
+def vector_fault(vector: NDArray[np.floating], width: int | None) -> str | None:
+    """Why this cannot steer a model of that width, if it cannot. A wrong shape would often broadcast."""
+    if vector.ndim != 1:
+        return f"has shape {list(vector.shape)}, but a vector has one dimension"
+    if width is not None and len(vector) != width:
+        return f"has width {len(vector)}, but the model's hidden size is {width}"
+    if not np.isfinite(vector).all():
+        return "contains NaN or infinity"
+    return None

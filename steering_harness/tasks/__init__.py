@@ -1,0 +1,1 @@
+"""The task language: schema, discovery, documents, prompts and conditions."""

@@ -1,0 +1,1 @@
+"""Where steering vectors come from: extraction, files and random controls."""

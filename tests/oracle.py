@@ -1,0 +1,63 @@
+"""The plain way to steer: one row, one hook a layer, no cache. It shares no code with the engine."""
+
+from contextlib import ExitStack
+
+import torch
+
+BLOCK_PATHS = ["model.language_model.layers", "model.layers", "transformer.h", "gpt_neox.layers", "backbone.layers"]
+
+
+def blocks_of(model):
+    base = model.get_base_model() if hasattr(model, "get_base_model") else model
+    modules = dict(base.named_modules())
+    return next(modules[path] for path in BLOCK_PATHS if path in modules)
+
+
+def steered_indices(positions, prompt_length, length):
+    if not isinstance(positions, str):
+        return [i % prompt_length if i < 0 else i for i in positions if i < length]
+    first, end = {
+        "all": (0, length),
+        "prompt": (0, prompt_length),
+        "last_prompt": (prompt_length - 1, prompt_length),
+        "response": (prompt_length - 1, length),
+    }[positions]
+    return list(range(first, end))
+
+
+@torch.no_grad()
+def forward(model, tokens, prompt_length, steering=None, copies=1):
+    """Logits [tokens, vocabulary] and each block's output [tokens, width]."""
+    outputs = {}
+
+    def hook_for(layer):
+        def hook(_module, _inputs, output):
+            states = (output[0] if isinstance(output, tuple) else output).clone()
+            if steering is not None and layer in steering.vectors:
+                for index in steered_indices(steering.positions.which, prompt_length, len(tokens)):
+                    states[:, index] += steering.strength * torch.tensor(steering.vectors[layer])
+            outputs[layer] = states[0].clone()
+            return (states, *output[1:]) if isinstance(output, tuple) else states
+
+        return hook
+
+    with ExitStack() as stack:
+        for layer, block in enumerate(blocks_of(model)):
+            stack.enter_context(block.register_forward_hook(hook_for(layer)))
+        logits = model(input_ids=torch.tensor([list(tokens)] * copies), use_cache=False).logits[0]
+    return logits.float(), outputs
+
+
+def greedy(model, prompt, max_new_tokens, steering=None, end_tokens=()):
+    reply = []
+    while len(reply) < max_new_tokens and not (reply and reply[-1] in end_tokens):
+        logits, _ = forward(model, [*prompt, *reply], len(prompt), steering)
+        reply.append(int(logits[-1].argmax()))
+    return tuple(reply)
+
+
+def log_likelihood(model, prompt, continuation, steering=None, copies=1):
+    logits, _ = forward(model, [*prompt, *continuation[:-1]], len(prompt), steering, copies)
+    rows = logits[len(prompt) - 1 :].log_softmax(-1)
+    total = sum(float(row[token]) for row, token in zip(rows, continuation, strict=True))
+    return total, rows.argmax(-1).tolist() == list(continuation)
