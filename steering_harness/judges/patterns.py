@@ -1,0 +1,62 @@
+"""The regular expressions of a judge file, which may use named terms as `{name}`."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from steering_harness.errors import unknown
+from steering_harness.files.schema import KeyPath, fault_at
+from steering_harness.judges.words import fold
+
+_PART = re.compile(
+    r"(?P<escape>\\.)|(?P<set>\[\^?\]?(?:\\.|[^\]\\])*\])|\{(?P<term>[^\W\d]\w*)\}|(?P<group>\((?!\?))"
+    r"|(?P<text>[^\\\[{(]+)"
+)
+_ANY_TERM = "x+"
+
+
+def check_terms(terms: Mapping[str, str], path: KeyPath) -> None:
+    """A term may use those above it, so none can use itself."""
+    for index, (name, source) in enumerate(terms.items()):
+        check_pattern(source, list(terms)[:index], (*path, name))
+
+
+def check_pattern(source: str, terms: Iterable[str], path: KeyPath) -> None:
+    """Terms are left out, which makes this several times quicker than compiling the real thing."""
+    known = dict.fromkeys(terms, _ANY_TERM)
+    try:
+        # After the bar, a global flag is refused, as it would be once patterns are joined.
+        re.compile("|" + _expand(source, known))
+    except KeyError as error:
+        raise fault_at(path, unknown("term", error.args[0], known)) from None
+    except (re.error, OverflowError, RecursionError) as error:
+        raise fault_at(path, f"not a valid regular expression: {getattr(error, 'msg', error)}") from None
+    if not source.strip():
+        raise fault_at(path, "an empty pattern would match everywhere")
+
+
+class Compiler:
+    def __init__(self, terms: Mapping[str, str]) -> None:
+        self._terms: dict[str, str] = {}
+        for name, source in terms.items():
+            self._terms[name] = _expand(source, self._terms)
+
+    def any_of(self, sources: Iterable[str], before: str = r"\b", after: str = r"\b") -> re.Pattern[str]:
+        """One expression for folded text. By default it matches whole words only."""
+        either = "|".join(_expand(source, self._terms) for source in sources) or "(?!)"
+        return re.compile(f"{before}(?:{either}){after}")
+
+
+def _expand(source: str, terms: Mapping[str, str]) -> str:
+    def rewritten(part: re.Match[str]) -> str:
+        match part.lastgroup:
+            case "term":
+                return f"(?:{terms[part['term']]})"
+            case "group":
+                return "(?:"  # Nothing reads the captures, and they slow matching down.
+            case "text":
+                # Letters only: a full-width bracket must not turn into syntax.
+                return re.sub(r"[\w‘’“”]+", lambda word: fold(word[0]), part[0])
+            case _:
+                return part[0]
+
+    return _PART.sub(rewritten, source)
