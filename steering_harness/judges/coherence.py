@@ -22,11 +22,16 @@ def incoherence(text: str) -> str | None:
     text = text.rstrip().rstrip("\ufffd")
     if not any(map(str.isalnum, text)):
         return "no words"
-    if _is_garbled("".join(text.split())):
+    if _is_garbled("".join(_without_rules(text).split())):
         return "garbled text"
     if _loops(_words(text)):
         return "looping text"
     return None
+
+
+def _without_rules(text: str) -> str:
+    """Markdown draws its rules and tables with these."""
+    return text.replace("--", "").replace("==", "")
 
 
 def _is_garbled(characters: str) -> bool:

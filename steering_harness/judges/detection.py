@@ -15,7 +15,7 @@ from steering_harness.judges.schema import JudgeSpec
 from steering_harness.judges.stance import StanceReader
 from steering_harness.judges.words import fold
 
-LONGEST_QUOTE = 100
+LONGEST_QUOTE = 160
 _QUOTE_MARKS = r"""[ "'*_`]*"""
 
 

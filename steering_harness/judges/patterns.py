@@ -17,21 +17,24 @@ _ANY_TERM = "x+"
 def check_terms(terms: Mapping[str, str], path: KeyPath) -> None:
     """A term may use those above it, so none can use itself."""
     for index, (name, source) in enumerate(terms.items()):
-        check_pattern(source, list(terms)[:index], (*path, name))
+        _outline(source, list(terms)[:index], (*path, name))
 
 
 def check_pattern(source: str, terms: Iterable[str], path: KeyPath) -> None:
+    if _outline(source, terms, path).fullmatch(""):
+        raise fault_at(path, "this pattern matches empty text, so it would match everywhere")
+
+
+def _outline(source: str, terms: Iterable[str], path: KeyPath) -> re.Pattern[str]:
     """Terms are left out, which makes this several times quicker than compiling the real thing."""
     known = dict.fromkeys(terms, _ANY_TERM)
     try:
         # After the bar, a global flag is refused, as it would be once patterns are joined.
-        re.compile("|" + _expand(source, known))
+        return re.compile("(?!)|" + _expand(source, known))
     except KeyError as error:
         raise fault_at(path, unknown("term", error.args[0], known)) from None
     except (re.error, OverflowError, RecursionError) as error:
         raise fault_at(path, f"not a valid regular expression: {getattr(error, 'msg', error)}") from None
-    if not source.strip():
-        raise fault_at(path, "an empty pattern would match everywhere")
 
 
 class Compiler:

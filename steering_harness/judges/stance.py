@@ -41,6 +41,8 @@ class StanceReader:
             elif held is None or (contrasts and not held.explicit):
                 affirms = _first(self.weak_claim, self.weak_denial, clause)
                 held = held if affirms is None else Stance(affirms, False, clause)
+            elif held.affirms and contrasts and self.weak_denial.fullmatch(clause):
+                held = Stance(False, True, clause)  # As in "Wait, no."
         return held
 
     def _clauses(self, text: str) -> Iterator[tuple[str, bool]]:

@@ -10,15 +10,21 @@ _UNSPACED_SCRIPTS = ("CJK", "IDEOGRAPHIC", "HIRAGANA", "KATAKANA", "HANGUL", "TH
 
 _PLAIN = {character: plain for plain, characters in _LOOK_ALIKES.items() for character in characters}
 _LOOK_ALIKE = re.compile(f"[{''.join(_PLAIN)}]")
+_PIECE = re.compile(r".{1,1000}\S{0,100}", re.DOTALL)
+"""Normalising a run of combining marks takes quadratic time, so long text is done in pieces."""
 
 
 def fold(text: str) -> str:
     """One spelling for every case, width and kind of quote."""
     if text.isascii():
         return text.lower()
-    # Folding the case can undo the composition, as in Greek.
-    text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    text = "".join(map(_fold_piece, _PIECE.findall(text)))
     return _LOOK_ALIKE.sub(lambda match: _PLAIN[match[0]], text)
+
+
+def _fold_piece(text: str) -> str:
+    # Folding the case can undo the composition, as in Greek.
+    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 
 def single_spaced(text: str) -> str:
