@@ -44,7 +44,9 @@ class KeyValueStore:
 class _Tile:
     """Some chains of nodes, padded to one shape. A chain is consecutive tokens of one row."""
 
-    def __init__(self, paths: Ints, rows: Ints, offsets: Ints, starts: Ints, counts: Ints, device: torch.device):
+    def __init__(
+        self, paths: Ints, rows: Ints, offsets: Ints, starts: Ints, counts: Ints, device: torch.device
+    ):
         steps = np.arange(counts.max())
         key_positions = np.arange((starts + counts).max())
         # Padding repeats the chain's own last node: even when masked, another row's NaN would spread.
@@ -151,7 +153,9 @@ class TreeAttention:
 _current: ContextVar[TreeAttention] = ContextVar(_NAME)
 
 
-def _attend(module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: MaskRule, **options: Any) -> Any:
+def _attend(
+    module: nn.Module, query: Tensor, key: Tensor, value: Tensor, attention_mask: MaskRule, **options: Any
+) -> Any:
     return _current.get().attend(module, query, key, value, attention_mask, **options)
 
 

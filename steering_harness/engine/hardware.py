@@ -47,7 +47,9 @@ def batch_bytes(model: PreTrainedModel) -> int:
     devices = {parameter.device for parameter in model.parameters()}
     if gpus := [device for device in devices if device.type == "cuda"]:
         unused = [
-            torch.cuda.mem_get_info(gpu)[0] + torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+            torch.cuda.mem_get_info(gpu)[0]
+            + torch.cuda.memory_reserved(gpu)
+            - torch.cuda.memory_allocated(gpu)
             for gpu in gpus
         ]
         return min(unused) // 2

@@ -55,7 +55,11 @@ def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advan
             request, reply = requests[row], replies[row]
             reply.append(token)
             work += 1 / request.max_new_tokens
-            if token == NON_FINITE or len(reply) == request.max_new_tokens or codec.ends(reply, request.until):
+            if (
+                token == NON_FINITE
+                or len(reply) == request.max_new_tokens
+                or codec.ends(reply, request.until)
+            ):
                 finished[row] = np.array(reply, dtype=np.int64).tobytes()
                 work += 1 - len(reply) / request.max_new_tokens
         if finished:
@@ -68,7 +72,9 @@ def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advan
 def score(batch: Batch, requests: Sequence[Score], advance: Advance) -> Answers:
     (layer,) = batch.layers
     states = batch.extend(np.arange(len(requests)), [request.inputs for request in requests])[layer]
-    nodes = np.concatenate([states.index[row, len(r.prompt) - 1 : r.length] for row, r in enumerate(requests)])
+    nodes = np.concatenate(
+        [states.index[row, len(r.prompt) - 1 : r.length] for row, r in enumerate(requests)]
+    )
     targets = np.concatenate([request.continuation for request in requests])
     log_probabilities = np.empty(len(nodes))
     is_greedy = np.empty(len(nodes), dtype=bool)

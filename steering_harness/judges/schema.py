@@ -13,7 +13,7 @@ class Metadata(Schema):
 class JudgeSpec(Schema):
     judge: str
     type: str
-    description: str = ""
+    summary: str | None = None
     metadata: Metadata = Metadata.model_construct()
 
     @abstractmethod

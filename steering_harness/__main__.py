@@ -1,0 +1,7 @@
+"""`python -m steering_harness`, the same as `steer-eval`."""
+
+import sys
+
+from steering_harness.cli.main import main
+
+sys.exit(main())

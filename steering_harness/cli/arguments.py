@@ -1,0 +1,134 @@
+"""The command line's grammar. Values stay text here, and are checked by the code that takes them."""
+
+import argparse
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from steering_harness.errors import InputError, nearest, unknown
+
+_EXAMPLES = """\
+other commands (each has its own --help):
+  ls         list tasks, groups, tags, judges and vector recipes
+  validate   check task, group, judge and recipe files without a model
+  new        write a task file to start from
+
+examples:
+  steer-eval --model HuggingFaceTB/SmolLM2-135M-Instruct --tasks awareness_ood
+  steer-eval --model hf --model_args pretrained=NAME,peft=DIR --tasks awareness_ood
+  steer-eval --model NAME --tasks my_task.yaml --strength 0,2,4 --dry_run
+
+exit status: 0 done, 1 failed, 2 bad input"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str, epilog: str | None = None) -> None:
+        super().__init__(
+            f"steer-eval {command}".strip(),
+            description=description,
+            epilog=epilog,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        # argparse would take the sweep in `--strength -1,0,1` for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+    def parse(self, argv: Sequence[str]) -> dict[str, Any]:
+        arguments, extra = self.parse_known_args([_with_underscores(word) for word in argv])
+        if extra:
+            match = nearest(extra[0].partition("=")[0], self._option_string_actions, cutoff=0.75)
+            self.error(f"unknown argument {extra[0]!r}" + (f"; did you mean {match}?" if match else ""))
+        return vars(arguments)
+
+
+def _with_underscores(word: str) -> str:
+    return re.sub(r"^--[a-z][\w-]*(?==|$)", lambda flag: "--" + flag[0][2:].replace("-", "_"), word)
+
+
+def _add_include_path(add: Callable[..., Any]) -> None:
+    add("--include_path", action="append", type=Path, metavar="DIR", help="a folder of your own YAML files")
+
+
+def _run() -> _Parser:
+    parser = _Parser("", "Evaluate a language model under activation steering.", _EXAMPLES)
+    parser.usage = "steer-eval --model NAME --tasks TASKS [options]"
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+
+    add = parser.add_argument_group("model").add_argument
+    add("--model", "-m", metavar="NAME", help="a hub id, a folder, or `hf` with --model_args pretrained=NAME")
+    add("--model_args", "-a", metavar="K=V,...", help="pretrained, revision, peft, dtype, max_length, ...")
+    add("--adapter", metavar="DIR", help="a PEFT adapter, local or on the hub")
+    add("--adapter_scale", metavar="S,...", help="scales the adapter's weight change; 0 is the base model")
+    add("--dtype", help="default: float32 on a CPU, the checkpoint's type on a GPU")
+    add("--device", help="such as cpu, cuda:0 or mps; default: a GPU if there is one")
+    add("--trust_remote_code", action="store_true", help="run the checkpoint's own modelling code")
+
+    add = parser.add_argument_group("tasks").add_argument
+    add("--tasks", "-t", nargs="+", action="extend", help="tasks, groups, tags, wildcards or YAML files")
+    _add_include_path(add)
+    add("--dataset_root", metavar="DIR", help="read the dataset owner/name from DIR/owner/name")
+    add("--limit", "-L", metavar="N", help="documents per task, or a fraction of them")
+    add("--num_fewshot", "-f", metavar="N", help="examples before each question")
+    add("--apply_chat_template", action="store_true", help="set prompt_format: chat")
+    add("--fewshot_as_multiturn", nargs="?", const=True, metavar="BOOL", help="examples as turns (default)")
+    add("--system_instruction", metavar="TEXT", help="a system prompt")
+    add("--gen_kwargs", metavar="K=V,...", help="max_gen_toks, until, do_sample, temperature, top_p, top_k")
+    add("--judge", action="append", metavar="NAME", help="run this judge as well")
+    add("--set", action="append", metavar="KEY=VALUE", help="override any task key, e.g. steering.layer=12")
+    add("--seed", metavar="N", help="for sampling, noise, shuffles and few-shot examples; default: 1234")
+
+    add = parser.add_argument_group("steering (overrides the task's; commas sweep)").add_argument
+    add("--vector", metavar="FILE", help="a safetensors file, or the name of a recipe")
+    add("--layer", metavar="L,...", help="a block (12), a depth (67%%), a range (10-20) or all")
+    add("--strength", metavar="A,...", help="multiplies the vector")
+    add("--operator", metavar="NAME,...", help="add")
+    add("--positions", metavar="P,...", help="last_prompt, prompt, response, all, or token indices as [2,10]")
+
+    add = parser.add_argument_group("running").add_argument
+    add("--output_path", "-o", metavar="DIR", default="results", help="default: results")
+    add("--log_samples", "-s", action="store_true", help="always on")
+    add("--dry_run", action="store_true", help="show trial counts and a steered prompt; load no weights")
+    add("--batch_size", "-b", metavar="N", help="the most rows in a batch; default: auto")
+    add("--cache_dir", metavar="DIR", help="default: ~/.cache/steer-eval")
+    add("--no_cache", action="store_true", help="neither read nor write the cache")
+    add("--no_sharing", action="store_true", help="compute every row in full, as a check")
+    return parser
+
+
+def _ls() -> _Parser:
+    parser = _Parser("ls", "List what can be run.")
+    kinds = ["groups", "tasks", "tags", "judges", "vectors"]
+    parser.add_argument("kind", nargs="?", default=None, choices=kinds, help="default: all of them")
+    _add_include_path(parser.add_argument)
+    return parser
+
+
+def _validate() -> _Parser:
+    parser = _Parser("validate", "Check definitions, and their local data and vectors, without a model.")
+    parser.add_argument("targets", nargs="+", metavar="FILE", help="a YAML file, a folder, or a task's name")
+    _add_include_path(parser.add_argument)
+    return parser
+
+
+def _new() -> _Parser:
+    parser = _Parser("new", "Write NAME.yaml, a task that runs as it is, and its documents.")
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--output_path", "-o", type=Path, metavar="DIR", help="default: the current folder")
+    return parser
+
+
+_COMMANDS = {"run": _run, "ls": _ls, "validate": _validate, "new": _new}
+
+
+def parse_arguments(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    command, *rest = argv or ["--help"]
+    if command.startswith("-"):
+        command, rest = "run", [command, *rest]
+    if command not in _COMMANDS:
+        raise InputError(unknown("command", command, _COMMANDS))
+    return command, _COMMANDS[command]().parse(rest)

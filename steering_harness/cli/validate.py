@@ -1,0 +1,69 @@
+"""`steer-eval validate`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from steering_harness.errors import InputError, about
+from steering_harness.files.catalog import SUFFIXES, name_of, yaml_files
+from steering_harness.files.definition import Definition
+from steering_harness.judges.load import load_judge
+from steering_harness.run.materials import Materials
+from steering_harness.run.options import DEFAULT_SEED
+from steering_harness.tasks.documents import Datasets, is_local
+from steering_harness.tasks.reading import fields_used
+from steering_harness.tasks.schema import Data, Recipe, TaskSpec
+from steering_harness.tasks.selection import Task, select
+
+
+def main(targets: Sequence[str], include_path: Sequence[Path] = ()) -> None:
+    for target in targets:
+        if Path(target).is_dir():
+            # A file with no name is only there to be included, and is checked through those that do.
+            named = [path for path in yaml_files(Path(target)) if name_of(Definition.read(path))]
+            if not named:
+                raise InputError(f"{target} holds no task, group, judge or recipe")
+            for path in named:
+                print(f"{path}: {_check_file(path, [*include_path, Path(target)])}")
+        elif target.lower().endswith(SUFFIXES):
+            print(f"{target}: {_check_file(Path(target), include_path)}")
+        else:
+            print(f"{target}: {_check_tasks(target, include_path)}")
+
+
+def _check_file(path: Path, include_path: Sequence[Path]) -> str:
+    definition = Definition.read(path)
+    match name_of(definition):
+        case "judge", _:
+            load_judge(definition.with_includes())
+        case "vector", _:
+            definition.with_includes().parse(Recipe)
+        case None:
+            definition.with_includes().parse(TaskSpec)
+            raise InputError(f"{path}: the key 'task' is missing")
+        case _:
+            return _check_tasks(str(path), include_path)
+    return "valid"
+
+
+def _check_tasks(target: str, include_path: Sequence[Path]) -> str:
+    selection = select([target], include_path)
+    materials = Materials(selection.catalog, Datasets(), DEFAULT_SEED)
+    materials.check_metrics(selection)
+    notes = []
+    for name, task in selection.tasks.items():
+        with about(f"task {name}"):
+            for arm in task.arms:
+                fields_used(arm.spec)
+        if _reads_only_local_files(task):
+            notes.append(f"{name}: {len(materials.prepare(task).documents)} documents")
+        else:
+            notes.append(f"{name}: data not read, --dry_run checks it")
+    return f"valid ({'; '.join(notes)})"
+
+
+def _reads_only_local_files(task: Task) -> bool:
+    recipes = [
+        arm.steering.vector for arm in task.arms if arm.steering and isinstance(arm.steering.vector, Recipe)
+    ]
+    sources = [task.spec, *(side for recipe in recipes for side in (recipe.positive, recipe.negative))]
+    return all(is_local(source) for source in sources if isinstance(source, Data))

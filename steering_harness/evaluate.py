@@ -1,0 +1,35 @@
+"""The Python entry point."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+def evaluate(
+    model: Any = "hf", tasks: str | Sequence[str] = (), *, tokenizer: Any = None, **options: Any
+) -> dict[str, Any]:
+    """Run tasks on a model, and return what the results file holds, with each task's rows under `samples`.
+
+    Args:
+        model: A hub id or folder, or a loaded transformers or PEFT model, which is left as it was found.
+        tasks: Names of tasks, groups or tags, or paths of YAML files.
+        tokenizer: The tokenizer of a loaded model.
+        **options: The command line's options, such as `limit=10` or `strength=[0, 2]`. Files are written
+            only if `output_path` is given.
+
+    Raises:
+        InputError: The input is wrong. The message names the cause.
+    """
+    # Imported as they are needed: `--help` waits for nothing, and a bad task file does not wait for torch.
+    from steering_harness.run.materials import Materials
+    from steering_harness.run.options import Options
+    from steering_harness.tasks.documents import Datasets
+    from steering_harness.tasks.selection import select
+
+    settings = Options.parse({"tasks": tasks, **options})
+    selection = select(settings.tasks, settings.include_path, settings.overrides())
+    reader = Materials(selection.catalog, Datasets(settings.dataset_root), settings.run_seed, settings.judge)
+    materials = reader.prepare_all(selection)
+
+    from steering_harness.run.pipeline import run
+
+    return run(model, tokenizer, selection, materials, settings)

@@ -1,0 +1,120 @@
+"""Figures: a metric under one condition, with its interval, for one task or several pooled."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from steering_harness.results.samples import Sample
+from steering_harness.stats.intervals import Estimate, bootstrap_estimate, mean_estimate
+
+Aggregation = Callable[[list[Any]], float]
+
+_RESAMPLES = 1000
+_RESAMPLES_OF_TEXT = 200
+
+
+@dataclass(frozen=True)
+class Measure:
+    """What to report, and from which samples."""
+
+    name: str
+    metric: str
+    arm: str | None = None
+    weight_by_size: bool = True
+    aggregation: Aggregation | None = None
+    """For a metric that is not a mean, such as perplexity."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    measure: Measure
+    arm: str
+    axes: dict[str, Any]
+    estimate: Estimate
+    n: int
+    n_unscored: int
+
+    def row(self) -> dict[str, Any]:
+        return {
+            "arm": self.arm,
+            **self.axes,
+            "metric": self.measure.name,
+            "value": _finite(self.estimate.value),
+            "stderr": _finite(self.estimate.stderr),
+            "ci_low": _finite(self.estimate.low),
+            "ci_high": _finite(self.estimate.high),
+            "n": self.n,
+            "n_unscored": self.n_unscored,
+        }
+
+
+class _Score(NamedTuple):
+    task: str
+    trial: str
+    cluster: str
+    value: Any
+
+
+def figures_of(samples: Mapping[str, Sequence[Sample]], measure: Measure) -> Iterator[Figure]:
+    """One figure for each condition in which any of these tasks has the metric."""
+    by_condition = defaultdict(list)
+    for task, rows in samples.items():
+        for sample in rows:
+            if measure.metric in sample.scores and measure.arm in (None, sample.arm):
+                score = _Score(task, sample.trial, sample.cluster, sample.scores[measure.metric])
+                by_condition[sample.arm, tuple(sample.axes.items())].append(score)
+    is_rate = measure.aggregation is None and all(
+        score.value in (0, 1, None) for scores in by_condition.values() for score in scores
+    )
+    for (arm, axes), scores in by_condition.items():
+        scored = [score for score in scores if score.value is not None]
+        estimate = _mean(scored, measure, is_rate) if measure.aggregation is None else _other(scored, measure)
+        trials = {score.trial for score in scored}
+        unscored = {score.trial for score in scores if score.value is None}
+        yield Figure(measure, arm, dict(axes), estimate, len(trials), len(unscored))
+
+
+def _mean(scores: Sequence[_Score], measure: Measure, is_rate: bool) -> Estimate:
+    """Every sample counts in the value, but identical trials are one observation in its interval."""
+    sizes = Counter(score.task for score in scores)
+    by_trial = defaultdict(list)
+    for score in scores:
+        by_trial[score.trial].append(score)
+    values, clusters, weights = [], [], []
+    for same in by_trial.values():
+        shares = [1.0 if measure.weight_by_size else 1 / sizes[score.task] for score in same]
+        values.append(fmean([score.value for score in same], shares))
+        clusters.append(same[0].cluster)
+        weights.append(sum(shares))
+    return mean_estimate(values, clusters, is_rate, weights)
+
+
+def _other(scores: Sequence[_Score], measure: Measure) -> Estimate:
+    cluster_of: dict[str, str] = {}
+    clusters = [cluster_of.setdefault(score.trial, score.cluster) for score in scores]
+    # These read the whole corpus again for every resample.
+    resamples = (
+        _RESAMPLES_OF_TEXT if measure.metric.partition(",")[0] in ("bleu", "chrf", "ter") else _RESAMPLES
+    )
+    return bootstrap_estimate(scores, clusters, partial(_mean_over_tasks, measure), resamples)
+
+
+def _mean_over_tasks(measure: Measure, scores: list[_Score]) -> float:
+    assert measure.aggregation is not None
+    by_task = defaultdict(list)
+    for score in scores:
+        by_task[score.task].append(score.value)
+    weights = [len(values) if measure.weight_by_size else 1 for values in by_task.values()]
+    try:
+        return fmean([measure.aggregation(values) for values in by_task.values()], weights)
+    except OverflowError:
+        return math.inf
+
+
+def _finite(value: float | None) -> float | None:
+    """JSON has no infinity."""
+    return value if value is not None and math.isfinite(value) else None

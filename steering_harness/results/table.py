@@ -1,0 +1,102 @@
+"""A run's results as tables for the terminal."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from steering_harness.results.samples import axis_text
+
+Row = Mapping[str, Any]
+
+_AXES = "layer", "operator", "positions", "method", "adapter_scale", "direction", "strength"
+_METRICS_A_TABLE = 3
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str | None = None) -> None:
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for name in header:
+        # A narrow terminal folds a cell, and never cuts a number short.
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    width = None if sys.stdout.isatty() else 1000
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    console.print(table)
+    console.print()
+
+
+def print_results(results: Mapping[str, Any]) -> None:
+    """Every condition, unless the headline table says it all, and then the headline table."""
+    conditions = results["conditions"]
+    groups = results["group_subtasks"]
+    # The figures that a run is for come last, where they stay on the screen.
+    in_groups = {task for tasks in groups.values() for task in tasks}
+    headline = [row for row in conditions if row["entry"] and row["task"] not in in_groups]
+    if len(headline) < len(conditions):
+        for metrics, lines in _condition_tables(conditions).items():
+            _print_conditions(metrics, lines)
+    axes = _axes_to_show(headline)
+    print_table(
+        ["task", "arm", *axes, "metric", "value", "95% interval", "n"],
+        [[*_labels(r, axes), r["metric"], _number(r["value"]), _interval(r), _count(r)] for r in headline],
+    )
+
+
+def _condition_tables(conditions: Sequence[Row]) -> dict[tuple[str, ...], list[Sequence[Row]]]:
+    """A line holds one condition's figures. Lines with the same metrics share a table."""
+    lines = defaultdict(list)
+    for row in conditions:
+        lines[row["task"], row["arm"], *(row[axis] for axis in _AXES)].append(row)
+    tables = defaultdict(list)
+    for rows in lines.values():
+        for part in _parts(rows):
+            tables[tuple(row["metric"] for row in part)].append(part)
+    return tables
+
+
+def _parts(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    return (rows[start : start + _METRICS_A_TABLE] for start in range(0, len(rows), _METRICS_A_TABLE))
+
+
+def _print_conditions(metrics: Sequence[str], lines: Sequence[Sequence[Row]]) -> None:
+    axes = _axes_to_show([line[0] for line in lines])
+    print_table(
+        ["task", "arm", *axes, *metrics, "n"],
+        [
+            [
+                *_labels(line[0], axes),
+                *(f"{_number(row['value'])} {_interval(row)}" for row in line),
+                ", ".join(counts[:1] if len(set(counts := [_count(row) for row in line])) == 1 else counts),
+            ]
+            for line in lines
+        ],
+    )
+
+
+def _axes_to_show(rows: Sequence[Row]) -> list[str]:
+    values = {axis: {row[axis] for row in rows} - {None} for axis in _AXES}
+    always = ("layer", "strength") if values["layer"] else ()
+    return [axis for axis in _AXES if axis in always or len(values[axis]) > 1]
+
+
+def _labels(row: Row, axes: Sequence[str]) -> list[str]:
+    return [row["task"], row["arm"], *("" if row[axis] is None else axis_text(row[axis]) for axis in axes)]
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
+
+
+def _interval(row: Row) -> str:
+    return f"[{_number(row['ci_low'])}, {_number(row['ci_high'])}]"
+
+
+def _count(row: Row) -> str:
+    return f"{row['n']} (+{row['n_unscored']} unscored)" if row["n_unscored"] else str(row["n"])

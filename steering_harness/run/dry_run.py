@@ -1,0 +1,50 @@
+"""What a run would do, worked out without weights."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from steering_harness.engine.requests import Generate, Score
+from steering_harness.engine.text import TextCodec
+from steering_harness.run.plan import ArmPlan
+
+
+def describe(plans: Sequence[ArmPlan], codec: TextCodec) -> dict[str, Any]:
+    arms = [
+        {
+            "task": plan.material.task.name,
+            "arm": plan.arm.name,
+            "documents": len(plan.prompts),
+            "conditions": len(plan.conditions),
+            "trials": plan.trial_count,
+            "judge_calls": dict.fromkeys(plan.material.judges, plan.trial_count),
+        }
+        for plan in plans
+    ]
+    texts = {prompt for plan in plans for side in plan.vectors.examples for prompt in side.prompts}
+    main_plans = [next(same) for _, same in groupby(plans, lambda plan: plan.material)]
+    examples = {plan.material.task.name: _example(plan, codec) for plan in main_plans}
+    return {"arms": arms, "vector_texts": len(texts), "examples": examples}
+
+
+def _example(plan: ArmPlan, codec: TextCodec) -> dict[str, Any]:
+    """The first document under the first condition, with its steered tokens in ⟦brackets⟧."""
+    condition = plan.conditions[0]
+    request = next((request for prompt in plan.prompts for request in prompt.requests), None)
+    if request is None:
+        return {"condition": condition.axes(), "prompt": ""}
+    tokens = request.prompt + (request.continuation if isinstance(request, Score) else ())
+    # The last token of a continuation is predicted, and never read.
+    steered = [False] * (request.length + 1)
+    if condition.positions:
+        steered[:-1] = condition.positions.mask(len(request.prompt), request.length).tolist()
+
+    text, end = "", 0
+    for is_steered, run in groupby(steered[: len(tokens)]):
+        start, end = end, end + len(list(run))
+        # Decoded with what comes before, on which a token's leading space can depend.
+        piece = codec.decode(tokens[:end])[len(codec.decode(tokens[:start])) :]
+        text += f"⟦{piece}⟧" if is_steered else piece
+    if isinstance(request, Generate):
+        text += "⟦<reply>⟧" if any(steered[len(tokens) :]) else "<reply>"
+    return {"condition": condition.axes(), "prompt": text}

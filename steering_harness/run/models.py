@@ -1,0 +1,37 @@
+"""From the `model` option to an engine. No weights are read here."""
+
+from pathlib import Path
+from typing import Any
+
+from steering_harness.cache import Cache
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.source import Checkpoint, LoadedModel, ModelSource
+from steering_harness.errors import InputError
+from steering_harness.run.options import Options
+
+_LM_EVAL_SPELLINGS = "hf", "hf-auto", "huggingface"
+
+
+def open_engine(model: Any, tokenizer: Any, options: Options) -> Engine:
+    source = _source(model, tokenizer, options)
+    cache = Cache(None if options.no_cache or options.dry_run else options.cache_dir)
+    return Engine(source, cache, options.batch_size, sharing=not options.no_sharing)
+
+
+def _source(model: Any, tokenizer: Any, options: Options) -> ModelSource:
+    args = options.all_model_args()
+    if not isinstance(model, str | Path):
+        if tokenizer is None:
+            raise InputError("a loaded model needs tokenizer=")
+        return LoadedModel(model, tokenizer, args)
+    if tokenizer is not None:
+        raise InputError("tokenizer= goes with a loaded model; for a named one use model_args tokenizer=NAME")
+    if model in _LM_EVAL_SPELLINGS:
+        if args.pretrained is None:
+            raise InputError("name a model: --model NAME, or --model hf --model_args pretrained=NAME")
+        return Checkpoint(args.pretrained, args)
+    if args.pretrained not in (None, str(model)):
+        raise InputError(
+            f"--model is {str(model)!r}, but pretrained= goes with --model hf, the only back end"
+        )
+    return Checkpoint(str(model), args)

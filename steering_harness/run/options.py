@@ -1,0 +1,184 @@
+"""The options of a run, which are the same on the command line and in Python."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationError
+
+from steering_harness.cache import default_cache_dir
+from steering_harness.engine.model_args import Dtype, ModelArgs
+from steering_harness.errors import InputError
+from steering_harness.files.schema import OneOrMore, Schema, explain
+from steering_harness.files.yaml_values import Place, parse_yaml, plain_value
+from steering_harness.tasks.overrides import Override, parse_assignment
+from steering_harness.vectors.files import VectorStore
+
+DEFAULT_SEED = 1234
+
+_BEFORE_NEXT_KEY = re.compile(r",\s*(?=\w+\s*=)")
+
+
+def _pairs(text: str) -> list[str]:
+    """Split `a=1,b=[2,3]` at the commas that start a new key."""
+    return [pair for pair in _BEFORE_NEXT_KEY.split(text.strip(", ")) if pair]
+
+
+def _names(value: Any) -> Any:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
+
+
+def _model_args(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if value.lstrip().startswith("{"):
+        return parse_yaml(value, "--model_args", Path())[0]
+    pairs = [pair.partition("=") for pair in _pairs(value)]
+    if not all(equals for _, equals, _ in pairs):
+        raise ValueError("expected KEY=VALUE pairs, as in pretrained=gpt2,dtype=float32")
+    return {key.strip(): text.strip() for key, _, text in pairs}
+
+
+def _seeds(value: Any) -> Any:
+    """lm-eval also takes four seeds, for Python, NumPy, torch and few-shot examples. The last two matter."""
+    seeds = [DEFAULT_SEED if seed == "None" else seed for seed in _names(value)]
+    if len(seeds) not in (1, 4):
+        raise ValueError("give one seed, or lm-eval's four")
+    return (seeds * 2)[-2:]
+
+
+def _batch_size(value: Any) -> Any:
+    return None if str(value).startswith("auto") else value
+
+
+def _mirror_from_environment() -> Path | None:
+    return Path(root) if (root := os.environ.get("STEER_EVAL_DATASET_ROOT")) else None
+
+
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+Names = Annotated[list[str], BeforeValidator(_names)]
+
+
+class Options(Schema):
+    tasks: Annotated[Names, Field(min_length=1)]
+    include_path: OneOrMore[UserPath] = []
+    dataset_root: UserPath | None = Field(default_factory=_mirror_from_environment)
+    output_path: UserPath | None = None
+    dry_run: bool = False
+    log_samples: bool = True
+
+    model_args: Annotated[ModelArgs, BeforeValidator(_model_args)] = ModelArgs()
+    adapter: str | Path | None = None
+    dtype: Dtype | None = None
+    device: str | None = None
+    trust_remote_code: bool | None = None
+    batch_size: Annotated[PositiveInt | None, BeforeValidator(_batch_size)] = None
+    no_sharing: bool = False
+    cache_dir: UserPath = Field(default_factory=default_cache_dir)
+    no_cache: bool = False
+    seed: Annotated[tuple[int, int], BeforeValidator(_seeds)] = (DEFAULT_SEED, DEFAULT_SEED)
+    judge: Names = []
+
+    # These change keys of the task, whose schema checks them.
+    vector: str | Path | None = None
+    layer: Any = None
+    strength: Any = None
+    operator: Any = None
+    positions: Any = None
+    adapter_scale: Any = None
+    limit: Any = None
+    num_fewshot: Any = None
+    system_instruction: str | None = None
+    apply_chat_template: bool = False
+    fewshot_as_multiturn: bool | None = None
+    gen_kwargs: str | dict[str, Any] = {}
+    set: dict[str, Any] | OneOrMore[str] = {}
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        given = {key: value for key, value in given.items() if value is not None}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InputError(f"in the options, {explain(error, given)[1]}") from None
+
+    @property
+    def run_seed(self) -> int:
+        return self.seed[0]
+
+    @property
+    def fewshot_seed(self) -> int:
+        return self.seed[1]
+
+    def all_model_args(self) -> ModelArgs:
+        """`model_args`, with the options that are shorthand for its keys."""
+        shorthand = {
+            "peft": self.adapter and str(self.adapter),
+            "dtype": self.dtype,
+            "device": self.device,
+            "trust_remote_code": self.trust_remote_code,
+        }
+        given = {key: value for key, value in shorthand.items() if value is not None}
+        for key in self.model_args.model_fields_set & set(given):
+            if (other := getattr(self.model_args, key)) != given[key]:
+                raise InputError(f"model_args has {key}={other}, but another option gives {given[key]}")
+        return self.model_args.model_copy(update=given)
+
+    def overrides(self) -> list[Override]:
+        return [Override(key, value, Place(f"--{option}", Path())) for option, key, value in self._changes()]
+
+    def _changes(self) -> Iterator[tuple[str, str, Any]]:
+        """Each option that changes a task, the key that it sets, and the value."""
+        if self.vector is not None:
+            yield "vector", *_vector_change(str(self.vector))
+        for option in "layer", "strength", "operator", "positions", "adapter_scale":
+            if (value := getattr(self, option)) is not None:
+                key = option if option == "adapter_scale" else f"steering.{option}"
+                yield option, key, _sweep(value, option)
+        for option in "limit", "num_fewshot":
+            if (value := getattr(self, option)) is not None:
+                number = plain_value(str(value))
+                yield option, option, int(number) if isinstance(number, float) and number % 1 == 0 else number
+        for option in "system_instruction", "fewshot_as_multiturn":
+            if (value := getattr(self, option)) is not None:
+                yield option, option, value
+        if self.apply_chat_template:
+            yield "apply_chat_template", "prompt_format", "chat"
+        for key, value in _generation_settings(self.gen_kwargs).items():
+            yield "gen_kwargs", f"generation_kwargs.{key}", value
+        changes = (
+            self.set if isinstance(self.set, dict) else dict(parse_assignment(a, "--set") for a in self.set)
+        )
+        for key, value in changes.items():
+            yield "set", key, value
+
+
+def _vector_change(name: str) -> tuple[str, Any]:
+    path = Path(name).expanduser()
+    if not path.suffix and not path.exists():
+        return "steering.vector", name
+    # A file of several vectors keeps the task's `key`, which picks among them.
+    if len(VectorStore(path)) > 1:
+        return "steering.vector.file", name
+    return "steering.vector", {"file": name}
+
+
+def _sweep(value: Any, option: str) -> list[Any]:
+    if isinstance(value, str):
+        value = parse_yaml(f"[{value}]", f"--{option}", Path())[0]
+    values = value.tolist() if hasattr(value, "tolist") else value
+    values = list(values) if isinstance(values, list | tuple | range) else [values]
+    if option == "positions":
+        return [{"indices": each} if isinstance(each, int | list) else each for each in values]
+    return values
+
+
+def _generation_settings(given: str | dict[str, Any]) -> dict[str, Any]:
+    if isinstance(given, dict):
+        return given
+    if given.lstrip().startswith("{"):
+        return dict(parse_yaml(given, "--gen_kwargs", Path())[0])
+    return dict(parse_assignment(pair, "--gen_kwargs") for pair in _pairs(given))

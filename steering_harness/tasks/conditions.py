@@ -1,0 +1,76 @@
+"""An arm's sweep, expanded into conditions."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from steering_harness.errors import InputError
+from steering_harness.steering.layers import layer_label, resolve_layers
+from steering_harness.steering.positions import Positions
+from steering_harness.tasks.schema import Headline, Layer, Recipe, positions_of
+from steering_harness.tasks.selection import Arm
+
+MAX_CONDITIONS = 10_000
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One point of a sweep. The defaults are those of a clean arm."""
+
+    adapter_scale: float | None
+    layers: tuple[int, ...] = ()
+    method: str | None = None
+    positions: Positions | None = None
+    operator: str | None = None
+    strength: float = 0.0
+    direction: int | None = None
+
+    def axes(self) -> dict[str, Any]:
+        """As results record them."""
+        return {
+            "layer": layer_label(self.layers) if self.layers else None,
+            "operator": self.operator,
+            "strength": self.strength,
+            "positions": self.positions and str(self.positions),
+            "method": self.method,
+            "adapter_scale": self.adapter_scale,
+            "direction": self.direction,
+        }
+
+
+def layers_of(spec: Layer, block_count: int, place: object) -> tuple[int, ...]:
+    try:
+        return resolve_layers(spec, block_count)
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def conditions_of(arm: Arm, block_count: int, has_adapter: bool) -> list[Condition]:
+    if arm.spec.adapter_scale and not has_adapter:
+        raise InputError(f"{arm.definition.place('adapter_scale')}: an adapter scale needs --adapter")
+    axes: list[list[Any]] = [arm.spec.adapter_scale or [1.0 if has_adapter else None]]
+    if steering := arm.steering:
+        place = arm.definition.place("steering", "layer")
+        axes += [
+            # In a shallow model, two depths can be one block.
+            list(dict.fromkeys(layers_of(layer, block_count, place) for layer in steering.layer)),
+            steering.vector.method if isinstance(steering.vector, Recipe) else [None],
+            [positions_of(spec) for spec in steering.positions],
+            steering.operator,
+            steering.strength,
+            list(range(arm.control.directions)) if arm.control.like == "random" else [None],
+        ]
+    if (count := math.prod(map(len, axes))) > MAX_CONDITIONS:
+        raise InputError(f"the sweep has {count} conditions, more than the limit of {MAX_CONDITIONS}")
+    return [Condition(*values) for values in product(*axes)]
+
+
+def headline_axes(headline: Headline, block_count: int, place: object) -> dict[str, Any]:
+    """A headline's values, as `Condition.axes` would give them."""
+    axes: dict[str, Any] = {str(axis): value for axis, value in headline.items()}
+    if "layer" in axes:
+        axes["layer"] = layer_label(layers_of(axes["layer"], block_count, place))
+    if isinstance(axes.get("positions"), dict):
+        axes["positions"] = str(axes["positions"].get("indices"))
+    return axes

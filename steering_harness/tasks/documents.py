@@ -1,0 +1,134 @@
+"""Documents from local files, the hub, or a mirror of it."""
+
+import glob
+import math
+import random
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from steering_harness.errors import InputError, first_line, unknown
+from steering_harness.files.definition import Definition
+from steering_harness.files.tables import FORMATS, Row, TableOptions, read_table
+from steering_harness.files.yaml_values import Place
+from steering_harness.hashing import digest
+from steering_harness.tasks.schema import Data
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    id: int
+    """Its row number in the split, before any filter, shuffle or limit."""
+    fields: Row
+    identity: str
+    """Follows the content and not the order, so that its random numbers do too."""
+
+    def __str__(self) -> str:
+        return f"document {self.id}"
+
+
+class Datasets:
+    """Loads each split once, and only when it is asked for."""
+
+    def __init__(self, mirror: Path | None = None) -> None:
+        self._mirror = mirror
+        self._loaded: dict[str, Sequence[Row]] = {}
+
+    def rows(self, data: Data, split: str, wanted: Collection[str]) -> Sequence[Row]:
+        wanted = sorted({*wanted, *data.where})
+        key = digest(
+            data.dataset_path, data.dataset_name, data.dataset_kwargs, split, wanted, data.process_docs
+        )
+        if key not in self._loaded:
+            rows = _local_rows(data, split, wanted) if is_local(data) else self._hub_rows(data, split)
+            if not len(rows):
+                raise InputError(f"the data has no documents in split {split!r}")
+            self._loaded[key] = data.process_docs(_as_dataset(rows)) if data.process_docs else rows
+        return self._loaded[key]
+
+    def _hub_rows(self, data: Data, split: str) -> Sequence[Row]:
+        import datasets
+
+        path = data.dataset_path
+        if self._mirror is not None and path not in FORMATS and not Path(path).is_absolute():
+            path = str(self._mirror / path)
+            if not Path(path).is_dir():
+                raise InputError(f"dataset {data.dataset_path!r} is not in the mirror: there is no {path}")
+        options = {
+            key: value for key, value in (data.dataset_kwargs or {}).items() if key != "trust_remote_code"
+        }
+        try:
+            rows: Sequence[Row] = datasets.load_dataset(path, data.dataset_name, split=split, **options)
+        except (OSError, ValueError, TypeError, RuntimeError, datasets.exceptions.DatasetsError) as error:
+            raise InputError(f"cannot load dataset {data.dataset_path!r}: {first_line(error)}") from error
+        return rows
+
+
+def is_local(data: Data) -> bool:
+    if data.dataset_path in FORMATS:
+        return "://" not in str((data.dataset_kwargs or {}).get("data_files"))
+    return Path(data.dataset_path).suffix.lower().removeprefix(".") in FORMATS
+
+
+def _local_rows(data: Data, split: str, wanted: Collection[str]) -> list[Row]:
+    kwargs = dict(data.dataset_kwargs or {})
+    files = kwargs.pop("data_files", None) if data.dataset_path in FORMATS else data.dataset_path
+    if not files:
+        raise InputError(f"dataset_path: {data.dataset_path} needs dataset_kwargs: {{data_files: FILE}}")
+    if isinstance(files, dict):
+        if split not in files:
+            raise InputError(f"data_files: {unknown('split', split, files)}")
+        files = files[split]
+    options = Definition(kwargs, {(): Place("dataset_kwargs", Path())}).parse(TableOptions)
+    paths = [
+        path for name in (files if isinstance(files, list) else [files]) for path in _matching(str(name))
+    ]
+    return [row for path in paths for row in read_table(path, data.dataset_path, options, wanted)]
+
+
+def _matching(name: str) -> list[Path]:
+    matches = [] if Path(name).exists() else sorted(glob.glob(name, recursive=True))  # noqa: PTH207
+    return [Path(match) for match in matches or [name]]
+
+
+def _as_dataset(rows: Sequence[Row]) -> Any:
+    """`process_docs` is written for a `datasets.Dataset`."""
+    import datasets
+
+    if not isinstance(rows, list):
+        return rows
+    columns = dict.fromkeys(key for row in rows for key in row)
+    try:
+        return datasets.Dataset.from_dict({column: [row.get(column) for row in rows] for column in columns})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"process_docs needs each field to have one type: {first_line(error)}") from error
+
+
+def choose_documents(data: Data, rows: Sequence[Row], seed: int) -> list[Document]:
+    """Apply `where`, `shuffle` and `limit`, in that order."""
+    ids = [i for i, row in enumerate(rows) if _matches(row, data)] if data.where else list(range(len(rows)))
+    if not ids:
+        raise InputError(f"no document matches where: {data.where}")
+    if data.shuffle:
+        random.Random(seed).shuffle(ids)
+    if data.limit is not None:
+        ids = ids[: data.limit if isinstance(data.limit, int) else math.ceil(data.limit * len(ids))]
+    copies: Counter[str] = Counter()
+    documents = []
+    for index in sorted(ids):
+        fields = rows[index]
+        content = digest(fields)
+        documents.append(Document(index, fields, f"{content[:16]}-{copies[content]}"))
+        copies[content] += 1
+    return documents
+
+
+def _matches(row: Row, data: Data) -> bool:
+    for name, values in data.where.items():
+        if name not in row:
+            raise InputError(f"where: {unknown('field', name, row)}")
+        if str(row[name]).casefold() not in {str(value).casefold() for value in values}:
+            return False
+    return True

@@ -1,0 +1,88 @@
+"""Which of a task's metrics come from judges and which from lm-eval."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from steering_harness.errors import InputError, unknown
+from steering_harness.tasks.schema import Metric, OutputType
+from steering_harness.tasks.selection import Group, Task
+
+# Listed here so that checking a file need not import lm-eval; a test holds them to its registry.
+DEFAULT_METRICS: dict[OutputType, list[str]] = {
+    "generate_until": ["exact_match"],
+    "multiple_choice": ["acc", "acc_norm"],
+    "loglikelihood": ["perplexity", "acc"],
+    "loglikelihood_rolling": ["word_perplexity", "byte_perplexity", "bits_per_byte"],
+}
+OTHER_METRICS: dict[OutputType, list[str]] = {
+    "generate_until": ["bleu", "chrf", "ter"],
+    "multiple_choice": ["acc_bytes", "acc_mutual_info", "exact_match", "f1", "mcc", "brier_score"],
+    "loglikelihood": [],
+    "loglikelihood_rolling": [],
+}
+
+
+@dataclass(frozen=True)
+class Metrics:
+    judged: dict[str, tuple[str, str]]
+    """Reported name -> the judge, and its name for the metric."""
+    computed: list[Metric]
+    filters: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        computed = [filtered_name(metric.metric, name) for metric in self.computed for name in self.filters]
+        return [*self.judged, *computed]
+
+
+def filtered_name(metric: str, filter_name: str) -> str:
+    return metric if filter_name == "none" else f"{metric},{filter_name}"
+
+
+def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
+    """`offered` gives each judge's metrics: first the task's own judges, then any added by option."""
+    spec = task.spec
+    from_own_judges = [metric for judge in spec.judges for metric in offered[judge]]
+    default = dict.fromkeys(from_own_judges or DEFAULT_METRICS[spec.output_type])
+    listed = [Metric(metric=name) for name in default] if spec.metric_list is None else spec.metric_list
+    wanted = {metric.metric for metric in listed}
+
+    judged: dict[str, tuple[str, str]] = {}
+    for judge, metrics in offered.items():
+        for metric in metrics:
+            if metric in wanted or judge not in spec.judges:
+                judged[f"{metric}:{judge}" if metric in judged else metric] = judge, metric
+
+    known = DEFAULT_METRICS[spec.output_type] + OTHER_METRICS[spec.output_type]
+    for index, entry in enumerate(listed):
+        place = task.definition.place("metric_list", index)
+        if entry.metric in judged:
+            if entry.aggregation not in (None, "mean"):
+                raise InputError(f"{place}: a judge's scores are averaged, so the aggregation must be mean")
+        elif spec.process_results is None:
+            if entry.metric not in known:
+                raise InputError(f"{place}: {unknown('metric', entry.metric, [*known, *from_own_judges])}")
+            if spec.doc_to_target is None:
+                raise InputError(f"{place}: {entry.metric} needs doc_to_target; or name a judge under judges")
+    if not listed and not judged:
+        raise InputError(f"{task.definition.place('metric_list')}: the task has no metric")
+    filters = [entry.name for entry in spec.filter_list] if spec.filter_list else ["none"]
+    return Metrics(judged, [entry for entry in listed if entry.metric not in judged], filters)
+
+
+def check_aggregates(group: Group, metrics: Mapping[Task, Metrics]) -> None:
+    """Each of a group's figures must come from at least one of its tasks, and have a name of its own."""
+    reported = set()
+    for index, entry in enumerate(group.spec.aggregate_metric_list):
+        place = group.definition.place("aggregate_metric_list", index)
+        for filter_name in entry.filter_list:
+            metric = filtered_name(entry.metric, filter_name)
+            arms = {arm.name for task in group.tasks if metric in metrics[task].names for arm in task.arms}
+            if not arms:
+                known = {name for task in group.tasks for name in metrics[task].names}
+                raise InputError(f"{place}: {unknown('metric', metric, known)}")
+            if entry.arm not in (None, *arms):
+                raise InputError(f"{place}: {unknown('arm', str(entry.arm), arms)}")
+            if (name := filtered_name(entry.name or entry.metric, filter_name)) in reported:
+                raise InputError(f"{place}: {name} is reported twice; give one of them a `name`")
+            reported.add(name)

@@ -1,0 +1,81 @@
+"""Changes to a task's keys, from options or from a control arm."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from steering_harness.errors import InputError, about
+from steering_harness.files.catalog import Catalog
+from steering_harness.files.definition import Definition
+from steering_harness.files.tables import FORMATS
+from steering_harness.files.yaml_values import TEXT_KEYS, Place, parse_yaml
+
+_LENGTH_KEYS = "max_gen_toks", "max_new_tokens"
+
+
+@dataclass(frozen=True)
+class Override:
+    key: str
+    """Dotted, as in `steering.strength`."""
+    value: Any
+    place: Place
+
+
+def parse_assignment(text: str, option: str) -> tuple[str, Any]:
+    """`KEY=VALUE`, where the value is YAML. A key that holds text takes it as typed, colons and all."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"{option} expects KEY=VALUE, not {text!r}")
+    path = tuple(key.strip().split("."))
+    is_template = value.startswith(("{{", "{%"))
+    is_written_as_yaml = value == "null" or value.startswith(("[", "{", '"', "'"))
+    if is_template or (path[-1] in TEXT_KEYS and not is_written_as_yaml):
+        return key.strip(), value
+    return key.strip(), parse_yaml(value, f"{option} {key}", Path(), path)[0]
+
+
+def resolved(definition: Definition, overrides: Iterable[Override], catalog: Catalog) -> Definition:
+    """With the overrides made, a named recipe written out, and every path independent of its file."""
+    definition = _with_recipe(definition, catalog)
+    for override in overrides:
+        path = tuple(override.key.split("."))
+        if path[0] == "generation_kwargs" and path[-1] in _LENGTH_KEYS:
+            # Two spellings of one setting: replace the one that the file uses.
+            path = (path[0], next((key for key in _LENGTH_KEYS if definition.get(path[0], key)), path[-1]))
+        if path == ("steering", "vector", "file") and definition.get(*path[:-1], "positive") is not None:
+            # A file takes the place of the whole recipe.
+            definition = definition.set(path[:-1], {}, {(): override.place})
+        definition = _with_recipe(definition.set(path, override.value, {(): override.place}), catalog)
+    return with_absolute_paths(definition)
+
+
+def _with_recipe(definition: Definition, catalog: Catalog) -> Definition:
+    path = "steering", "vector"
+    if not isinstance(name := definition.get(*path), str):
+        return definition
+    with about(definition.place(*path)):
+        recipe = catalog.get("vector", name)
+    return definition.set(path, recipe.data, recipe.places)
+
+
+def with_absolute_paths(definition: Definition) -> Definition:
+    def anchored(value: Any, folder: Path) -> Any:
+        if isinstance(value, list):
+            return [anchored(file, folder) for file in value]
+        return value if "://" in str(value) else str((folder / Path(str(value)).expanduser()).absolute())
+
+    for path, mapping in list(definition.mappings()):
+        keys: list[tuple[str, ...]] = [("file",)] if path[-1:] == ("vector",) else []
+        if isinstance(dataset := mapping.get("dataset_path"), str):
+            if dataset in FORMATS:
+                files = definition.get(*path, "dataset_kwargs", "data_files")
+                splits = [(split,) for split in files] if isinstance(files, dict) else [()]
+                keys += [("dataset_kwargs", "data_files", *split) for split in splits]
+            elif (definition.place(*path, "dataset_path").folder / dataset).exists():
+                keys.append(("dataset_path",))
+        for key in keys:
+            if (value := definition.get(*path, *key)) is not None:
+                place = definition.place(*path, *key)
+                definition = definition.set((*path, *key), anchored(value, place.folder), {(): place})
+    return definition

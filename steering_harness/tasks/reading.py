@@ -1,0 +1,160 @@
+"""What a task makes of one document: its text, choices, target and aliases."""
+
+import ast
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from steering_harness.errors import InputError, about
+from steering_harness.files.functions import Function
+from steering_harness.files.tables import Row
+from steering_harness.tasks.schema import Recipe, TaskSpec, TextQuery, VectorFile
+from steering_harness.tasks.templates import evaluate, render, variables
+
+Target = int | str | list[int] | list[str]
+
+
+def fields_used(spec: TaskSpec) -> set[str]:
+    """Names that the task may look up in a document."""
+    messages = spec.doc_to_text if isinstance(spec.doc_to_text, list) else []
+    sources: list[Any] = [spec.doc_to_text, spec.doc_to_target, spec.doc_to_choice, spec.doc_to_aliases]
+    sources += [spec.description, spec.gen_prefix, spec.cluster_by, [message.content for message in messages]]
+    vector = spec.steering and spec.steering.vector
+    if isinstance(vector, VectorFile):
+        sources.append([vector.key])
+    elif isinstance(vector, Recipe):
+        sources += [texts for texts in (vector.positive, vector.negative) if not isinstance(texts, TextQuery)]
+    return {name for source in sources for name in names_in(source)}
+
+
+def names_in(source: Any) -> Iterator[str]:
+    if isinstance(source, str):
+        yield from variables(source) or [source]
+    elif isinstance(source, list):
+        yield from (name for item in source if isinstance(item, str) for name in variables(item))
+
+
+class Reader:
+    """`rows` is the whole split, which settles whether a target such as `1` is a choice or its index."""
+
+    def __init__(self, spec: TaskSpec, rows: Sequence[Row]) -> None:
+        self._spec, self._rows = spec, rows
+
+    def check(self, doc: Row) -> None:
+        spec = self._spec
+        readers: dict[str, Callable[[Row], object]] = {
+            "doc_to_text": lambda doc: (self.text(doc), self.earlier_messages(doc)),
+            "doc_to_choice": self.choices,
+            "doc_to_target": self.target,
+            "doc_to_aliases": self.aliases,
+            "description": lambda doc: render(spec.description, doc),
+            "gen_prefix": lambda doc: render(spec.gen_prefix or "", doc),
+        }
+        for key, read in readers.items():
+            with about(key):
+                read(doc)
+
+    def text(self, doc: Row) -> str | int:
+        """The last user turn. A function may give an index instead, to put the choices in the context."""
+        source = self._spec.doc_to_text
+        if isinstance(source, list):
+            return str(render(source[-1].content, doc))
+        value = evaluate(source or "", doc)
+        if isinstance(value, list | dict):
+            raise InputError(
+                "must give text; write a conversation as a list of {role, content} in the task file"
+            )
+        return value if isinstance(value, int) and isinstance(source, Function) else str(value)
+
+    def earlier_messages(self, doc: Row) -> list[dict[str, str]]:
+        messages = self._spec.doc_to_text[:-1] if isinstance(self._spec.doc_to_text, list) else []
+        return [{"role": message.role, "content": render(message.content, doc)} for message in messages]
+
+    def choices(self, doc: Row) -> list[str]:
+        source = self._spec.doc_to_choice
+        if source is None:
+            return []
+        choices = _text_list(list(source.values()) if isinstance(source, dict) else source, doc)
+        if len(choices) < 2 or not all(choices):
+            raise InputError(f"needs two or more choices, none of them empty, not {choices!r:.80}")
+        return choices
+
+    def aliases(self, doc: Row) -> list[str]:
+        return list(filter(None, _text_list(self._spec.doc_to_aliases or [], doc)))
+
+    def target(self, doc: Row) -> Target:
+        """Indices if the task has choices, and otherwise text."""
+        written = self._written_targets(doc)
+        targets: Any = [str(target) for target in written or []]
+        if self._spec.doc_to_choice is not None and not isinstance(self.text(doc), int):
+            choices = self.choices(doc)
+            targets = [self._index(target, choices) for target in written]
+        if not targets:
+            raise InputError("gives no target")
+        takes_several = self._spec.output_type == "multiple_choice" or (
+            self._spec.output_type == "generate_until" and self._spec.doc_to_choice is None
+        )
+        if len(targets) > 1 and not takes_several:
+            raise InputError(f"must give one target, not {written!r:.80}")
+        target: Target = targets if len(targets) > 1 else targets[0]
+        return target
+
+    def target_texts(self, doc: Row) -> list[str]:
+        target = self.target(doc)
+        targets: Sequence[int | str] = target if isinstance(target, list) else [target]
+        return [self.choices(doc)[each] if isinstance(each, int) else each for each in targets if each != ""]
+
+    def _written_targets(self, doc: Row) -> list[Any]:
+        value: Any = self._spec.doc_to_target
+        if isinstance(value, list):
+            return [render(item, doc) if isinstance(item, str) else item for item in value]
+        if isinstance(value, str | Function):
+            value = evaluate(value, doc, may_be_a_word=True)
+        return value if isinstance(value, list) else ["" if value is None else value]
+
+    def _index(self, target: Any, choices: list[str]) -> int:
+        by_text, by_number = _readings(target, choices)
+        if by_text is not None and by_number is not None:
+            text_always_fits, number_always_fits = self._readings_that_always_fit
+            prefers_text = text_always_fits if isinstance(target, str) else not number_always_fits
+            return by_text if prefers_text else by_number
+        if (index := by_number if by_text is None else by_text) is None:
+            raise InputError(
+                f"{target!r:.80} is neither one of the choices {choices!r:.120} nor an index of one"
+            )
+        return index
+
+    @cached_property
+    def _readings_that_always_fit(self) -> tuple[bool, bool]:
+        readings = [
+            _readings(each, self.choices(row)) for row in self._rows for each in self._written_targets(row)
+        ]
+        return all(text is not None for text, _ in readings), all(
+            number is not None for _, number in readings
+        )
+
+
+def _readings(target: Any, choices: list[str]) -> tuple[int | None, int | None]:
+    """The choice that a target means if it is text, and if it is an index."""
+    text = str(target)
+    loose = [i for i, choice in enumerate(choices) if choice.strip().casefold() == text.strip().casefold()]
+    by_text = choices.index(text) if text in choices else loose[0] if len(loose) == 1 else None
+    if isinstance(target, bool) and by_text is not None:
+        return by_text, None
+    number = int(target) if isinstance(target, int) or text.strip().isdecimal() else -1
+    return by_text, number if 0 <= number < len(choices) else None
+
+
+def _text_list(source: str | Function | list[str], doc: Row) -> list[str]:
+    """A list, or a cell that spells one as `["a", "b"]` or `a|b`."""
+    value = [render(item, doc) for item in source] if isinstance(source, list) else evaluate(source, doc)
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            value = ast.literal_eval(value.strip())
+        except (SyntaxError, ValueError) as error:
+            raise InputError(f"{value!r:.80} is not a valid list") from error
+    elif isinstance(value, str):
+        value = [item.strip() for item in value.split("|")]
+    if not isinstance(value, list | tuple):
+        raise InputError(f"must give a list, not {value!r:.80}")
+    return [str(item) for item in value]

@@ -1,0 +1,82 @@
+"""A task's templates: a field's name, jinja2, or a function. A document's text is never itself rendered."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import jinja2
+from jinja2 import meta
+from jinja2.sandbox import SandboxedEnvironment
+
+from steering_harness.errors import InputError, nearest, unknown
+from steering_harness.files.functions import Function
+from steering_harness.files.tables import Row
+
+_ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
+_USUAL_FIELDS = {"answer", "answers", "concept", "gold", "label", "output", "target", "text"}
+
+
+def _not_null(value: Any) -> Any:
+    if value is None:
+        raise jinja2.UndefinedError("a field that it uses is null")
+    return value
+
+
+_ENVIRONMENT = SandboxedEnvironment(
+    undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_not_null
+)
+_ENVIRONMENT.filters["regex_replace"] = lambda text, pattern, new, count=0: re.sub(
+    pattern, new, text, count=count
+)
+
+
+@lru_cache(maxsize=4096)
+def _compiled(template: str, keep_type: bool) -> Callable[[Row], Any]:
+    if keep_type and (match := _ONE_EXPRESSION.fullmatch(template)):
+        return _ENVIRONMENT.compile_expression(match[1].strip("-"), undefined_to_none=False)
+    return _ENVIRONMENT.from_string(template).render
+
+
+def is_template(text: str) -> bool:
+    return "{{" in text or "{%" in text
+
+
+def variables(template: str) -> set[str]:
+    try:
+        return (
+            meta.find_undeclared_variables(_ENVIRONMENT.parse(template)) if is_template(template) else set()
+        )
+    except jinja2.TemplateSyntaxError as error:
+        raise InputError(f"the template {template!r:.80} is not valid: {error.message}") from error
+
+
+def render(template: str, doc: Row, keep_type: bool = False) -> Any:
+    """With `keep_type`, a template that is one `{{expression}}` gives its value, such as a list or index."""
+    if not is_template(template):
+        return template
+    try:
+        value = _not_null(_compiled(template, keep_type)(doc))
+        # An undefined value only raises once it is used.
+        return str(value) if isinstance(value, jinja2.Undefined) else value
+    except (jinja2.TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+        if missing := sorted(variables(template) - set(doc)):
+            raise InputError(unknown("field", missing[0], doc)) from error
+        raise InputError(f"cannot fill the template {template!r:.80}: {error}") from error
+
+
+def evaluate(source: str | Function, doc: Row, may_be_a_word: bool = False) -> Any:
+    """As lm-eval reads `doc_to_*`, except that a misspelt field does not become the text."""
+    if isinstance(source, Function):
+        return source(doc)
+    if source in doc:
+        if doc[source] is None:
+            raise InputError(f"the field {source!r} is null")
+        return doc[source]
+    if source.isidentifier():
+        usual = not may_be_a_word or source in _USUAL_FIELDS
+        if "_" in source or nearest(source, doc, cutoff=0.8) or (usual and source.islower()):
+            raise InputError(
+                f"{unknown('field', source, doc)} (for the word itself, write \"{{{{'{source}'}}}}\")"
+            )
+    return render(source, doc, keep_type=True)

@@ -1,0 +1,43 @@
+import json
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+from tiny import tiny_model, tiny_tokenizer
+
+from steering_harness.cli.main import main
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models") / "tiny"
+    tiny_model().save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Work in an empty folder with an empty cache, and write text or JSONL rows there."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def write_file(name, content):
+        text = dedent(content) if isinstance(content, str) else "".join(f"{json.dumps(r)}\n" for r in content)
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text, encoding="utf-8")
+        return name
+
+    return write_file
+
+
+@pytest.fixture
+def cli(write, capsys):
+    """Run the command in this process, and give its status, stdout and stderr."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
