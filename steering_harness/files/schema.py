@@ -17,7 +17,9 @@ OneOrMore = Annotated[
 
 
 class Schema(BaseModel):
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True, arbitrary_types_allowed=True)
+    model_config = ConfigDict(
+        frozen=True, allow_inf_nan=False, defer_build=True, arbitrary_types_allowed=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -47,7 +49,9 @@ def explain(error: ValidationError, data: Any) -> tuple[KeyPath, str]:
                 value = value[step]
         return tuple(path)
 
-    fault = max(error.errors(), key=lambda each: (len(place(each)), each["type"] in ("fault_at", "value_error")))
+    fault = max(
+        error.errors(), key=lambda each: (len(place(each)), each["type"] in ("fault_at", "value_error"))
+    )
     path = place(fault)
     if fault["type"] == "fault_at":
         return path, fault["msg"]

@@ -1,0 +1,135 @@
+"""YAML read as people mean it, with the line of every key.
+
+`no` and `007` stay text, `1e-4` is a number, and a repeated key is an error. PyYAML only parses.
+"""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from steering_harness.errors import InputError
+from steering_harness.files.functions import Function
+from steering_harness.files.schema import KeyPath
+
+MAX_VALUES = 200_000
+MAX_NESTING = 40
+
+TEXT_KEYS = frozenset(
+    {"task", "group", "tag", "judge", "name", "task_alias", "group_alias", "dataset_name", "description"}
+    | {"doc_to_text", "doc_to_choice", "doc_to_aliases", "gen_prefix", "until", "system_instruction"}
+    | {"positive", "negative", "text", "content", "key", "where", "patterns"}
+)
+"""Under these keys, even `true` and `1.50` are the text that was typed."""
+
+_NULL = re.compile(r"|~|null|Null|NULL")
+_BOOLEAN = re.compile(r"true|True|TRUE|false|False|FALSE")
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
+_FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]{0,30})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+
+class _Loader(yaml.BaseLoader):
+    """Tags every bare word, which tells it from one that is quoted or marked !!str."""
+
+
+_Loader.add_implicit_resolver("bare", re.compile(""), None)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line of a file, or an option, and the folder that its relative paths start from."""
+
+    label: str
+    folder: Path
+
+    def __str__(self) -> str:
+        return self.label
+
+
+def plain_value(text: str) -> Any:
+    """The value of an unquoted word."""
+    if _NULL.fullmatch(text):
+        return None
+    if _BOOLEAN.fullmatch(text):
+        return text.lower() == "true"
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return float(text) if _FLOAT.fullmatch(text) else text
+
+
+def parse_yaml(text: str, name: str, folder: Path, at: KeyPath = ()) -> tuple[Any, dict[KeyPath, Place]]:
+    """The value of `text`, which stands at the path `at`, and the place of everything in it."""
+    try:
+        root = yaml.compose(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{name}:{line}: not valid YAML: {error.problem}") from error
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{name}: not valid YAML: {error}") from error
+    builder = _Builder(name, folder)
+    try:
+        return (None if root is None else builder.build(root, at)), builder.places
+    except RecursionError as error:
+        raise InputError(f"{name}: a mapping is merged into itself") from error
+
+
+class _Builder:
+    def __init__(self, name: str, folder: Path) -> None:
+        self.places: dict[KeyPath, Place] = {}
+        self._name, self._folder = name, folder
+        self._count = 0
+
+    def build(self, node: yaml.Node, path: KeyPath) -> Any:
+        self._count += 1
+        if self._count > MAX_VALUES or len(path) > MAX_NESTING:
+            raise InputError(
+                f"{self._name}: more than {MAX_VALUES} values or {MAX_NESTING} levels of nesting"
+            )
+        self.places[path] = self._place(node)
+        if node.tag == "!function":
+            return Function(str(node.value), self._folder)
+        if node.tag.startswith("!") or "python" in node.tag:
+            raise InputError(f"{self._place(node)}: unknown tag {node.tag!r}; only !function is known")
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, (*path, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            return self._mapping(node, path)
+        if node.tag == yaml.BaseLoader.DEFAULT_SCALAR_TAG:
+            return node.value
+        value = plain_value(node.value)
+        if value is None and path and isinstance(path[-1], str):
+            return None
+        return node.value if _holds_text(path) else value
+
+    def _mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in sorted(node.value, key=lambda pair: pair[0].value != "<<"):
+            if not isinstance(key, yaml.ScalarNode):
+                raise InputError(f'{self._place(key)}: put a template in quotes, as in "{{{{field}}}}"')
+            if key.value in own:
+                raise InputError(f"{self._place(key)}: the key {key.value!r} appears twice")
+            if key.value == "<<":
+                # In a list of mappings to merge, the earlier one wins.
+                for part in reversed(value.value) if isinstance(value, yaml.SequenceNode) else [value]:
+                    if not isinstance(part, yaml.MappingNode):
+                        raise InputError(f"{self._place(key)}: << merges another mapping, or a list of them")
+                    merged |= self.build(part, path)
+                self.places[path] = self._place(node)
+            else:
+                own[key.value] = self.build(value, (*path, key.value))
+                self.places[(*path, key.value)] = self._place(key)
+        return merged | own
+
+    def _place(self, node: yaml.Node) -> Place:
+        return Place(f"{self._name}:{node.start_mark.line + 1}", self._folder)
+
+
+def _holds_text(path: KeyPath) -> bool:
+    keys = [part for step in path if isinstance(step, str) for part in step.split(".")]
+    # A group's `task` list and a recipe's query hold mappings with keys of their own.
+    return bool(keys) and (
+        keys[-1] in TEXT_KEYS or keys[-2:-1] in (["where"], ["doc_to_choice"], ["patterns"])
+    )

@@ -1,0 +1,162 @@
+"""Local data files give the rows that were written, or a message that names the cause."""
+
+import csv
+import io
+import json
+
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from steering_harness.errors import InputError
+from steering_harness.files import tables
+from steering_harness.files.tables import FORMATS, TableOptions, read_table
+
+AWKWARD = [
+    "007",
+    "null",
+    "NA",
+    "2024-01-15",
+    "1.50",
+    " Paris ",
+    'say "hi"',
+    "a,b;c\td",
+    "x\n\ny",
+    "北\u2028京",
+    "",
+]
+CITIES = [{"city": "Paris", "country": "France"}, {"city": "São Paulo", "country": "Brazil"}]
+
+
+def encoded(rows, kind):
+    if kind == "parquet":
+        pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), binary := io.BytesIO())
+        return binary.getvalue()
+    if kind == "json":
+        return json.dumps(rows, indent=2)
+    if kind == "jsonl":
+        return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    writer = csv.DictWriter(text := io.StringIO(), rows[0], delimiter="," if kind == "csv" else "\t")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+
+    def read(content, kind="csv", wanted=("city", "country"), **options):
+        path = folder / f"data.{kind}"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, "csv", TableOptions(**options), wanted)
+
+    return read
+
+
+@pytest.mark.parametrize("wanted", [("text",), ()])
+@pytest.mark.parametrize("kind", FORMATS)
+def test_every_format_gives_the_same_text(read, kind, wanted):
+    rows = [{"id": str(index), "text": text} for index, text in enumerate(AWKWARD)]
+    assert read(encoded(rows, kind), kind, wanted) == rows
+
+
+cells = st.text(' a1,;|"\t\né', max_size=6)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    st.lists(st.fixed_dictionaries({"id": st.just("1"), "city": cells, "country": cells}), min_size=1),
+    st.sampled_from(["csv", "tsv"]),
+    st.sampled_from([("city",), ()]),
+)
+def test_whatever_the_csv_module_writes_is_read_back(read, rows, kind, wanted):
+    assert read(encoded(rows, kind), kind, wanted) == rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param("city;country\nParis;France\nSão Paulo;Brazil\n", id="semicolons"),
+        pytest.param("city\tcountry\nParis\tFrance\nSão Paulo\tBrazil", id="tabs"),
+        pytest.param("sep=;\ncity;country\nParis;France\nSão Paulo;Brazil\n", id="excel_hint"),
+        pytest.param(
+            "City\nBy me, in May, 2025\n\ncity,country\nParis,France\nSão Paulo,Brazil\n", id="titles"
+        ),
+        pytest.param("\ncity,country\n\nParis,France\n,\n  \nSão Paulo,Brazil\n,\n", id="empty_rows"),
+        pytest.param("CITY,Country \nParis,France\nSão Paulo,Brazil\n", id="letter_case"),
+        pytest.param("\ufeffcity,country\r\nParis,France\r\nSão Paulo,Brazil\r\n", id="bom_crlf"),
+        pytest.param('city, country\nParis, "France"\nSão Paulo, Brazil\n', id="spaced"),
+        pytest.param('"city", "country"\n"Paris", "France"\n"São Paulo", "Brazil"\n', id="spaced_quoted"),
+        pytest.param(",city,country,\n0,Paris,France\n1,São Paulo,Brazil,,\n", id="unnamed_columns"),
+        pytest.param("city,country\nParis,France\ncity,country\nSão Paulo,Brazil\n", id="joined_files"),
+    ],
+)
+def test_untidy_tables_give_the_clean_rows(read, text):
+    assert read(text) == CITIES
+
+
+def test_a_word_list_may_hold_its_own_heading(read):
+    assert read("word\nsword\nword\n", wanted=["word"]) == [{"word": "sword"}, {"word": "word"}]
+
+
+def test_options_are_those_of_datasets(read):
+    assert read("Paris:France\nSão Paulo:Brazil", sep=":", column_names=["city", "country"]) == CITIES
+    assert read('city\n"Paris" it is\n', "tsv", quoting=3) == [{"city": '"Paris" it is'}]
+    assert read(json.dumps({"version": 1, "data": CITIES}), "json", field="data") == CITIES
+
+
+@pytest.mark.parametrize("options", [{"delimiter": "\\t"}, {"quoting": 2}, {"skiprows": 1}], ids=str)
+def test_options_that_would_be_misread_are_refused(options):
+    with pytest.raises(ValidationError, match=next(iter(options))):
+        TableOptions(**options)
+
+
+def test_json_keeps_its_types_and_tolerates_windows(read):
+    text = '\ufeff{"City": "Paris", "n": 1, "tags": [true, null]}\r\n\r\n{"city": "Oslo", "n": 1.5}\r\n'
+    assert read(text, "jsonl") == [
+        {"city": "Paris", "n": 1, "tags": [True, None]},
+        {"city": "Oslo", "n": 1.5},
+    ]
+
+
+def test_fields_that_differ_only_in_case_stay_apart(read):
+    assert read('{"a": 1, "A": 2}\n{"a": 3}\n{"A": 4}', "jsonl", ["a", "A"]) == [
+        {"a": 1, "A": 2},
+        {"a": 3},
+        {"A": 4},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "message"),
+    [
+        ("city,country\nParis,France\nOslo,Norway, north\n", "csv", r"csv:3: 3 cells under a header of 2"),
+        ("city,country\nParis,France\nExported in May\n", "csv", r"csv:3: the row has no cell for 'country'"),
+        ("city,country,city\nParis,France,Nice\n", "csv", r"csv:1: the column 'city' appears twice"),
+        ('city,country\n"Paris,France\nOslo,Norway\n', "csv", r"csv:3: badly quoted"),
+        ('city\n"Paris" it is\n', "tsv", r"tsv:2: badly quoted.*quoting to 3"),
+        ("```csv\ncity\nParis\n```\n", "csv", r"csv:1: remove the Markdown fence"),
+        ("city\nSão Paulo\n".encode("cp1252"), "csv", r"not UTF-8 \(byte 6\)"),
+        ('{"city": "Paris"}\n{"city": "Oslo",}\n', "jsonl", r"jsonl:2: not valid JSON"),
+        ('{"city": "Paris"}\n{"city": "a", "city": "b"}\n', "jsonl", r"jsonl:2: .*appears twice"),
+        ('{"city": "Paris"}\n"Oslo"\n', "jsonl", r"jsonl:2: each document must be a JSON object"),
+        pytest.param("[" * 100_000, "json", r"json: cannot read this JSON", id="deep"),
+        ("city,country\n", "parquet", r"not a Parquet file"),
+    ],
+)
+def test_a_broken_file_is_named_with_its_line_and_cause(read, content, kind, message):
+    with pytest.raises(InputError, match=message):
+        read(content, kind)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_missing_and_oversized_files(read, kind, tmp_path, monkeypatch):
+    with pytest.raises(InputError, match="no such file"):
+        read_table(tmp_path / "absent", kind, TableOptions(), ())
+    monkeypatch.setattr(tables, "MAX_MEGABYTES", 0)
+    with pytest.raises(InputError, match="larger than the limit"):
+        read(encoded(CITIES, kind), kind)
