@@ -1,0 +1,107 @@
+"""Estimates with 95% intervals, for observations that come in clusters."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri, stdtrit
+
+Item = TypeVar("Item")
+Floats = NDArray[np.float64]
+
+_UPPER_TAIL = 0.975
+_Z = float(ndtri(_UPPER_TAIL))
+_ENOUGH_OUTCOMES = 10
+"""The usual condition for a normal approximation: this many successes, and this many failures."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What the data cannot tell is None, never zero."""
+
+    value: float | None = None
+    stderr: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+def mean_estimate(
+    values: Sequence[float],
+    clusters: Sequence[Hashable],
+    is_rate: bool,
+    weights: Sequence[float] | None = None,
+) -> Estimate:
+    """A weighted mean with a cluster-robust interval: Wilson's for a rate, and Student's otherwise."""
+    if not values:
+        return Estimate()
+    y = np.array(values, dtype=np.float64)
+    w = np.ones(len(y)) if weights is None else np.array(weights, dtype=np.float64)
+    mean = float(np.average(y, weights=w))
+    w /= w.sum()
+    cluster = _numbered(clusters)
+    shares = np.bincount(cluster, w).astype(np.float64)
+    if len(shares) == 1:
+        return Estimate(mean, None, *_wilson(mean, 1.0)) if is_rate else Estimate(mean)
+
+    # Bell and McCaffrey's corrections, which matter when clusters are few or unequal.
+    variance = float((np.bincount(cluster, w * (y - mean)) ** 2 / (1 - shares)).sum())
+    t = float(stdtrit(_degrees_of_freedom(shares), _UPPER_TAIL))
+    stderr = math.sqrt(variance)
+    if not is_rate:
+        return Estimate(mean, stderr, mean - t * stderr, mean + t * stderr)
+
+    # Korn and Graubard's effective size, kept between Kish's sizes for wholly dependent and wholly
+    # independent observations. Without clusters those are equal, and this is exactly Wilson's interval.
+    dependent, independent = 1 / (shares**2).sum(), 1 / (w**2).sum()
+    size = mean * (1 - mean) / max(variance, 1e-20) * (stdtrit(len(y) - 1, _UPPER_TAIL) / t) ** 2
+    # Clusters that happen to miss a rare outcome look independent, so each counts as one observation
+    # until enough of them have shown it. The cap then lifts gradually, so that no limit jumps.
+    cap = dependent * (dependent * min(mean, 1 - mean) / _ENOUGH_OUTCOMES)
+    return Estimate(mean, stderr, *_wilson(mean, float(max(dependent, min(size, cap, independent)))))
+
+
+def bootstrap_estimate(
+    items: Sequence[Item],
+    clusters: Sequence[Hashable],
+    statistic: Callable[[list[Item]], float],
+    resamples: int,
+) -> Estimate:
+    """Any statistic, such as perplexity, with a seeded percentile interval over resampled clusters."""
+    if not items:
+        return Estimate()
+    value = float(statistic(list(items)))
+    members: dict[Hashable, list[Item]] = {}
+    for cluster, item in zip(clusters, items, strict=True):
+        members.setdefault(cluster, []).append(item)
+    groups = list(members.values())
+    if len(groups) == 1:
+        return Estimate(value)
+    random = np.random.default_rng(0)
+    draws = [
+        statistic(
+            [item for index in random.integers(len(groups), size=len(groups)) for item in groups[index]]
+        )
+        for _ in range(resamples)
+    ]
+    low, high = np.quantile(draws, [1 - _UPPER_TAIL, _UPPER_TAIL]).tolist()
+    return Estimate(value, float(np.std(draws, ddof=1)), low, high)
+
+
+def _numbered(clusters: Sequence[Hashable]) -> NDArray[np.int64]:
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(cluster, len(numbers)) for cluster in clusters])
+
+
+def _degrees_of_freedom(shares: Floats) -> float:
+    """Satterthwaite's, if a cluster's variance follows its share. Equal clusters give their count less 1."""
+    ratios = shares**2 / (1 - shares)
+    return float(1 / ((shares**2).sum() + ratios.sum() ** 2 - (ratios**2).sum()))
+
+
+def _wilson(rate: float, size: float) -> tuple[float, float]:
+    centre = (rate + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
+    half = _Z * math.sqrt(max(0.0, rate * (1 - rate)) / size + _Z**2 / (4 * size**2)) / (1 + _Z**2 / size)
+    return (0.0 if rate <= 0 else centre - half), (1.0 if rate >= 1 else centre + half)
