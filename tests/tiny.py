@@ -1,9 +1,19 @@
 """Tiny random models of many architectures, and a tokenizer small enough for them."""
 
+import numpy as np
 import torch
 import transformers as tf
 from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.source import LoadedModel
+from steering_harness.steering.intervention import Intervention
+from steering_harness.steering.positions import Positions
+
+# On a busy machine, threads that wait for each other make tiny models many times slower.
+torch.set_num_threads(1)
 
 VOCABULARY, WIDTH, DEPTH, CONTEXT = 260, 32, 4, 256
 BOS, EOS = 256, 257
@@ -76,3 +86,13 @@ def with_lora(model, seed=0, **options):
     targets = ["in_proj", "x_proj"] if model.config.model_type == "mamba" else "all-linear"
     config = {"r": 4, "lora_alpha": 2, "target_modules": targets, "init_lora_weights": False} | options
     return get_peft_model(model, LoraConfig(**config)).eval()
+
+
+def engine_for(model, args=None, **options):
+    return Engine(LoadedModel(model, tiny_tokenizer(), ModelArgs(**args or {})), **options)
+
+
+def steering(seed=0, layers=(1,), strength=1.0, positions="all", width=WIDTH):
+    random = np.random.default_rng(seed)
+    vectors = {layer: random.standard_normal(width, dtype=np.float32) for layer in layers}
+    return Intervention(vectors, strength, Positions(positions))

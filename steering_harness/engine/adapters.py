@@ -5,15 +5,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 from huggingface_hub import snapshot_download
+from safetensors import SafetensorError
 from torch import nn
 
 from steering_harness.errors import InputError, first_line
 from steering_harness.hashing import files_digest
 
 _FILES = ["adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"]
+_STARTS_THAT_CHANGE_THE_BASE = "pissa", "olora", "corda", "astra", "loftq", "lora_ga"
 
 
 class Adapter:
@@ -23,13 +26,17 @@ class Adapter:
         self.name = name
         try:
             is_local = Path(name).is_dir()
-            self._folder = Path(name if is_local else snapshot_download(name, allow_patterns=_FILES, token=token))
+            self._folder = Path(
+                name if is_local else snapshot_download(name, allow_patterns=_FILES, token=token)
+            )
             self.config: dict[str, Any] = json.loads((self._folder / _FILES[0]).read_bytes())
         except (OSError, ValueError) as error:
             raise InputError(f"adapter {name!r} is no PEFT folder or hub id: {first_line(error)}") from error
         files = [path for file in _FILES if (path := self._folder / file).exists()]
         if len(files) < 2:
             raise InputError(f"adapter {name!r} has no {_FILES[1]}")
+        if not isinstance(self.config, dict) or "peft_type" not in self.config:
+            raise InputError(f"adapter {name!r} has no peft_type in its {_FILES[0]}")
         check_supported(self.config)
         self.digest = files_digest(files)
 
@@ -38,7 +45,7 @@ class Adapter:
         """Put the adapter's layers into `model`, and take them out again afterwards."""
         from peft import PeftModel
 
-        modules = [(module, dict(module._modules)) for module in model.modules()]
+        modules = [(module, dict(module._modules), module.training) for module in model.modules()]
         with _same_trainable_parameters(model):
             try:
                 try:
@@ -46,17 +53,33 @@ class Adapter:
                 except (RuntimeError, ValueError) as error:
                     cause = " ".join(str(error).split())[:300]
                     raise InputError(f"adapter {self.name!r} does not fit the model: {cause}") from error
+                except (SafetensorError, UnpicklingError) as error:
+                    raise InputError(f"cannot read adapter {self.name!r}: {first_line(error)}") from error
                 yield
             finally:
                 # PEFT's own `unload` would leave the adapter's `modules_to_save` in place of the originals.
-                for module, children in modules:
+                for module, children, training in modules:
                     module._modules.update(children)
+                    module.training = training
                 vars(model).pop("peft_config", None)
 
 
 def check_supported(config: dict[str, Any]) -> None:
     if config.get("num_virtual_tokens") or config.get("alora_invocation_tokens"):
         raise InputError("adapters that add or watch for tokens (prompt tuning, aLoRA) are not supported")
+    rewriting = {
+        "bias": config.get("bias") not in (None, "none"),
+        "init_lora_weights": str(config.get("init_lora_weights"))
+        .lower()
+        .startswith(_STARTS_THAT_CHANGE_THE_BASE),
+        "kasa_config": config.get("kasa_config"),
+        "layer_replication": config.get("layer_replication"),
+    }
+    if key := next((key for key, rewrites in rewriting.items() if rewrites), None):
+        raise InputError(
+            f"an adapter with {key}={config[key]} rewrites the base model, so it cannot be turned off. "
+            "Save it as a plain LoRA, or merge it and give the result as the model"
+        )
 
 
 def scales_linearly(config: dict[str, Any]) -> bool:
@@ -72,7 +95,9 @@ def adapter_layers(model: nn.Module) -> list[Any]:
     from peft.tuners.tuners_utils import BaseTunerLayer
     from peft.utils.other import AuxiliaryTrainingWrapper
 
-    return [module for module in model.modules() if isinstance(module, BaseTunerLayer | AuxiliaryTrainingWrapper)]
+    return [
+        module for module in model.modules() if isinstance(module, BaseTunerLayer | AuxiliaryTrainingWrapper)
+    ]
 
 
 @contextmanager
@@ -88,7 +113,7 @@ def scaled_adapter(model: nn.Module, scale: float) -> Iterator[None]:
         elif layers and scale != 1:
             from peft.helpers import rescale_adapter_scale
 
-            stack.enter_context(rescale_adapter_scale(model, scale))
+            stack.enter_context(rescale_adapter_scale(model, float(scale)))
         yield
 
 
