@@ -10,7 +10,12 @@ import xxhash
 
 def digest(*parts: object) -> str:
     """SHA-256 of JSON-like values, whatever the order of their mappings."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=_plain).encode()).hexdigest()
+
+
+def _plain(value: object) -> object:
+    # Printing a long array leaves its middle out.
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def seed_from(*parts: object) -> int:

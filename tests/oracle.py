@@ -4,7 +4,13 @@ from contextlib import ExitStack
 
 import torch
 
-BLOCK_PATHS = ["model.language_model.layers", "model.layers", "transformer.h", "gpt_neox.layers", "backbone.layers"]
+BLOCK_PATHS = [
+    "model.language_model.layers",
+    "model.layers",
+    "transformer.h",
+    "gpt_neox.layers",
+    "backbone.layers",
+]
 
 
 def blocks_of(model):

@@ -7,16 +7,23 @@ import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny import CONFIGS, DEPTH, NOT_SHARING, WIDTH, tiny_model, tiny_tokenizer, with_lora
+from tiny import (
+    CONFIGS,
+    DEPTH,
+    GEMMA3,
+    NOT_SHARING,
+    engine_for,
+    steering,
+    tiny_model,
+    tiny_tokenizer,
+    with_lora,
+)
+from transformers import Gemma3nForCausalLM, Gemma3nTextConfig
 
 from steering_harness.engine import shared_batch
-from steering_harness.engine.engine import Engine
 from steering_harness.engine.hardware import WorkingSizes
-from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.requests import Capture, Generate, Score
-from steering_harness.engine.source import LoadedModel
-from steering_harness.steering.intervention import Intervention
-from steering_harness.steering.positions import Positions
+from steering_harness.errors import InputError
 
 POSITIONS = ["last_prompt", "prompt", "response", "all", (2, 5), (-2, 0)]
 # Many end tokens, so that rows leave the batch at different steps.
@@ -28,16 +35,6 @@ def model_for(architecture, lora=False):
     model = tiny_model(architecture)
     model.generation_config.eos_token_id = END_TOKENS
     return with_lora(model) if lora else model
-
-
-def engine_for(model, **options):
-    return Engine(LoadedModel(model, tiny_tokenizer(), ModelArgs()), **options)
-
-
-def steering(seed, layers, strength, positions):
-    random = np.random.default_rng(seed)
-    vectors = {layer: random.standard_normal(WIDTH, dtype=np.float32) for layer in layers}
-    return Intervention(vectors, strength, Positions(positions))
 
 
 def mixed_requests():
@@ -109,6 +106,13 @@ def test_sharing_can_be_turned_off():
     engine = engine_for(model, sharing=False)
     assert_same(requests, engine.run(requests), [expected_answer(model, r) for r in requests])
     assert engine.why_not_sharing
+
+
+def test_a_model_with_several_residual_streams_is_refused():
+    extras = {"vocab_size_per_layer_input": 260, "hidden_size_per_layer_input": 8, "num_kv_shared_layers": 2}
+    config = Gemma3nTextConfig(**GEMMA3, **extras, activation_sparsity_pattern=[0.0] * DEPTH)
+    with pytest.raises(InputError, match="several residual streams"):
+        engine_for(Gemma3nForCausalLM(config)).run([Generate((5, 6), 2)])
 
 
 # Few symbols and few vectors, so that rows collide in every possible way.

@@ -74,7 +74,7 @@ class Blocks:
     def __init__(self, model: PreTrainedModel, path: str | None = None) -> None:
         self.model = model
         self.modules = find_blocks(model, path)
-        self.device = model.get_input_embeddings().weight.device
+        self.device = next(model.get_input_embeddings().parameters()).device
         self._span: _Span | None = None
         self._extra_outputs: dict[int, int] = {}
 

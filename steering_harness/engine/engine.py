@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from importlib.metadata import version
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer")
 
-ANSWER_VERSION = 1
+ANSWER_VERSION = 2
 """Raise this with any change that alters an answer or its raw form, so that cached ones are not reused."""
 
 
@@ -30,7 +31,11 @@ class Engine:
     """Weights load on the first request that the cache cannot answer."""
 
     def __init__(
-        self, source: ModelSource, cache: Cache | None = None, batch_size: int | None = None, sharing: bool = True
+        self,
+        source: ModelSource,
+        cache: Cache | None = None,
+        batch_size: int | None = None,
+        sharing: bool = True,
     ) -> None:
         self.source = source
         self.computed = 0
@@ -61,7 +66,9 @@ class Engine:
         keys = [self.key(request, adapter_scale) for request in requests]
         distinct = dict(zip(keys, requests, strict=True))
         raw = self._cache.get(distinct)
-        missing: dict[Request[Any], str] = {request: key for key, request in distinct.items() if key not in raw}
+        missing: dict[Request[Any], str] = {
+            request: key for key, request in distinct.items() if key not in raw
+        }
         for request in missing:
             self.check(request)
         if raw:
@@ -98,24 +105,38 @@ class Engine:
         source = self.source
         if not request.prompt or (isinstance(request, Score) and not request.continuation):
             raise InputError("there is no text to read or score")
+        if isinstance(request, Generate):
+            if request.max_new_tokens < 1:
+                raise InputError("the number of tokens to generate must be at least 1")
+            if request.sampling and not request.sampling.temperature > 0:
+                raise InputError("sampling needs a temperature above 0")
         if source.context is not None and request.length > source.context:
-            more = f" plus {n} to generate or score" if (n := request.length + 1 - len(request.prompt)) > 1 else ""
+            new = request.length + 1 - len(request.prompt)
+            more = f" plus {new} to generate or score" if new > 1 else ""
             raise InputError(
                 f"a prompt of {len(request.prompt)} tokens{more} is longer than the model's context "
                 f"of {source.context}"
             )
-        if max(request.prompt + (request.continuation if isinstance(request, Score) else ())) >= source.vocabulary_size:
+        tokens = request.prompt + request.continuation if isinstance(request, Score) else request.prompt
+        if max(tokens) >= source.vocabulary_size:
             raise InputError("the tokenizer gives tokens that the model's vocabulary lacks")
-        steering = request.intervention
-        for layer in (*(steering.vectors if steering else ()), *(request.layers if isinstance(request, Capture) else ())):
-            if not 0 <= layer < source.block_count:
-                raise InputError(f"layer {layer} does not exist: the model has {source.block_count} blocks")
-        if steering is not None:
+        if isinstance(request, Capture):
+            self._check_layers(request.layers)
+        if (steering := request.intervention) is not None:
+            self._check_layers(steering.vectors)
+            if not math.isfinite(steering.strength):
+                raise InputError(f"strength {steering.strength} is not a finite number")
             for layer, vector in steering.vectors.items():
                 if fault := vector_fault(vector, source.width):
                     raise InputError(f"the vector for layer {layer} {fault}")
             if fault := steering.positions.fault(len(request.prompt), request.length):
                 raise InputError(fault)
+
+    def _check_layers(self, layers: Iterable[int]) -> None:
+        count = self.source.block_count
+        for layer in layers:
+            if not 0 <= layer < count:
+                raise InputError(f"layer {layer} does not exist: the model has {count} blocks")
 
     def check_adapter_scale(self, scale: float) -> None:
         if scale not in (0, 1) and not all(map(scales_linearly, self.source.adapter_configs)):
@@ -128,7 +149,9 @@ class Engine:
 
         notify(f"Loading {self.source.name}")
         model = self._resources.enter_context(self.source.loaded())
-        executor = Executor(model, self.source.codec, self.source.args.blocks, self._batch_size, self._sharing)
+        executor = Executor(
+            model, self.source.codec, self.source.args.blocks, self._batch_size, self._sharing
+        )
         self.why_not_sharing = executor.why_not_sharing
         if self.why_not_sharing:
             notify(f"Sharing is off ({self.why_not_sharing}). Results are the same, but take longer.")

@@ -1,5 +1,6 @@
 """Computes requests on a loaded model: groups them, picks a kind of batch for each group, and runs it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -34,13 +35,20 @@ class _Group(NamedTuple):
 
 class Executor:
     def __init__(
-        self, model: PreTrainedModel, codec: TextCodec, blocks_path: str | None, max_rows: int | None, sharing: bool
+        self,
+        model: PreTrainedModel,
+        codec: TextCodec,
+        blocks_path: str | None,
+        max_rows: int | None,
+        sharing: bool,
     ) -> None:
         self._model, self._codec = model, codec
         self._blocks = Blocks(model, blocks_path)
         self._max_rows = max_rows or MAX_ROWS
         rope = getattr(model.config.get_text_config(), "rope_parameters", None) or {}
-        self._rope_switch = rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
+        self._rope_switch = (
+            rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else math.inf
+        )
         with self._session(adapter_scale=1.0):
             self._kind, self.why_not_sharing = fastest_exact_batch(self._blocks, sharing)
 
@@ -80,8 +88,12 @@ class Executor:
             token_bytes = hardware.key_value_bytes(self._model)
             if group.kind is not SharedBatch:
                 # Such a batch is one forward, so its activations count too.
-                token_bytes += 2 * self._model.config.get_text_config().hidden_size * self._model.dtype.itemsize
-            capacity = Capacity(self._max_rows, hardware.batch_bytes(self._model) // token_bytes, len(self._blocks))
+                token_bytes += (
+                    2 * self._model.config.get_text_config().hidden_size * self._model.dtype.itemsize
+                )
+            capacity = Capacity(
+                self._max_rows, hardware.batch_bytes(self._model) // token_bytes, len(self._blocks)
+            )
             if group.kind is SharedBatch:
                 for cut, steered in _by_first_layer(members, len(self._blocks) - 1).items():
                     yield from ((group, rows) for rows in shared_batches(steered, capacity, cut + 1))
@@ -92,7 +104,7 @@ class Executor:
         kind = self._kind
         generates = isinstance(request, Generate)
         # LongRoPE encodes every position anew once any sequence in the forward is long.
-        is_long = self._rope_switch is not None and request.length > self._rope_switch
+        is_long = request.length > self._rope_switch
         if is_long and kind is not UncachedBatch:
             kind = CachedBatch if len(request.inputs) > self._rope_switch else UncachedBatch
         return _Group(

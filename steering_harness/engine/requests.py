@@ -1,5 +1,6 @@
 """What the engine can be asked, and what it answers. Answers travel and are cached as raw arrays."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass, field
 from typing import Generic, Literal, TypeVar
@@ -93,7 +94,7 @@ class Score(Request[Likelihood]):
 
     def read(self, raw: bytes) -> Likelihood:
         log_probability, is_greedy = np.frombuffer(raw, dtype=np.float64).tolist()
-        return Likelihood(log_probability, bool(is_greedy))
+        return Likelihood(log_probability, bool(is_greedy) and not math.isnan(log_probability))
 
 
 Pooling = Literal["last", "mean", "none"]
@@ -101,7 +102,7 @@ Pooling = Literal["last", "mean", "none"]
 
 @dataclass(frozen=True, eq=False)
 class Capture(Request[NDArray[np.float32]]):
-    """Answers with block outputs, after any steering: [layers, width], or [layers, tokens, width] unpooled."""
+    """Answers with block outputs after any steering: [layers, width], or unpooled [layers, tokens, width]."""
 
     layers: tuple[int, ...]
     pooling: Pooling = "last"

@@ -60,10 +60,16 @@ class _Probe:
             return f"a trial run failed ({first_line(error)})"
         deviation = float(((actual - expected).norm(dim=1) / expected.norm(dim=1)).mean())
         tolerance = 1e-4 if self._blocks.model.dtype.itemsize >= 4 else 5e-2
-        return None if deviation <= tolerance else f"a trial run differed from a plain forward by {deviation:.1e}"
+        return (
+            None
+            if deviation <= tolerance
+            else f"a trial run differed from a plain forward by {deviation:.1e}"
+        )
 
     def _ordinary_logits(self) -> Tensor:
         def steer(states: Tensor) -> Tensor:
+            if states.ndim != 3:
+                raise ValueError("its blocks pass on several residual streams instead of one")
             vectors = torch.tensor(np.stack(self._vectors), device=states.device)
             return (states.float() + vectors[:, None]).to(states.dtype)
 
@@ -81,7 +87,11 @@ class _Probe:
         top = len(self._blocks) - 1
         batch = kind(self._blocks, requests, [top])
         tips = []
-        for rows, columns in ([0, 1, 2], slice(_PROMPT)), ([0, 1, 2], slice(-2, -1)), ([1, 2], slice(-1, None)):
+        for rows, columns in (
+            ([0, 1, 2], slice(_PROMPT)),
+            ([0, 1, 2], slice(-2, -1)),
+            ([1, 2], slice(-1, None)),
+        ):
             states = batch.extend(np.array(rows), self._tokens[rows, columns].tolist())[top]
             tips.append(states.take(states.index[:, -1]))
         return self._blocks.logits(torch.cat(tips))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -12,7 +13,7 @@ import torch
 import transformers
 import xxhash
 from transformers.models.auto import modeling_auto
-from transformers.utils import cached_file
+from transformers.utils.hub import cached_file
 
 from steering_harness.engine.adapters import Adapter, adapter_layers, check_supported
 from steering_harness.engine.model_args import ModelArgs
@@ -43,7 +44,9 @@ class ModelSource(ABC):
         self.vocabulary_size: int = text_config.vocab_size
         own_context = next(filter(None, (getattr(text_config, key, None) for key in _CONTEXT_KEYS)), None)
         if args.max_length and own_context and args.max_length > own_context:
-            raise InputError(f"max_length {args.max_length} is more than the model's context of {own_context}")
+            raise InputError(
+                f"max_length {args.max_length} is more than the model's context of {own_context}"
+            )
         self.context: int | None = args.max_length or own_context
         self.codec = TextCodec(
             tokenizer,
@@ -73,7 +76,10 @@ class Checkpoint(ModelSource):
         folder = Path(name)
         if (folder / "adapter_config.json").exists():
             raise InputError(f"{name} holds an adapter: give its base model as --model and it as --adapter")
-        access: dict[str, Any] = {"token": args.token and args.token.get_secret_value(), "revision": args.revision}
+        access: dict[str, Any] = {
+            "token": args.token and args.token.get_secret_value(),
+            "revision": args.revision,
+        }
         try:
             config_file = Path(str(cached_file(name, "config.json", **access)))
             if folder.is_dir():
@@ -114,7 +120,9 @@ class Checkpoint(ModelSource):
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load model {self.name!r}: {first_line(error)}") from error
         if missing := sorted(report["missing_keys"]):
-            raise InputError(f"model {self.name!r} has no weights for {missing[0]}, which would be left random")
+            raise InputError(
+                f"model {self.name!r} has no weights for {missing[0]}, which would be left random"
+            )
         loaded: PreTrainedModel = model
         return loaded
 
@@ -123,7 +131,15 @@ class LoadedModel(ModelSource):
     """A model that the caller holds, perhaps with a PEFT adapter on it. It is left as it was found."""
 
     def __init__(self, model: Any, tokenizer: PreTrainedTokenizerBase, args: ModelArgs) -> None:
-        fixed = {"pretrained", "revision", "tokenizer", "dtype", "device", "device_map", "attn_implementation"}
+        fixed = {
+            "pretrained",
+            "revision",
+            "tokenizer",
+            "dtype",
+            "device",
+            "device_map",
+            "attn_implementation",
+        }
         if given := args.model_dump(include=fixed, exclude_none=True):
             raise InputError(f"{', '.join(given)} cannot be set for a model that is already loaded")
         inner = getattr(model, "_orig_mod", model)
@@ -139,13 +155,22 @@ class LoadedModel(ModelSource):
         if layers and self.adapter:
             raise InputError("the model already has an adapter, so another cannot be added")
         if any(getattr(layer, "merged", False) for layer in layers):
-            raise InputError("the model's adapter is merged, so it cannot be turned off: call unmerge_adapter()")
+            raise InputError(
+                "the model's adapter is merged, so it cannot be turned off: call unmerge_adapter()"
+            )
         if layers:
             self.adapter_configs = configs
         self.name = self._model.name_or_path or type(self._model).__name__
         self.dtype, self.device = self._model.dtype, self._model.device
         adapter_state = [(x.active_adapters, x.disable_adapters, getattr(x, "scaling", None)) for x in layers]
-        self.revision = digest(_tensors_digest(self._model), self._model.config.to_json_string(), adapter_state)
+        self.revision = digest(
+            _tensors_digest(self._model),
+            self._model.config.to_json_string(),
+            self._model.config.get_text_config()._attn_implementation,
+            adapter_state,
+            # What a caller's own hook does cannot be hashed, so such a model matches no earlier run.
+            uuid.uuid4() if _has_own_hooks(self._model) else None,
+        )
 
     def _load(self) -> PreTrainedModel:
         return self._model
@@ -157,6 +182,14 @@ def _tensors_digest(model: PreTrainedModel) -> str:
         hasher.update(name.encode())
         hasher.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return hasher.hexdigest()
+
+
+def _has_own_hooks(model: PreTrainedModel) -> bool:
+    return any(
+        not str(getattr(hook, "__module__", "")).startswith(("transformers.", "peft."))
+        for module in model.modules()
+        for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values())
+    )
 
 
 def _auto_class(name: str, config: PreTrainedConfig) -> str:

@@ -84,12 +84,12 @@ class TextCodec:
         if not until:
             return False
         tail = self.decode(reply[-max(len(stop.encode()) for stop in until) - 1 :])
-        return any(stop in tail and stop in self.decode(reply) for stop in until)
+        return any(stop and stop in tail and stop in self.decode(reply) for stop in until)
 
     def reply(self, tokens: Sequence[int], until: Sequence[str]) -> str:
         """The text of a reply, without its end token or stop string."""
         text = self.decode(tokens[:-1] if tokens[-1] in self.end_tokens else tokens, skip_special_tokens=True)
-        return text[: min((text.find(stop) for stop in until if stop in text), default=None)]
+        return text[: min((text.find(stop) for stop in until if stop and stop in text), default=None)]
 
     def decode(self, tokens: Sequence[int], skip_special_tokens: bool = False) -> str:
         return str(

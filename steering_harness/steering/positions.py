@@ -34,6 +34,8 @@ class Positions:
         """Why these positions could leave such a row unsteered, if they could."""
         if isinstance(self.which, str):
             return None
+        if not self.which:
+            return "no position is listed"
         for index in self.which:
             if not -prompt_length <= index < length:
                 return (
@@ -41,7 +43,7 @@ class Positions:
                     f"and the model reads at most {length}"
                 )
         if min(self.which) >= prompt_length:
-            return f"positions {self} all lie past the {prompt_length}-token prompt, which a short reply never reaches"
+            return f"positions {self} all lie past the {prompt_length}-token prompt, so a reply may end first"
         return None
 
     def __str__(self) -> str:
