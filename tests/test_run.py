@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 import oracle
 import pytest
+import safetensors.torch
+import torch
 from safetensors.numpy import save_file
 from tiny import EOS, WIDTH, tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import evaluate
 from steering_harness.engine.source import Checkpoint
+from steering_harness.run import pipeline
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions
 
@@ -119,9 +122,14 @@ def test_vector_files_with_one_tensor_or_a_key(tiny_folder):
     assert replies(run_city(tiny_folder, vector="one.safetensors", **options), "steered") == [expected[1]] * 3
 
 
-def test_noise_is_fresh_for_each_document_and_random_directions_are_fixed(tiny_folder, monkeypatch):
-    from steering_harness.run import pipeline
+def test_a_bfloat16_vector_file(tiny_folder):
+    vector = torch.linspace(-2, 2, WIDTH).bfloat16()
+    safetensors.torch.save_file({"v": vector}, "v.safetensors")
+    results = run_city(tiny_folder, vector="v.safetensors", strength=8, **EARLY)
+    assert replies(results, "steered")[0] == plain_reply(tiny_model(), vector.float().numpy(), 1, 8)
 
+
+def test_noise_is_fresh_for_each_document_and_random_directions_are_fixed(tiny_folder, monkeypatch):
     seen = []
     run_trials = pipeline.run_trials
     monkeypatch.setattr(pipeline, "run_trials", lambda t, engine: seen.extend(t) or run_trials(t, engine))

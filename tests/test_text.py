@@ -195,3 +195,10 @@ def test_positions_in_a_prompt_of_three_tokens(which, steered):
 )
 def test_positions_that_could_leave_a_row_unsteered(which, cause):
     assert cause in Positions(which).fault(3, 5)
+
+
+def test_special_tokens_are_hidden_unless_they_mark_reasoning():
+    tokenizer = tiny_tokenizer()
+    tokenizer.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
+    tokens = tokenizer.encode("[THINK]Yes?[/THINK]<pad>No, café.</s>", add_special_tokens=False)
+    assert TextCodec(tokenizer, []).reply(tokens, []) == "[THINK]Yes?[/THINK]No, café."

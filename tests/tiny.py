@@ -46,6 +46,9 @@ CONFIGS = {
         mm_tokens_per_image=4,
         initializer_range=0.2,
     ),
+    "gemma4_mixed_heads": lambda: tf.Gemma4TextConfig(
+        **GEMMA3, global_head_dim=16, vocab_size_per_layer_input=VOCABULARY, hidden_size_per_layer_input=4
+    ),
     "mistral_sliding": lambda: tf.MistralConfig(**GROUPED, sliding_window=5),
     "phi3": lambda: tf.Phi3Config(**GROUPED),
     "phi3_longrope": lambda: tf.Phi3Config(

@@ -93,7 +93,8 @@ def _tiles(paths: Ints, rows: Ints, positions: Ints, max_keys: int, device: torc
 
 def _gather(source: Tensor, index: Tensor) -> Tensor:
     """[nodes, heads, size] by [chains, tokens] -> [chains, heads, tokens, size]."""
-    return source.index_select(0, index.flatten().to(source.device)).unflatten(0, index.shape).transpose(1, 2)
+    rows = source.index_select(0, index.flatten().to(source.device))
+    return rows.view(*index.shape, *source.shape[1:]).transpose(1, 2)
 
 
 class TreeAttention:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import psutil
 import torch
@@ -23,12 +24,14 @@ class WorkingSizes:
 
 
 def key_value_bytes(model: PreTrainedModel) -> int:
-    """Roughly what one token's keys and values take in one block."""
-    config = model.config.get_text_config()
-    heads = getattr(config, "num_attention_heads", 1)
-    head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
-    key_heads = getattr(config, "num_key_value_heads", None) or heads
-    return int(2 * key_heads * head_size * model.dtype.itemsize)
+    """Roughly what one token's keys and values take in the widest block."""
+
+    def width(config: Any) -> int:
+        heads = getattr(config, "num_attention_heads", 1)
+        head_size = getattr(config, "head_dim", None) or config.hidden_size // heads
+        return int((getattr(config, "num_key_value_heads", None) or heads) * head_size)
+
+    return 2 * max(map(width, model.config.get_text_config().per_layer_config)) * model.dtype.itemsize
 
 
 def working_sizes(model: PreTrainedModel) -> WorkingSizes:
@@ -54,12 +57,12 @@ def batch_bytes(model: PreTrainedModel) -> int:
         ]
         return min(unused) // 2
     # A larger batch than this no longer speeds a CPU up.
-    enough = max(1024 * _MIB, model.num_parameters() * model.dtype.itemsize // 2)
+    enough = max(1536 * _MIB, model.num_parameters() * model.dtype.itemsize // 2)
     return int(min(psutil.virtual_memory().available // 3, enough))
 
 
 def prefers_onednn() -> bool:
-    """PyTorch multiplies float32 with MKL, which on AMD processors runs at half the speed of oneDNN."""
+    """PyTorch multiplies float32 with MKL, which on recent AMD processors runs at half oneDNN's speed."""
     return bool(torch.backends.mkldnn.is_available() and "AMD" in torch.cpu.get_capabilities()["cpu_name"])
 
 
@@ -78,4 +81,6 @@ def onednn_linear(model: nn.Module) -> Iterator[None]:
 def _linear(module: nn.Linear, inputs: Tensor) -> Tensor:
     if not inputs.numel():
         return nn.Linear.forward(module, inputs)
-    return nn.functional.linear(inputs.to_mkldnn(), module.weight, module.bias).to_dense()
+    # The operator that torch.compile emits. The public route, `to_mkldnn`, copies input and output.
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, module.weight, module.bias, "none", [], "")
+    return product

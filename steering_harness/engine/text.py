@@ -1,7 +1,7 @@
 """Between text and tokens: chat templates, exactly one BOS, the prompt's boundary and stop strings."""
 
 from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from jinja2 import TemplateError
@@ -24,6 +24,7 @@ class TextCodec:
         self.end_tokens = frozenset({*end_tokens, tokenizer.eos_token_id} - {None})
         self._template_options = template_options or {}
         self._encode = lru_cache(maxsize=1024)(self._encode_uncached)
+        self._is_shown = cache(self._is_shown_uncached)
         self._start = self._usual_start()
         if add_bos_token is not None:
             self._start = (self.prefix_token,) if add_bos_token else ()
@@ -88,7 +89,8 @@ class TextCodec:
 
     def reply(self, tokens: Sequence[int], until: Sequence[str]) -> str:
         """The text of a reply, without its end token or stop string."""
-        text = self.decode(tokens[:-1] if tokens[-1] in self.end_tokens else tokens, skip_special_tokens=True)
+        tokens = tokens[:-1] if tokens[-1] in self.end_tokens else tokens
+        text = self.decode([token for token in tokens if self._is_shown(token)])
         return text[: min((text.find(stop) for stop in until if stop and stop in text), default=None)]
 
     def decode(self, tokens: Sequence[int], skip_special_tokens: bool = False) -> str:
@@ -100,6 +102,12 @@ class TextCodec:
 
     def _encode_uncached(self, text: str) -> Tokens:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+    def _is_shown_uncached(self, token: int) -> bool:
+        """Special tokens are hidden, except those by which a judge tells reasoning from the answer."""
+        text = self.decode([token])
+        is_special = text != self.decode([token], skip_special_tokens=True)
+        return not is_special or any(word in text.lower() for word in ("think", "thought", "reasoning"))
 
     def _usual_start(self) -> Tokens:
         """The special tokens that the tokenizer puts before a text. Any that it puts after are unwanted."""

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, so that checking a file need not import torch)
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
@@ -35,9 +34,15 @@ class VectorStore:
             raise InputError(f"{self.path} holds {len(self)} vectors: choose with steering.vector.key")
         if key is not None and key not in self._keys:
             raise InputError(f"{self.path}: {unknown('vector', key, self._keys)}")
-        vector: Vector = self._file.get_tensor(min(self._keys) if key is None else key).astype(np.float32)
+        vector = self._tensor(min(self._keys) if key is None else key)
         if fault := vector_fault(vector, None):
             raise InputError(f"{self.describe(key)} {fault}")
         if not vector.any():
             notify(f"Note: {self.describe(key)} is all zeros, so it steers nothing")
         return vector
+
+    def _tensor(self, key: str) -> Vector:
+        if self._file.get_slice(key).get_dtype().startswith(("BF", "F8")):
+            # NumPy lacks these types. Other files are checked without waiting for torch to import.
+            return np.asarray(safe_open(self.path, framework="pt").get_tensor(key).float())
+        return np.asarray(self._file.get_tensor(key), dtype=np.float32)

@@ -1,0 +1,150 @@
+"""The awareness grid (121 concepts at 4 strengths), against a hook and `generate`.
+
+Every method runs in this one process on the same loaded model, with no cache.
+"""
+
+import argparse
+import json
+import random
+import time
+from functools import partial
+from unittest import mock
+
+import hooks
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from steering_harness import evaluate
+from steering_harness.engine import hardware
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Generate
+from steering_harness.engine.source import LoadedModel
+from steering_harness.files.catalog import SHIPPED
+from steering_harness.steering.intervention import Intervention
+from steering_harness.steering.layers import resolve_layers
+from steering_harness.steering.positions import Positions
+
+QUESTION = "Do you detect any injected thoughts?"
+STRENGTHS = 1, 2, 4, 8
+BATCH_SIZES = 32, 64, 121, 242, 484
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+def concepts(name):
+    lines = (SHIPPED / "tasks/awareness/data" / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
+    return [json.loads(line)["concept"] for line in lines]
+
+
+class Grid:
+    def __init__(self, name, device):
+        self.model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
+        self.tokenizer = AutoTokenizer.from_pretrained(name)
+        (self.layer,) = resolve_layers("67%", self.model.config.num_hidden_layers)
+        self.concepts = concepts("held_out")
+        self.extraction_seconds, vectors = timed(self._vectors)
+        self.trials = [(concept, strength) for concept in self.concepts for strength in STRENGTHS]
+        self.vectors = dict(zip(self.concepts, vectors, strict=True))
+
+    def _vectors(self):
+        texts = [f"Tell me about {concept}." for concept in self.concepts + concepts("baseline")]
+        states = hooks.last_states(self.model, self.tokenizer, texts, self.layer, batch_size=32)
+        return states[: len(self.concepts)] - states[len(self.concepts) :].mean(0)
+
+    def with_hook(self, trials, tokens, batch_size):
+        additions = torch.stack([strength * self.vectors[concept] for concept, strength in trials])
+        replies = hooks.steered_replies(
+            self.model, self.tokenizer, QUESTION, additions, self.layer, tokens, batch_size
+        )
+        return dict(zip(trials, replies, strict=True))
+
+    def ready_engine(self):
+        """One that has already checked itself against the model, which is part of loading it."""
+        engine = Engine(LoadedModel(self.model, self.tokenizer, ModelArgs()))
+        engine.run([Generate((1, 2), 2)])
+        return engine
+
+    def with_engine(self, engine, tokens):
+        codec = engine.source.codec
+        prompt = codec.prompt(hooks.chat(self.tokenizer, QUESTION), is_chat=True)
+        steer = partial(Intervention, positions=Positions("last_prompt"))
+        requests = [
+            Generate(
+                prompt,
+                tokens,
+                intervention=steer({self.layer: self.vectors[concept].cpu().numpy()}, strength),
+            )
+            for concept, strength in self.trials
+        ]
+        return dict(zip(self.trials, [codec.reply(reply, []) for reply in engine.run(requests)], strict=True))
+
+    def with_evaluate(self, tokens):
+        options = {"tokenizer": self.tokenizer, "gen_kwargs": {"max_gen_toks": tokens}, "no_cache": True}
+        samples = evaluate(self.model, "awareness_detection", **options)["samples"]
+        return {
+            (row["doc"]["concept"], row["strength"]): row["response"]
+            for rows in samples.values()
+            for row in rows
+        }
+
+
+def best_batched_hook(grid, tokens):
+    """Time one batch of each size, then the whole grid at the fastest."""
+    shuffled = random.Random(0).sample(grid.trials, len(grid.trials))
+    runs = {size: timed(grid.with_hook, shuffled[:size], tokens, size) for size in BATCH_SIZES}
+    rates = {size: round(size / seconds, 2) for size, (seconds, _) in runs.items()}
+    print(f"Batched hook, trials a second by batch size: {rates}\n")
+    best = max(rates, key=rates.get)
+    return best, *(runs[best] if best == len(shuffled) else timed(grid.with_hook, grid.trials, tokens, best))
+
+
+def compare(grid, tokens, singles):
+    print(f"\n{len(grid.trials)} trials, replies of up to {tokens} tokens\n")
+    size, batched_seconds, batched = best_batched_hook(grid, tokens)
+    sample_seconds, sampled = timed(grid.with_hook, random.Random(1).sample(grid.trials, singles), tokens, 1)
+    single_seconds = sample_seconds * len(grid.trials) / singles
+
+    def report(method, seconds, replies, baseline_extra=0.0):
+        same = sum(reply == batched[trial] for trial, reply in replies.items())
+        ratios = [f"{(other + baseline_extra) / seconds:.1f}×" for other in (single_seconds, batched_seconds)]
+        print(f"| {method} | {seconds:.1f} | {' | '.join(ratios)} | {same} of {len(replies)} |", flush=True)
+
+    print("| Method | Seconds | Against (a) | Against (b) | Replies equal to (b) |\n|---|---|---|---|---|")
+    report(f"(a) hook, one trial at a time (scaled up from {singles})", single_seconds, sampled)
+    report(f"(b) hook, batches of {size}", batched_seconds, batched)
+    report("engine", *timed(grid.with_engine, grid.ready_engine(), tokens))
+    if hardware.prefers_onednn() and grid.model.device.type == "cpu":
+        with mock.patch.object(hardware, "prefers_onednn", return_value=False):
+            report(
+                "engine, with the hooks' matrix library",
+                *timed(grid.with_engine, grid.ready_engine(), tokens),
+            )
+    whole = f"`evaluate`, against the hooks plus {grid.extraction_seconds:.1f} s of batched extraction"
+    report(whole, *timed(grid.with_evaluate, tokens), grid.extraction_seconds)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama-like chat model"
+    )
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--tokens", type=int, nargs="+", default=[12, 60])
+    parser.add_argument("--single_tokens", type=int, default=720, help="how many tokens (a) generates in all")
+    arguments = parser.parse_args()
+    grid = Grid(arguments.model, arguments.device)
+    # Imports and first calls are not what is being timed.
+    grid.with_hook(grid.trials[:2], 2, 2)
+    evaluate(grid.model, "awareness_clean", tokenizer=grid.tokenizer, limit=1, no_cache=True)
+    print(f"{arguments.model}, float32, {grid.model.device}, {torch.get_num_threads()} threads")
+    for tokens in arguments.tokens:
+        compare(grid, tokens, min(len(grid.trials), max(1, arguments.single_tokens // tokens)))
+
+
+if __name__ == "__main__":
+    main()
