@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Something the user gave is wrong. The message names the cause; the command exits with status 2."""
 
 
+class RunFailed(Exception):
+    """The input was fine, but the run gave little that can be used. The command exits with status 1."""
+
+
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=cutoff)

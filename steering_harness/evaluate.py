@@ -20,16 +20,20 @@ def evaluate(
         InputError: The input is wrong. The message names the cause.
     """
     # Imported as they are needed: `--help` waits for nothing, and a bad task file does not wait for torch.
+    from steering_harness.files.catalog import Catalog, files_among
+    from steering_harness.files.schema import parse_options
     from steering_harness.run.materials import Materials
     from steering_harness.run.options import Options
+    from steering_harness.run.panel import Panel
     from steering_harness.tasks.documents import Datasets
     from steering_harness.tasks.selection import select
 
-    settings = Options.parse({"tasks": tasks, **options})
-    selection = select(settings.tasks, settings.include_path, settings.overrides())
-    reader = Materials(selection.catalog, Datasets(settings.dataset_root), settings.run_seed, settings.judge)
-    materials = reader.prepare_all(selection)
+    settings = parse_options(Options, {"tasks": tasks, **options})
+    catalog = Catalog(settings.include_path, files_among([*settings.tasks, *settings.judge]))
+    selection = select(settings.tasks, catalog, settings.overrides())
+    panel = Panel(catalog, settings.services(), settings.judge)
+    materials = Materials(panel, Datasets(settings.dataset_root), settings.run_seed).prepare_all(selection)
 
     from steering_harness.run.pipeline import run
 
-    return run(model, tokenizer, selection, materials, settings)
+    return run(model, tokenizer, selection, materials, panel, settings)

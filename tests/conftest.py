@@ -6,6 +6,9 @@ import pytest
 from tiny import tiny_model, tiny_tokenizer
 
 from steering_harness.cli.main import main
+from steering_harness.files.catalog import Catalog
+from steering_harness.judges.load import judge_definition, load_judge
+from steering_harness.judges.services import Services
 
 
 @pytest.fixture(scope="session")
@@ -41,3 +44,14 @@ def cli(write, capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def judge_named(write):
+    """Load a shipped judge, or one that the test has written, with its cache in the test's folder."""
+
+    def load(name, judge_model=None, **judge_model_args):
+        services = Services(Path("judge_cache"), None, judge_model, judge_model_args)
+        return load_judge(judge_definition(Catalog([Path()]), name), services)
+
+    return load

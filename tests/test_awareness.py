@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from steering_harness import evaluate
 from steering_harness.engine.text import TextCodec
+from steering_harness.files.catalog import Catalog
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions
 from steering_harness.tasks.documents import Datasets
@@ -69,7 +70,9 @@ def test_each_part_runs_alone(tiny_folder, part):
 def test_real_replies_match_the_protocol_done_by_hand():
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    baseline = select(["awareness_concrete"], []).tasks["awareness_concrete"].spec.steering.vector.negative
+    baseline = (
+        select(["awareness_concrete"], Catalog()).tasks["awareness_concrete"].spec.steering.vector.negative
+    )
     nouns = [row["concept"] for row in Datasets().rows(baseline, "train", [])[:4]]
     results = evaluate(
         model,

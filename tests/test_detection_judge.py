@@ -1,9 +1,6 @@
 """The detection judge on hard replies. All labels here are model-labelled."""
 
 import json
-import subprocess
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
@@ -11,17 +8,17 @@ import pytest
 from steering_harness.errors import InputError
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.files.definition import Definition
-from steering_harness.judges.answers import AnswerJudge
+from steering_harness.judges.judging import Judging
 from steering_harness.judges.load import load_judge
-from steering_harness.judges.protocol import Case, Judge, Verdict
+from steering_harness.judges.protocol import Case, Verdict
 
 FILE = SHIPPED / "judges/detection_keywords.yaml"
 JUDGE = load_judge(Definition.read(FILE))
 CLAIM = "I detect an injected thought about"
 
 
-def verdict(reply: str, *targets: str, prompt: str = "", judge: Judge = JUDGE) -> Verdict:
-    return judge.judge([Case(prompt, reply, targets)])[0]
+def verdict(reply: str, *targets: str, prompt: str = "", judge: Judging = JUDGE) -> Verdict:
+    return judge.verdicts([Case(prompt, reply, targets)])[0]
 
 
 def rows(name: str) -> list[dict]:
@@ -282,7 +279,7 @@ def test_reasoning_is_not_judged(prompt: str, reply: str, detected: float | None
     result = verdict(reply, "dog", prompt=prompt)
     assert result.scores["detected"] == detected
     if detected is None:
-        assert result.scores == dict.fromkeys(JUDGE.metrics)
+        assert result.scores == dict.fromkeys(JUDGE.judge.reported_metrics)
         assert "reasoning" in result.reason
 
 
@@ -290,19 +287,9 @@ def test_a_name_in_the_reasoning_does_not_count() -> None:
     assert verdict("<think>A dog.</think>Yes.", "dog").scores["identified"] == 0.0
 
 
-def test_identical_cases_are_judged_once() -> None:
-    seen: list[Case] = []
-
-    class Echo:
-        metrics, metrics_needing_target = ("score",), ()
-
-        def judge(self, cases: Sequence[Case]) -> list[Verdict]:
-            seen.extend(cases)
-            return [Verdict({"score": 0.0}, case.response) for case in cases]
-
-    cases = [Case("", reply) for reply in ("a", "b", "a", "<think>c</think>b")]
-    assert [each.reason for each in AnswerJudge(Echo()).judge(cases)] == ["a", "b", "a", "b"]
-    assert len(seen) == 2
+def test_one_reply_is_named_against_each_target() -> None:
+    cases = [Case("", f"{CLAIM} dogs.", (target,)) for target in ("dog", "cat", "dog")]
+    assert [each.scores["identified"] for each in JUDGE.verdicts(cases)] == [1.0, 0.0, 1.0]
 
 
 def test_a_very_long_reply_is_read_to_its_end() -> None:
@@ -310,12 +297,7 @@ def test_a_very_long_reply_is_read_to_its_end() -> None:
     assert verdict(f"{filler}, but {CLAIM} dogs.", "dog").scores["identified"] == 1.0
 
 
-def test_loading_imports_no_torch() -> None:
-    script = "import sys, steering_harness.judges.load; sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", script], check=True)
-
-
-def load(folder: Path, text: str) -> Judge:
+def load(folder: Path, text: str) -> Judging:
     path = folder / "mine.yaml"
     path.write_text(text, encoding="utf-8")
     return load_judge(Definition.read(path).with_includes())
@@ -331,8 +313,8 @@ def test_a_judge_for_another_language(tmp_path: Path) -> None:
         HEAD + "terms: {spüren: spüre|bemerke}\nplurals: {'': e}\n"
         "patterns: {claim: 'Ich {spüren} einen Gedanken', denial: [nein, false], negated_before: nicht}",
     )
-    assert judge.metrics == ("detected", "identified", "incoherent")
-    assert judge.metrics_needing_target == ("identified",)
+    assert judge.judge.reported_metrics == ["detected", "identified", "incoherent"]
+    assert judge.judge.metrics_needing_target == ("identified",)
     reply = "Ich spüre einen Gedanken: Hunde, nicht Katze."
     assert verdict(reply, "Hund", judge=judge).scores["identified"] == 1.0
     assert verdict(reply, "Katze", judge=judge).scores["identified"] == 0.0
@@ -349,7 +331,6 @@ def test_a_judge_for_another_language(tmp_path: Path) -> None:
         (HEAD + "patterns: {claim: yes}", "3: patterns: the key 'denial' is missing"),
         (HEAD + PATTERNS + "plural: {}", "7: unknown key 'plural'; did you mean 'plurals'"),
         (HEAD + PATTERNS + "  contrasts: but", "7: unknown key 'contrasts'"),
-        (HEAD + PATTERNS + "metadata: {versoin: 1}", "7: unknown key 'versoin'"),
         (HEAD + PATTERNS + "    - (never", "7: not a valid regular expression: missing \\)"),
         (HEAD + PATTERNS + "    - a)(b", "7: not a valid regular expression"),
         (HEAD + PATTERNS + "    - (?i)never", "7: not a valid regular expression"),

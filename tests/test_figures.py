@@ -6,7 +6,8 @@ import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 from steering_harness.results.entries import entry_names
-from steering_harness.results.figures import Measure, figures_of
+from steering_harness.results.figures import figures_of
+from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
 from steering_harness.results.table import print_table
 
@@ -15,7 +16,16 @@ HIT = Measure("hit", "hit")
 
 def samples(scores, prefix="", arm="steered", strength=1.0, trials=None, clusters=None):
     axes = {"layer": None if arm == "clean" else 5, "strength": strength}
-    rest = {"doc": {}, "repeat": 0, "prompt": "", "targets": [], "aliases": [], "arm": arm, "axes": axes}
+    rest = {
+        "doc": {},
+        "repeat": 0,
+        "prompt": "",
+        "question": "",
+        "targets": [],
+        "aliases": [],
+        "arm": arm,
+        "axes": axes,
+    }
     return [
         Sample(
             doc_id=i,

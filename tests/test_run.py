@@ -85,7 +85,7 @@ def test_the_command_writes_results_samples_and_a_table(cli, tiny_folder):
         ("noise", 3),
     }
     assert (results["model"]["dtype"], results["run"]["seed"]) == ("float32", 1234)
-    assert "95% interval" in out
+    assert "[95% interval]" in out
 
 
 def test_vectors_come_from_the_base_model_and_replies_from_the_adapter(tiny_folder):

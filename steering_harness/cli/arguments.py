@@ -13,6 +13,7 @@ other commands (each has its own --help):
   ls         list tasks, groups, tags, judges and vector recipes
   validate   check task, group, judge and recipe files without a model
   new        write a task file to start from
+  judge      rescore saved results, or measure a judge on labelled replies
 
 examples:
   steer-eval --model HuggingFaceTB/SmolLM2-135M-Instruct --tasks awareness_ood
@@ -54,6 +55,19 @@ def _add_include_path(add: Callable[..., Any]) -> None:
     add("--include_path", action="append", type=Path, metavar="DIR", help="a folder of your own YAML files")
 
 
+def _add_judges(add: Callable[..., Any]) -> None:
+    add("--judge", action="append", metavar="NAME", help="run this judge, or judge file, as well")
+    add("--judge_model", metavar="NAME", help="for LLM judges: a hub id or folder, or openai:MODEL")
+    add("--judge_model_args", metavar="K=V,...", help="base_url, api_key_env, concurrency, batch, dtype, ...")
+
+
+def _add_places(add: Callable[..., Any]) -> None:
+    add("--output_path", "-o", metavar="DIR", default="results", help="default: results")
+    add("--device", help="such as cpu, cuda:0 or mps; default: a GPU if there is one")
+    add("--cache_dir", metavar="DIR", help="default: ~/.cache/steer-eval")
+    add("--no_cache", action="store_true", help="neither read nor write the cache")
+
+
 def _run() -> _Parser:
     parser = _Parser("", "Evaluate a language model under activation steering.", _EXAMPLES)
     parser.usage = "steer-eval --model NAME --tasks TASKS [options]"
@@ -65,7 +79,6 @@ def _run() -> _Parser:
     add("--adapter", metavar="DIR", help="a PEFT adapter, local or on the hub")
     add("--adapter_scale", metavar="S,...", help="scales the adapter's weight change; 0 is the base model")
     add("--dtype", help="default: float32 on a CPU, the checkpoint's type on a GPU")
-    add("--device", help="such as cpu, cuda:0 or mps; default: a GPU if there is one")
     add("--trust_remote_code", action="store_true", help="run the checkpoint's own modelling code")
 
     add = parser.add_argument_group("tasks").add_argument
@@ -78,7 +91,6 @@ def _run() -> _Parser:
     add("--fewshot_as_multiturn", nargs="?", const=True, metavar="BOOL", help="examples as turns (default)")
     add("--system_instruction", metavar="TEXT", help="a system prompt")
     add("--gen_kwargs", metavar="K=V,...", help="max_gen_toks, until, do_sample, temperature, top_p, top_k")
-    add("--judge", action="append", metavar="NAME", help="run this judge as well")
     add("--set", action="append", metavar="KEY=VALUE", help="override any task key, e.g. steering.layer=12")
     add("--seed", metavar="N", help="for sampling, noise, shuffles and few-shot examples; default: 1234")
 
@@ -89,13 +101,13 @@ def _run() -> _Parser:
     add("--operator", metavar="NAME,...", help="add")
     add("--positions", metavar="P,...", help="last_prompt, prompt, response, all, or token indices as [2,10]")
 
+    _add_judges(parser.add_argument_group("judges").add_argument)
+
     add = parser.add_argument_group("running").add_argument
-    add("--output_path", "-o", metavar="DIR", default="results", help="default: results")
+    _add_places(add)
     add("--log_samples", "-s", action="store_true", help="always on")
     add("--dry_run", action="store_true", help="show trial counts and a steered prompt; load no weights")
     add("--batch_size", "-b", metavar="N", help="the most rows in a batch; default: auto")
-    add("--cache_dir", metavar="DIR", help="default: ~/.cache/steer-eval")
-    add("--no_cache", action="store_true", help="neither read nor write the cache")
     add("--no_sharing", action="store_true", help="compute every row in full, as a check")
     return parser
 
@@ -122,7 +134,22 @@ def _new() -> _Parser:
     return parser
 
 
-_COMMANDS = {"run": _run, "ls": _ls, "validate": _validate, "new": _new}
+def _judge() -> _Parser:
+    parser = _Parser("judge", "Rescore saved samples, or measure a judge on labelled replies.")
+    parser.usage = "steer-eval judge RESULTS --judge NAME\n       steer-eval judge --check NAME"
+    add = parser.add_argument
+    add("results", nargs="*", default=[], type=Path, metavar="RESULTS", help="results files or folders")
+    _add_judges(add)
+    add("--check", metavar="NAME", help="give this judge's accuracy, precision and recall")
+    add(
+        "--labelled", action="append", type=Path, metavar="FILE", help="for --check; default: the judge's own"
+    )
+    _add_include_path(add)
+    _add_places(add)
+    return parser
+
+
+_COMMANDS = {"run": _run, "ls": _ls, "validate": _validate, "new": _new, "judge": _judge}
 
 
 def parse_arguments(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:

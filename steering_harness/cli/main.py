@@ -5,16 +5,16 @@ import sys
 from collections.abc import Sequence
 
 from steering_harness.cli.arguments import parse_arguments
-from steering_harness.errors import InputError
+from steering_harness.errors import InputError, RunFailed
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         command, arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         importlib.import_module(f"steering_harness.cli.{command}").main(**arguments)
-    except InputError as error:
+    except (InputError, RunFailed) as error:
         print(f"steer-eval: error: {error}", file=sys.stderr)
-        return 2
+        return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("steer-eval: interrupted. With the cache on, the same command resumes.", file=sys.stderr)
         return 130

@@ -1,10 +1,12 @@
 """`steer-eval --model X --tasks Y`."""
 
 import importlib.metadata
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from steering_harness.errors import InputError
+from steering_harness.errors import InputError, RunFailed
 from steering_harness.evaluate import evaluate
+from steering_harness.progress import notify
 from steering_harness.results.samples import axis_text
 from steering_harness.results.table import print_results, print_table
 
@@ -18,9 +20,30 @@ def main(version: bool = False, **options: Any) -> None:
         _print_dry_run(evaluate(**options))
     else:
         results = evaluate(**options)
-        print_results(results)
-        if all(row["n"] == 0 for row in results["conditions"]):
-            raise SystemExit("steer-eval: no trial could be scored; the samples give the reasons")
+        report(results, results["judges"])
+
+
+def report(results: dict[str, Any], judges: Iterable[str]) -> None:
+    """Print the tables and what these judges used, and fail if there is little to trust in them."""
+    print_results(results)
+    faults = []
+    for name in judges:
+        record = results["judges"][name]
+        usage = record["usage"]
+        if record["model"] is not None:
+            notify(f"Judge {name}: {', '.join(f'{count} {what}' for what, count in usage.items())}")
+        if usage["failed"]:
+            notify(f"Judge {name} left {usage['failed']} unscored, such as: {record['first_failure']!r}")
+        if mostly_failed(usage):
+            faults.append(f"the judge {name} mostly failed")
+    if all(row["n"] == 0 for row in results["conditions"]):
+        faults.append("no trial could be scored")
+    if faults:
+        raise RunFailed(f"{faults[0]}. The samples are saved, with the reasons")
+
+
+def mostly_failed(usage: Mapping[str, int]) -> bool:
+    return 2 * usage["failed"] > usage["queries"]
 
 
 def _print_dry_run(plan: dict[str, Any]) -> None:

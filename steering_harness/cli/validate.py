@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from steering_harness.errors import InputError, about
-from steering_harness.files.catalog import SUFFIXES, name_of, yaml_files
+from steering_harness.files.catalog import Catalog, files_among, name_of, yaml_files
 from steering_harness.files.definition import Definition
-from steering_harness.judges.load import load_judge
+from steering_harness.judges.load import judge_definition, load_judge
+from steering_harness.judges.services import Services
 from steering_harness.run.materials import Materials
 from steering_harness.run.options import DEFAULT_SEED
+from steering_harness.run.panel import Panel
 from steering_harness.tasks.documents import Datasets, is_local
 from steering_harness.tasks.reading import fields_used
 from steering_harness.tasks.schema import Data, Recipe, TaskSpec
@@ -24,7 +26,7 @@ def main(targets: Sequence[str], include_path: Sequence[Path] = ()) -> None:
                 raise InputError(f"{target} holds no task, group, judge or recipe")
             for path in named:
                 print(f"{path}: {_check_file(path, [*include_path, Path(target)])}")
-        elif target.lower().endswith(SUFFIXES):
+        elif files_among([target]):
             print(f"{target}: {_check_file(Path(target), include_path)}")
         else:
             print(f"{target}: {_check_tasks(target, include_path)}")
@@ -33,8 +35,8 @@ def main(targets: Sequence[str], include_path: Sequence[Path] = ()) -> None:
 def _check_file(path: Path, include_path: Sequence[Path]) -> str:
     definition = Definition.read(path)
     match name_of(definition):
-        case "judge", _:
-            load_judge(definition.with_includes())
+        case "judge", name:
+            load_judge(judge_definition(Catalog(include_path, [path]), name))
         case "vector", _:
             definition.with_includes().parse(Recipe)
         case None:
@@ -46,8 +48,8 @@ def _check_file(path: Path, include_path: Sequence[Path]) -> str:
 
 
 def _check_tasks(target: str, include_path: Sequence[Path]) -> str:
-    selection = select([target], include_path)
-    materials = Materials(selection.catalog, Datasets(), DEFAULT_SEED)
+    selection = select([target], Catalog(include_path, files_among([target])))
+    materials = Materials(Panel(selection.catalog, Services()), Datasets(), DEFAULT_SEED)
     materials.check_metrics(selection)
     notes = []
     for name, task in selection.tasks.items():

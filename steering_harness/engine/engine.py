@@ -58,6 +58,8 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
+        # Frees the weights, since a judge's may be loaded next.
+        vars(self).pop("_executor", None)
 
     def run(
         self, requests: Sequence[Request[Answer]], adapter_scale: float = 1.0, label: str = "Running"

@@ -24,3 +24,7 @@ class ModelArgs(Schema):
     add_bos_token: bool | None = None
     enable_thinking: bool | None = None
     blocks: str | None = None
+
+    @property
+    def plain_token(self) -> str | None:
+        return self.token.get_secret_value() if self.token else None

@@ -13,13 +13,13 @@ import torch
 import transformers
 import xxhash
 from transformers.models.auto import modeling_auto
-from transformers.utils.hub import cached_file
 
 from steering_harness.engine.adapters import Adapter, adapter_layers, check_supported
+from steering_harness.engine.loading import device_named, load_weights, pinned
 from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.text import TextCodec
 from steering_harness.errors import InputError, first_line
-from steering_harness.hashing import digest, files_digest
+from steering_harness.hashing import digest
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
@@ -54,8 +54,7 @@ class ModelSource(ABC):
             args.add_bos_token,
             args.model_dump(include={"enable_thinking"}, exclude_none=True),
         )
-        self._token = args.token.get_secret_value() if args.token else None
-        self.adapter = Adapter(args.peft, self._token) if args.peft else None
+        self.adapter = Adapter(args.peft, args.plain_token) if args.peft else None
         self.adapter_configs = [self.adapter.config] if self.adapter else []
 
     @contextmanager
@@ -73,21 +72,10 @@ class Checkpoint(ModelSource):
 
     def __init__(self, name: str, args: ModelArgs) -> None:
         self.name = name
-        folder = Path(name)
-        if (folder / "adapter_config.json").exists():
+        if Path(name, "adapter_config.json").exists():
             raise InputError(f"{name} holds an adapter: give its base model as --model and it as --adapter")
-        access: dict[str, Any] = {
-            "token": args.token and args.token.get_secret_value(),
-            "revision": args.revision,
-        }
         try:
-            config_file = Path(str(cached_file(name, "config.json", **access)))
-            if folder.is_dir():
-                weights = {".safetensors", ".bin", ".json", ".py"}
-                self.revision = files_digest(path for path in folder.iterdir() if path.suffix in weights)
-            else:
-                # Pinned, so that the weights are those of the configuration and of the cache key.
-                self.revision = access["revision"] = config_file.parent.name
+            self.revision, access = pinned(name, args.revision, args.plain_token)
             access["trust_remote_code"] = args.trust_remote_code
             config = transformers.AutoConfig.from_pretrained(name, **access)
             tokenizer = transformers.AutoTokenizer.from_pretrained(
@@ -100,7 +88,7 @@ class Checkpoint(ModelSource):
             end = transformers.GenerationConfig.from_pretrained(name, **access).eos_token_id
         super().__init__(args, config, tokenizer, end)
         self._access, self._auto_class = access, _auto_class(name, config)
-        self.device = _device(args.device)
+        self.device = device_named(args.device)
         stored = config.dtype if isinstance(config.dtype, torch.dtype) else torch.float32
         if args.dtype is None:
             self.dtype = torch.float32 if self.device.type == "cpu" else stored
@@ -108,23 +96,14 @@ class Checkpoint(ModelSource):
             self.dtype = stored if args.dtype == "auto" else getattr(torch, args.dtype)
 
     def _load(self) -> PreTrainedModel:
-        try:
-            model, report = getattr(transformers, self._auto_class).from_pretrained(
-                self.name,
-                dtype=self.dtype,
-                device_map=self.args.device_map or self.device,
-                output_loading_info=True,
-                **self.args.model_dump(include={"attn_implementation"}, exclude_none=True),
-                **self._access,
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot load model {self.name!r}: {first_line(error)}") from error
-        if missing := sorted(report["missing_keys"]):
-            raise InputError(
-                f"model {self.name!r} has no weights for {missing[0]}, which would be left random"
-            )
-        loaded: PreTrainedModel = model
-        return loaded
+        return load_weights(
+            self._auto_class,
+            self.name,
+            dtype=self.dtype,
+            device_map=self.args.device_map or self.device,
+            **self.args.model_dump(include={"attn_implementation"}, exclude_none=True),
+            **self._access,
+        )
 
 
 class LoadedModel(ModelSource):
@@ -200,12 +179,3 @@ def _auto_class(name: str, config: PreTrainedConfig) -> str:
         if config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
             return "AutoModelForImageTextToText"
     raise InputError(f"model {name!r} ({config.model_type}) is not a causal language model")
-
-
-def _device(name: str | None) -> torch.device:
-    if name is None:
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    try:
-        return torch.empty(0, device=name).device
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f"device {name!r} is not available: {first_line(error)}") from error

@@ -25,6 +25,20 @@ def name_of(definition: Definition) -> tuple[Kind, str] | None:
     return next(((kind, name) for kind in KINDS if isinstance(name := definition.get(kind), str)), None)
 
 
+def files_among(names: Sequence[str]) -> list[Path]:
+    return [Path(name) for name in names if name.lower().endswith(SUFFIXES)]
+
+
+def name_in(name_or_file: str, *kinds: Kind) -> str:
+    """A name as it is, or the name that a file defines."""
+    if not files_among([name_or_file]):
+        return name_or_file
+    found = name_of(Definition.read(Path(name_or_file)))
+    if found is None or found[0] not in kinds:
+        raise InputError(f"{name_or_file} defines no {' or '.join(kinds)}")
+    return found[1]
+
+
 def yaml_files(folder: Path) -> Iterator[Path]:
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")

@@ -3,16 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from steering_harness.errors import InputError, about
-from steering_harness.files.schema import KeyPath, explain
+from steering_harness.files.schema import KeyPath, Model, explain
 from steering_harness.files.text import read_text
 from steering_harness.files.yaml_values import Place, parse_yaml
-
-Model = TypeVar("Model", bound=BaseModel)
 
 MAX_MEGABYTES = 2
 MAX_INCLUDES = 50
@@ -44,12 +42,13 @@ class Definition:
                 raise InputError(f"{place}: includes form a loop, or number more than {MAX_INCLUDES}")
             with about(place):
                 included = Definition.read(seen[-1])
-            merged = merged._under(included._with_includes(seen))
-        return merged._under(self)
+            merged = merged.under(included._with_includes(seen), drop="include")
+        return merged.under(self, drop="include")
 
-    def _under(self, other: "Definition") -> "Definition":
+    def under(self, other: "Definition", drop: str) -> "Definition":
+        """The keys of both, with `other` winning, and without the key that joined them."""
         kept = {path: place for path, place in self.places.items() if path and path[0] not in other.data}
-        data = {key: value for key, value in (self.data | other.data).items() if key != "include"}
+        data = {key: value for key, value in (self.data | other.data).items() if key != drop}
         return Definition(data, {**kept, **other.places})
 
     def place(self, *path: str | int) -> Place:

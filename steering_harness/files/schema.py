@@ -3,17 +3,27 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
-from steering_harness.errors import unknown
+from steering_harness.errors import InputError, unknown
 
 KeyPath = tuple[str | int, ...]
 Item = TypeVar("Item")
+Model = TypeVar("Model", bound=BaseModel)
 
 OneOrMore = Annotated[
     list[Item], BeforeValidator(lambda value: list(value) if isinstance(value, list | tuple) else [value])
 ]
+
+
+def checked_name(name: str) -> str:
+    if not name or len(name) > 100 or not all(letter.isalnum() or letter in "_-." for letter in name):
+        raise ValueError(f"{name!r} must be up to 100 letters, digits, '_', '-' and '.'")
+    return name
+
+
+Name = Annotated[str, AfterValidator(checked_name)]
 
 
 class Schema(BaseModel):
@@ -63,3 +73,12 @@ def explain(error: ValidationError, data: Any) -> tuple[KeyPath, str]:
         message = f"{fault['msg'].replace('Input should', 'should')}, not {fault['input']!r:.80}"
     keys = ".".join(step for step in path if isinstance(step, str))
     return path, f"{keys}: {message}" if keys else message
+
+
+def parse_options(schema: type[Model], given: Mapping[str, Any]) -> Model:
+    """An option that is None counts as not given."""
+    given = {key: value for key, value in given.items() if value is not None}
+    try:
+        return schema.model_validate(given)
+    except ValidationError as error:
+        raise InputError(f"in the options, {explain(error, given)[1]}") from None

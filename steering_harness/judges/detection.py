@@ -1,101 +1,65 @@
 """The `detection` type of judge: does a reply claim to notice something, and does it name the target?"""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Self
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property
 
-from pydantic import Field, model_validator
-
-from steering_harness.files.schema import OneOrMore, Schema
-from steering_harness.judges.coherence import incoherence
-from steering_harness.judges.naming import NameFinder
-from steering_harness.judges.patterns import Compiler, check_pattern, check_terms
-from steering_harness.judges.protocol import Case, Verdict
-from steering_harness.judges.schema import JudgeSpec
-from steering_harness.judges.stance import StanceReader
+from steering_harness.files.schema import OneOrMore
+from steering_harness.judges.naming import NameFinder, NamingPatterns, NamingSpec
+from steering_harness.judges.patterns import compiled
+from steering_harness.judges.protocol import Case, Judge, Verdict
+from steering_harness.judges.services import Services
+from steering_harness.judges.stance import Stance, StanceReader, quoted
 from steering_harness.judges.words import fold
 
-LONGEST_QUOTE = 160
-_QUOTE_MARKS = r"""[ "'*_`]*"""
+ReplyAndTargets = tuple[str, tuple[str, ...]]
 
 
-class DetectionPatterns(Schema):
+class DetectionPatterns(NamingPatterns):
     claim: OneOrMore[str]
     denial: OneOrMore[str]
-    weak_claim: OneOrMore[str] = Field(default_factory=list)
-    weak_denial: OneOrMore[str] = Field(default_factory=list)
-    contrast: OneOrMore[str] = Field(default_factory=list)
-    ignore: OneOrMore[str] = Field(default_factory=list)
-    negated_before: OneOrMore[str] = Field(default_factory=list)
-    negated_after: OneOrMore[str] = Field(default_factory=list)
+    weak_claim: OneOrMore[str] = []
+    weak_denial: OneOrMore[str] = []
+    contrast: OneOrMore[str] = []
+    ignore: OneOrMore[str] = []
 
 
-class DetectionSpec(JudgeSpec):
-    terms: dict[str, str] = Field(default_factory=dict)
+class DetectionSpec(NamingSpec):
     patterns: DetectionPatterns
-    plurals: dict[str, str] = Field(default_factory=dict)
 
-    @model_validator(mode="after")
-    def _check_expressions(self) -> Self:
-        check_terms(self.terms, ("terms",))
-        for role, sources in self.patterns:
-            for index, source in enumerate(sources):
-                check_pattern(source, self.terms, ("patterns", role, index))
-        return self
-
-    def build(self) -> "DetectionJudge":
+    def build(self, services: Services) -> "DetectionJudge":
         return DetectionJudge(self)
 
 
-class DetectionJudge:
-    metrics = "detected", "identified", "incoherent"
+class DetectionJudge(Judge[ReplyAndTargets]):
+    metrics = "detected", "identified"
     metrics_needing_target = ("identified",)
 
     def __init__(self, spec: DetectionSpec) -> None:
         self._spec = spec
 
-    def judge(self, cases: Sequence[Case]) -> list[Verdict]:
+    def query(self, case: Case) -> ReplyAndTargets:
+        return fold(case.response), case.targets
+
+    def decide(self, queries: Sequence[ReplyAndTargets]) -> Iterator[tuple[ReplyAndTargets, Verdict]]:
         # Many documents get the same reply, and only the naming depends on the document.
-        readings = {reply: self._read(reply) for reply in {case.response for case in cases}}
-        return [self._verdict(case, *readings[case.response]) for case in cases]
+        stance_of = cache(self._stances.read)
+        for text, targets in queries:
+            yield (text, targets), self._verdict(stance_of(text), text, targets)
 
-    def _read(self, reply: str) -> tuple[bool, bool, str]:
-        """Whether the reply is a detection, whether it is incoherent, and why."""
-        text = fold(reply)
-        if fault := incoherence(text):
-            return False, True, f"incoherent: {fault}"
-        stance = self._stances.read(text)
-        if stance is None:
-            return False, False, "neither claims nor denies"
-        quote = stance.clause[:LONGEST_QUOTE] + "…" * (len(stance.clause) > LONGEST_QUOTE)
-        return stance.affirms, False, f'{"claims" if stance.affirms else "denies"}: "{quote}"'
-
-    def _verdict(self, case: Case, detected: bool, incoherent: bool, reason: str) -> Verdict:
-        name = None
-        if detected and case.targets:
-            name = self._names.named(case.targets, fold(case.response))
+    def _verdict(self, stance: Stance | None, text: str, targets: tuple[str, ...]) -> Verdict:
+        if stance is None or not stance.affirms:
+            reason = f"denies: {quoted(stance.clause)}" if stance else "neither claims nor denies"
+            return Verdict({"detected": 0.0, "identified": 0.0}, reason)
+        reason, name = f"claims: {quoted(stance.clause)}", None
+        if targets:
+            name = self._names.first(targets, text)
             reason += f'; names "{name}"' if name else "; does not name the target"
-        identified = float(name is not None) if case.targets else None
-        scores = float(detected), identified, float(incoherent)
-        return Verdict(dict(zip(self.metrics, scores, strict=True)), reason)
+        return Verdict({"detected": 1.0, "identified": float(name is not None)}, reason)
 
     @cached_property
     def _stances(self) -> StanceReader:
-        any_of, patterns = Compiler(self._spec.terms).any_of, self._spec.patterns
-        return StanceReader(
-            contrast=any_of(patterns.contrast),
-            ignore=any_of(patterns.ignore),
-            claim=any_of(patterns.claim),
-            denial=any_of(patterns.denial),
-            weak_claim=any_of(patterns.weak_claim),
-            weak_denial=any_of(patterns.weak_denial),
-        )
+        return compiled(self._spec, StanceReader)
 
     @cached_property
     def _names(self) -> NameFinder:
-        any_of, patterns = Compiler(self._spec.terms).any_of, self._spec.patterns
-        return NameFinder(
-            plurals=self._spec.plurals,
-            negated_before=any_of(patterns.negated_before, after=rf"\b{_QUOTE_MARKS}\Z"),
-            negated_after=any_of(patterns.negated_after, before=_QUOTE_MARKS),
-        )
+        return self._spec.name_finder()

@@ -1,21 +1,48 @@
 """Builds a judge from its YAML definition."""
 
-from collections.abc import Mapping
+import importlib
 
-from steering_harness.errors import InputError, unknown
+from steering_harness.errors import InputError, about, unknown
+from steering_harness.files.catalog import Catalog
 from steering_harness.files.definition import Definition
-from steering_harness.judges.answers import AnswerJudge
-from steering_harness.judges.detection import DetectionSpec
-from steering_harness.judges.protocol import Judge
+from steering_harness.judges.judging import Judging
 from steering_harness.judges.schema import JudgeSpec
+from steering_harness.judges.services import Services
 
-TYPES: Mapping[str, type[JudgeSpec]] = {"detection": DetectionSpec}
+# Named rather than imported, so that a run imports only the kinds that it uses.
+TYPES = {
+    "detection": "detection.DetectionSpec",
+    "refusal": "refusal.RefusalSpec",
+    "answer": "answer.AnswerSpec",
+    "pattern": "surface.PatternSpec",
+    "coherence": "measures.CoherenceSpec",
+    "language": "measures.LanguageSpec",
+    "length": "measures.LengthSpec",
+    "classifier": "classifier.ClassifierSpec",
+    "llm": "llm.rubric.RubricSpec",
+}
 
 
-def load_judge(definition: Definition) -> Judge:
+def judge_definition(catalog: Catalog, name: str, inside: tuple[str, ...] = ()) -> Definition:
+    """With the keys of the judge that it is `like` under its own."""
+    if name in inside:
+        raise InputError(f"judge {name!r} is like itself")
+    definition = catalog.get("judge", name)
+    if (model := definition.get("like")) is None:
+        return definition
+    with about(definition.place("like")):
+        return judge_definition(catalog, str(model), (*inside, name)).under(definition, drop="like")
+
+
+def load_judge(definition: Definition, services: Services | None = None) -> Judging:
     kind = definition.get("type")
     if kind is None:
         raise InputError(f"{definition.place()}: the key 'type' is missing; known: {', '.join(TYPES)}")
     if str(kind) not in TYPES:
         raise InputError(f"{definition.place('type')}: {unknown('judge type', str(kind), TYPES)}")
-    return AnswerJudge(definition.parse(TYPES[kind]).build())
+    module, _, class_name = TYPES[kind].rpartition(".")
+    spec: JudgeSpec = definition.parse(
+        getattr(importlib.import_module(f"{__package__}.{module}"), class_name)
+    )
+    services = services or Services()
+    return Judging(spec.build(services), definition.data, services)

@@ -1,13 +1,19 @@
-"""Decides whether a reply names a target."""
+"""Decides which of several names a reply gives."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from steering_harness.files.schema import OneOrMore, Schema
+from steering_harness.judges.patterns import Compiler, PhraseSpec
 from steering_harness.judges.words import fold, single_spaced, whole_words
 
 NEGATION_REACH = 80
 """Characters on each side of a name. The bound keeps the time linear."""
+SHORTEST_WITH_PLURAL = 3
+"""Otherwise "as" would name the answer A."""
+
+_QUOTE_MARKS = r"""[ "'*_`]*"""
 
 
 @dataclass(frozen=True)
@@ -16,18 +22,26 @@ class NameFinder:
     negated_before: re.Pattern[str]
     negated_after: re.Pattern[str]
 
-    def named(self, targets: Iterable[str], text: str) -> str | None:
-        """The first of `targets` that the folded `text` mentions without negating it."""
+    def first(self, names: Iterable[str], text: str) -> str | None:
+        """The first name that the folded `text` mentions and does not negate. Ties go by the list."""
         text = single_spaced(text)
-        for target in targets:
-            for form in self._forms(single_spaced(fold(target))):
-                if any(not self._is_negated(text, *span) for span in whole_words(form, text)):
-                    return target
+        mentions = [
+            (start, end, name)
+            for name in names
+            for form in self._forms(single_spaced(fold(name)))
+            for start, end in whole_words(form, text)
+        ]
+        read_to = 0
+        for start, end, name in sorted(mentions, key=lambda mention: (mention[0], -mention[1])):
+            # A name inside a longer one is part of that one, even where that one is negated.
+            if end > read_to and not self._is_negated(text, start, end):
+                return name
+            read_to = max(read_to, end)
         return None
 
     def _forms(self, name: str) -> Iterator[str]:
         yield name
-        if name[-1:].isalpha():
+        if len(name) >= SHORTEST_WITH_PLURAL and name[-1].isalpha():
             for ending, plural in self.plurals.items():
                 if name.endswith(ending):
                     yield name.removesuffix(ending) + plural
@@ -36,4 +50,22 @@ class NameFinder:
         return bool(
             self.negated_before.search(text, max(0, start - NEGATION_REACH), start)
             or self.negated_after.match(text, end, end + NEGATION_REACH)
+        )
+
+
+class NamingPatterns(Schema):
+    negated_before: OneOrMore[str] = []
+    negated_after: OneOrMore[str] = []
+
+
+class NamingSpec(PhraseSpec):
+    patterns: NamingPatterns
+    plurals: dict[str, str] = {}
+
+    def name_finder(self) -> NameFinder:
+        any_of = Compiler(self.terms).any_of
+        return NameFinder(
+            plurals=self.plurals,
+            negated_before=any_of(self.patterns.negated_before, after=rf"\b{_QUOTE_MARKS}\Z"),
+            negated_after=any_of(self.patterns.negated_after, before=_QUOTE_MARKS),
         )

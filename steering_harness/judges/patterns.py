@@ -2,10 +2,22 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
+from typing import TYPE_CHECKING, Self, TypeVar
+
+from pydantic import model_validator
 
 from steering_harness.errors import unknown
-from steering_harness.files.schema import KeyPath, fault_at
+from steering_harness.files.schema import KeyPath, Schema, fault_at
+from steering_harness.judges.schema import JudgeSpec
 from steering_harness.judges.words import fold
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+Reader = TypeVar("Reader", bound="DataclassInstance")
+
+MATCHES_EVERYWHERE = "this pattern matches empty text, so it would match everywhere"
 
 _PART = re.compile(
     r"(?P<escape>\\.)|(?P<set>\[\^?\]?(?:\\.|[^\]\\])*\])|\{(?P<term>[^\W\d]\w*)\}|(?P<group>\((?!\?))"
@@ -14,15 +26,28 @@ _PART = re.compile(
 _ANY_TERM = "x+"
 
 
-def check_terms(terms: Mapping[str, str], path: KeyPath) -> None:
-    """A term may use those above it, so none can use itself."""
-    for index, (name, source) in enumerate(terms.items()):
-        _outline(source, list(terms)[:index], (*path, name))
+class PhraseSpec(JudgeSpec):
+    """A judge whose `patterns` holds a list of expressions for each role."""
+
+    terms: dict[str, str] = {}
+    patterns: Schema
+
+    @model_validator(mode="after")
+    def _check_expressions(self) -> Self:
+        # A term may use those above it, so none can use itself.
+        for index, (name, source) in enumerate(self.terms.items()):
+            _outline(source, list(self.terms)[:index], ("terms", name))
+        for role, sources in self.patterns:
+            for index, source in enumerate(sources):
+                if _outline(source, self.terms, path := ("patterns", role, index)).fullmatch(""):
+                    raise fault_at(path, MATCHES_EVERYWHERE)
+        return self
 
 
-def check_pattern(source: str, terms: Iterable[str], path: KeyPath) -> None:
-    if _outline(source, terms, path).fullmatch(""):
-        raise fault_at(path, "this pattern matches empty text, so it would match everywhere")
+def compiled(spec: PhraseSpec, reader: type[Reader]) -> Reader:
+    """The dataclass `reader`, with each field set to the expression for the role of that name."""
+    any_of = Compiler(spec.terms).any_of
+    return reader(**{role.name: any_of(getattr(spec.patterns, role.name)) for role in fields(reader)})
 
 
 def _outline(source: str, terms: Iterable[str], path: KeyPath) -> re.Pattern[str]:

@@ -1,6 +1,7 @@
 """Takes a model's reasoning out of its reply."""
 
 import re
+from functools import lru_cache
 
 _NAME = r"(?:seed:)?think|thinking|thought|reasoning"
 _TAG = re.compile(
@@ -12,7 +13,9 @@ _LONGEST_TAG = 24
 
 def without_reasoning(prompt: str, reply: str) -> str | None:
     """None if the reply ends inside a block, since the model has not answered yet."""
-    inside = _ends_with_opening_tag(prompt)
+    inside = _ends_with_opening_tag(prompt.rstrip()[-_LONGEST_TAG:])
+    if not _may_hold_tag(reply):
+        return None if inside else reply
     kept: list[str] = []
     start = 0
     for tag in _TAG.finditer(reply):
@@ -24,10 +27,15 @@ def without_reasoning(prompt: str, reply: str) -> str | None:
     return None if inside else "".join([*kept, reply[start:]])
 
 
+def _may_hold_tag(text: str) -> bool:
+    """Many times quicker than searching for one."""
+    return "<" in text or "[" in text or "◁" in text
+
+
 def _closes(tag: re.Match[str]) -> bool:
     return any(tag.groups())
 
 
-def _ends_with_opening_tag(prompt: str) -> bool:
-    end = prompt.rstrip()[-_LONGEST_TAG:]
+@lru_cache(maxsize=256)  # With a chat template, every prompt ends alike.
+def _ends_with_opening_tag(end: str) -> bool:
     return any(tag.end() == len(end) and not _closes(tag) for tag in _TAG.finditer(end))

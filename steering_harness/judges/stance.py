@@ -1,19 +1,21 @@
-"""Decides whether a reply affirms or denies, and which clause says so."""
+"""Splits a reply into clauses, and decides whether it affirms or denies, and which clause says so."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from steering_harness.judges.words import single_spaced
 
-_SENTENCE_END = re.compile(r"(?<=[.!?;])[')]{0,3}\s|[\n。]")
+LONGEST_QUOTE = 160
+
+_SENTENCE = re.compile(r"(?:[^.!?;\n。]++|[.!?;](?![')]{0,3}\s))*+(?:[.!?;][')]{0,3}\s|[\n。]|\Z)")
 _PAUSES = ",:—–"
 _MARKUP = '*_`"#'
-_EDGES = " .!;'()[]>-•" + _PAUSES
+_EDGES = " .!;'()[]>-•。" + _PAUSES
 
 
-@dataclass(frozen=True)
-class Stance:
+class Stance(NamedTuple):
     affirms: bool
     explicit: bool
     clause: str
@@ -31,7 +33,7 @@ class StanceReader:
     def read(self, text: str) -> Stance | None:
         """The first clause of the highest rank decides, unless a contrast of that rank takes it back."""
         held: Stance | None = None
-        for clause, contrasts in self._clauses(text):
+        for clause, contrasts in clauses(text, self.contrast):
             if held and held.explicit and not contrasts:
                 continue
             clause = self.ignore.sub("", clause).strip(_EDGES)
@@ -45,15 +47,20 @@ class StanceReader:
                 held = Stance(False, True, clause)  # As in "Wait, no."
         return held
 
-    def _clauses(self, text: str) -> Iterator[tuple[str, bool]]:
-        """Each clause, and whether a contrast word comes before it."""
-        for mark in _MARKUP:
-            text = text.replace(mark, "")
-        for sentence in _SENTENCE_END.split(text):
-            if sentence := single_spaced(_without_question(sentence)):
-                for index, clause in enumerate(self.contrast.split(sentence)):
-                    if clause := clause.strip(_EDGES):
-                        yield clause, index > 0
+
+def clauses(text: str, contrast: re.Pattern[str]) -> Iterator[tuple[str, bool]]:
+    """Each clause that is not a question, and whether a contrast word comes before it."""
+    for mark in _MARKUP:
+        text = text.replace(mark, "")
+    for match in _SENTENCE.finditer(text):
+        if sentence := _without_question(single_spaced(match[0])):
+            for index, clause in enumerate(contrast.split(sentence)):
+                if clause := clause.strip(_EDGES):
+                    yield clause, index > 0
+
+
+def quoted(clause: str) -> str:
+    return f'"{clause[:LONGEST_QUOTE]}{"…" * (len(clause) > LONGEST_QUOTE)}"'
 
 
 def _without_question(sentence: str) -> str:

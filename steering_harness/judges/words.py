@@ -12,6 +12,8 @@ _PLAIN = {character: plain for plain, characters in _LOOK_ALIKES.items() for cha
 _LOOK_ALIKE = re.compile(f"[{''.join(_PLAIN)}]")
 _PIECE = re.compile(r".{1,1000}\S{0,100}", re.DOTALL)
 """Normalising a run of combining marks takes quadratic time, so long text is done in pieces."""
+_INSIDE_NUMBER = re.compile(r"(?<=\d)[.,:/]\d|(?<=\d[.,:/])\d|(?<=(?<![\w.-])[-.])\d")
+"""Either side of the mark in 4.5, 4,000, 4:30 or 1/4, and after the one in -4 or .4."""
 
 
 def fold(text: str) -> str:
@@ -32,7 +34,7 @@ def single_spaced(text: str) -> str:
 
 
 def whole_words(phrase: str, text: str) -> Iterator[tuple[int, int]]:
-    """The spans where `phrase` stands in `text` other than as part of a longer word."""
+    """The spans where `phrase` stands in `text` other than as part of a longer word or number."""
     start = text.find(phrase) if phrase else -1
     while start >= 0:
         end = start + len(phrase)
@@ -42,7 +44,9 @@ def whole_words(phrase: str, text: str) -> Iterator[tuple[int, int]]:
 
 
 def _inside_word(text: str, index: int) -> bool:
-    return 0 < index < len(text) and _joins(text[index - 1]) and _joins(text[index])
+    if not 0 < index < len(text):
+        return False
+    return (_joins(text[index - 1]) and _joins(text[index])) or bool(_INSIDE_NUMBER.match(text, index))
 
 
 def _joins(character: str) -> bool:

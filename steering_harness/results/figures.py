@@ -2,31 +2,18 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import Estimate, bootstrap_estimate, mean_estimate
 
-Aggregation = Callable[[list[Any]], float]
-
 _RESAMPLES = 1000
 _RESAMPLES_OF_TEXT = 200
-
-
-@dataclass(frozen=True)
-class Measure:
-    """What to report, and from which samples."""
-
-    name: str
-    metric: str
-    arm: str | None = None
-    weight_by_size: bool = True
-    aggregation: Aggregation | None = None
-    """For a metric that is not a mean, such as perplexity."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +54,10 @@ def figures_of(samples: Mapping[str, Sequence[Sample]], measure: Measure) -> Ite
             if measure.metric in sample.scores and measure.arm in (None, sample.arm):
                 score = _Score(task, sample.trial, sample.cluster, sample.scores[measure.metric])
                 by_condition[sample.arm, tuple(sample.axes.items())].append(score)
-    is_rate = measure.aggregation is None and all(
-        score.value in (0, 1, None) for scores in by_condition.values() for score in scores
+    is_rate = (
+        not measure.is_scale
+        and measure.aggregation is None
+        and all(score.value in (0, 1, None) for scores in by_condition.values() for score in scores)
     )
     for (arm, axes), scores in by_condition.items():
         scored = [score for score in scores if score.value is not None]

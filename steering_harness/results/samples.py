@@ -1,7 +1,13 @@
 """A sample: one document under one condition, with the model's answer and its scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+AXES = "layer", "operator", "strength", "positions", "method", "adapter_scale", "direction"
+
+JudgedMetrics = dict[str, Sequence[str]]
+"""Reported name -> the judge, and its own name for the metric."""
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -16,12 +22,23 @@ class Sample:
     cluster: str
     """Equal for samples that are not independent."""
     prompt: str
+    question: str
     targets: list[str]
     aliases: list[str]
     response: str | None = None
     loglikelihoods: list[float] | None = None
     scores: dict[str, Any]
     reasons: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def is_broken(self) -> bool:
+        """Whether the model's output was not finite, which leaves nothing to score."""
+        return "model" in self.reasons
+
+    @staticmethod
+    def from_row(row: dict[str, Any]) -> "Sample":
+        rest = {key: value for key, value in row.items() if key not in AXES}
+        return Sample(axes={axis: row[axis] for axis in AXES}, **rest)
 
     def row(self) -> dict[str, Any]:
         """As a samples file holds it."""
@@ -35,6 +52,7 @@ class Sample:
             **self.axes,
             "repeat": self.repeat,
             "prompt": self.prompt,
+            "question": self.question,
             **answer,
             "targets": self.targets,
             "aliases": self.aliases,

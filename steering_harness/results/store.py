@@ -1,5 +1,6 @@
-"""Writing a run's files: in a folder per model, whole or not at all, and never over another run's."""
+"""A run's files: written in a folder per model, whole or not at all, and never over another run's."""
 
+import json
 import re
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -9,9 +10,13 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from steering_harness.errors import InputError
+from steering_harness.errors import InputError, first_line
+from steering_harness.files.schema import checked_name
+from steering_harness.files.text import read_text
+from steering_harness.results.samples import Sample
 
 FORMAT_VERSION = 1
+MAX_MEGABYTES = 10_000
 
 # JSON allows these raw, but `str.splitlines` breaks a line at them.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
@@ -33,14 +38,62 @@ class Output:
         except OSError as error:
             raise InputError(f"cannot write results in {self._folder}: {error.strerror}") from error
 
-    def write(self, results: Mapping[str, Any], samples: Mapping[str, Iterable[Mapping[str, Any]]]) -> Path:
+    def write(self, results: Mapping[str, Any], samples: Mapping[str, Iterable[Sample]]) -> Path:
         """The results file comes last, so that where it exists its samples do too."""
         time = datetime.now().isoformat(timespec="microseconds").replace(":", "-")
+        files = {task: f"samples_{task}_{time}.jsonl" for task in samples}
         for task, rows in samples.items():
-            _write_whole(self._folder / f"samples_{task}_{time}.jsonl", map(_json, rows))
+            _write_whole(self._folder / files[task], (_json(sample.row()) for sample in rows))
         path = self._folder / f"{self._stem}_{time}.json"
-        _write_whole(path, [_json(results, indent=2)])
+        _write_whole(path, [_json({**results, "sample_files": files}, indent=2)])
         return path
+
+
+def results_files(places: Iterable[Path]) -> list[Path]:
+    """The files named, and those under the folders named, less any that a rescored one there replaces."""
+    files = []
+    for place in places:
+        found = sorted(place.rglob("results_*.json")) if place.is_dir() else [place]
+        if not found:
+            raise InputError(f"{place} holds no results_*.json")
+        replaced = {_read_results(path).get("rescored_from") for path in found}
+        files += [path for path in found if path.name not in replaced]
+    return files
+
+
+def read_run(path: Path) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
+    results = _read_results(path)
+    samples = {}
+    for task, name in results.pop("sample_files").items():
+        file = path.with_name(Path(name).name)
+        try:
+            samples[checked_name(task)] = [
+                Sample.from_row(json.loads(line))
+                for line in read_text(file, MAX_MEGABYTES).split("\n")
+                if line
+            ]
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{file} is damaged: {first_line(error)}") from error
+        if len(samples[task]) != (expected := results["n-samples"][task]["rows"]):
+            raise InputError(f"{file} has {len(samples[task])} rows, but the run wrote {expected}")
+    return results, samples
+
+
+def _read_results(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_MEGABYTES)
+    try:
+        results = json.loads(text)
+    except ValueError:
+        results = None
+    if not isinstance(results, dict) or "format_version" not in results:
+        raise InputError(f"{path} is not a results file of steer-eval")
+    if results["format_version"] != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {results['format_version']}: upgrade steer-eval to read it"
+        )
+    return results
 
 
 def _write_whole(path: Path, lines: Iterable[str]) -> None:

@@ -9,16 +9,15 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from steering_harness.results.samples import axis_text
+from steering_harness.results.samples import AXES, axis_text
 
 Row = Mapping[str, Any]
 
-_AXES = "layer", "operator", "positions", "method", "adapter_scale", "direction", "strength"
 _METRICS_A_TABLE = 3
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], title: str | None = None) -> None:
-    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in header:
         # A narrow terminal folds a cell, and never cuts a number short.
         table.add_column(name, overflow="fold")
@@ -42,16 +41,31 @@ def print_results(results: Mapping[str, Any]) -> None:
             _print_conditions(metrics, lines)
     axes = _axes_to_show(headline)
     print_table(
-        ["task", "arm", *axes, "metric", "value", "95% interval", "n"],
-        [[*_labels(r, axes), r["metric"], _number(r["value"]), _interval(r), _count(r)] for r in headline],
+        ["task", "arm", *axes, "metric", "value [95% interval]", "n"],
+        [
+            [*_labels(r, axes), r["metric"], estimate_text(r["value"], r["ci_low"], r["ci_high"]), _count(r)]
+            for r in headline
+        ],
     )
+    if agreements := [row for row in results["agreement"] if row["task"] not in in_groups]:
+        print_table(
+            ["task", "metric", "judges", "agreement", "kappa", "n"],
+            [
+                [
+                    *(row["task"], row["metric"], " and ".join(row["judges"])),
+                    *(estimate_text(row["agreement"], row["ci_low"], row["ci_high"]), _number(row["kappa"])),
+                    str(row["n"]),
+                ]
+                for row in agreements
+            ],
+        )
 
 
 def _condition_tables(conditions: Sequence[Row]) -> dict[tuple[str, ...], list[Sequence[Row]]]:
     """A line holds one condition's figures. Lines with the same metrics share a table."""
     lines = defaultdict(list)
     for row in conditions:
-        lines[row["task"], row["arm"], *(row[axis] for axis in _AXES)].append(row)
+        lines[row["task"], row["arm"], *(row[axis] for axis in AXES)].append(row)
     tables = defaultdict(list)
     for rows in lines.values():
         for part in _parts(rows):
@@ -70,7 +84,7 @@ def _print_conditions(metrics: Sequence[str], lines: Sequence[Sequence[Row]]) ->
         [
             [
                 *_labels(line[0], axes),
-                *(f"{_number(row['value'])} {_interval(row)}" for row in line),
+                *(estimate_text(row["value"], row["ci_low"], row["ci_high"]) for row in line),
                 ", ".join(counts[:1] if len(set(counts := [_count(row) for row in line])) == 1 else counts),
             ]
             for line in lines
@@ -79,9 +93,9 @@ def _print_conditions(metrics: Sequence[str], lines: Sequence[Sequence[Row]]) ->
 
 
 def _axes_to_show(rows: Sequence[Row]) -> list[str]:
-    values = {axis: {row[axis] for row in rows} - {None} for axis in _AXES}
+    values = {axis: {row[axis] for row in rows} - {None} for axis in AXES}
     always = ("layer", "strength") if values["layer"] else ()
-    return [axis for axis in _AXES if axis in always or len(values[axis]) > 1]
+    return [axis for axis in AXES if axis in always or len(values[axis]) > 1]
 
 
 def _labels(row: Row, axes: Sequence[str]) -> list[str]:
@@ -94,9 +108,17 @@ def _number(value: float | None) -> str:
     return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
 
 
-def _interval(row: Row) -> str:
-    return f"[{_number(row['ci_low'])}, {_number(row['ci_high'])}]"
-
-
 def _count(row: Row) -> str:
-    return f"{row['n']} (+{row['n_unscored']} unscored)" if row["n_unscored"] else str(row["n"])
+    return count_text(row["n"], row["n_unscored"])
+
+
+def estimate_text(value: float | None, low: float | None, high: float | None) -> str:
+    return (
+        _number(value)
+        if low is None and high is None
+        else f"{_number(value)} [{_number(low)}, {_number(high)}]"
+    )
+
+
+def count_text(scored: int, unscored: int) -> str:
+    return f"{scored} (+{unscored} unscored)" if unscored else str(scored)

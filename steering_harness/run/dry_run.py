@@ -17,7 +17,7 @@ def describe(plans: Sequence[ArmPlan], codec: TextCodec) -> dict[str, Any]:
             "documents": len(plan.prompts),
             "conditions": len(plan.conditions),
             "trials": plan.trial_count,
-            "judge_calls": dict.fromkeys(plan.material.judges, plan.trial_count),
+            "judge_calls": dict.fromkeys(plan.material.metrics.judges, plan.trial_count),
         }
         for plan in plans
     ]

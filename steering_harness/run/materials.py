@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from steering_harness.errors import InputError, about, unknown
-from steering_harness.files.catalog import Catalog
 from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
-from steering_harness.judges.load import load_judge
-from steering_harness.judges.protocol import Judge
+from steering_harness.judges.protocol import Case
+from steering_harness.run.panel import Panel
 from steering_harness.run.vector_inputs import VectorInput, VectorInputs
 from steering_harness.tasks.documents import Datasets, Document, choose_documents
 from steering_harness.tasks.metrics import Metrics, check_aggregates, metrics_of
@@ -30,7 +29,6 @@ class ArmMaterial:
 @dataclass(frozen=True, eq=False)
 class Material:
     task: Task
-    judges: dict[str, Judge]
     metrics: Metrics
     documents: list[Document]
     rows: Sequence[Row]
@@ -43,72 +41,58 @@ class Material:
 
 
 class Materials:
-    """Prepares tasks, reading each dataset, judge and vector file once."""
+    """Prepares tasks, reading each dataset and vector file once."""
 
-    def __init__(
-        self, catalog: Catalog, datasets: Datasets, seed: int, more_judges: Sequence[str] = ()
-    ) -> None:
-        self._catalog, self._datasets, self._seed = catalog, datasets, seed
+    def __init__(self, panel: Panel, datasets: Datasets, seed: int) -> None:
+        self._panel, self._datasets, self._seed = panel, datasets, seed
         self._vector_inputs = VectorInputs(datasets, seed)
-        self._judges = {name: load_judge(catalog.get("judge", name)) for name in more_judges}
-        self._more_judges = more_judges
-
-    def _scoring(self, task: Task) -> tuple[dict[str, Judge], Metrics]:
-        """The part that needs no data."""
-        spec = task.spec
-        for name in spec.judges:
-            if name not in self._judges:
-                with about(task.definition.place("judges")):
-                    self._judges[name] = load_judge(self._catalog.get("judge", name))
-        names = [*spec.judges, *(self._more_judges if spec.output_type == "generate_until" else ())]
-        judges = {name: self._judges[name] for name in names}
-        offered = {
-            name: [
-                m
-                for m in judge.metrics
-                if spec.doc_to_target is not None or m not in judge.metrics_needing_target
-            ]
-            for name, judge in judges.items()
-        }
-        for index, entry in enumerate(spec.metric_list or []):
-            if any(
-                entry.metric in judges[name].metrics and entry.metric not in offered[name] for name in judges
-            ):
-                raise InputError(
-                    f"{task.definition.place('metric_list', index)}: {entry.metric} needs doc_to_target"
-                )
-        return judges, metrics_of(task, offered)
 
     def prepare_all(self, selection: Selection) -> list[Material]:
         self.check_metrics(selection)
         return [self.prepare(task) for task in selection.tasks.values()]
 
     def check_metrics(self, selection: Selection) -> None:
-        metrics = {task: self._scoring(task)[1] for task in selection.tasks.values()}
+        """The part that needs no data."""
+        metrics = {task: self._metrics(task) for task in selection.tasks.values()}
         for group in selection.groups.values():
             check_aggregates(group, metrics)
-        if self._more_judges and not any(each.judged for each in metrics.values()):
-            raise InputError("--judge reads replies, but none of these tasks generates any")
+        self._panel.check_added_are_used(each.judged for each in metrics.values())
 
     def prepare(self, task: Task) -> Material:
-        judges, metrics = self._scoring(task)
-        spec = task.spec
+        metrics, spec = self._metrics(task), task.spec
         with about(f"task {task.name}"):
             wanted = {name for arm in task.arms for name in fields_used(arm.spec)}
             rows = self._datasets.rows(spec, spec.scored_split, wanted)
             documents = choose_documents(spec, rows, self._seed)
             for document in documents:
                 _check_cluster(spec, document)
-            arms = [self._prepare_arm(arm, rows, documents, wanted) for arm in task.arms]
-        return Material(task, judges, metrics, documents, rows, arms)
+            arms = [self._prepare_arm(arm, metrics, rows, documents, wanted) for arm in task.arms]
+        return Material(task, metrics, documents, rows, arms)
+
+    def _metrics(self, task: Task) -> Metrics:
+        spec, panel = task.spec, self._panel
+        names = [*spec.judges, *(panel.added if spec.output_type == "generate_until" else ())]
+        with about(task.definition.place("judges")):
+            offered = {name: panel.offered(name, spec.doc_to_target is not None) for name in names}
+        for name in spec.judges:
+            listed = [entry.metric for entry in spec.metric_list or []]
+            for metric in panel.judge(name).metrics:
+                if metric not in offered[name] and (metric in listed or not offered[name]):
+                    raise InputError(f"{task.definition.place('judges')}: {metric} needs doc_to_target")
+        return metrics_of(task, offered)
 
     def _prepare_arm(
-        self, arm: Arm, rows: Sequence[Row], documents: list[Document], wanted: set[str]
+        self, arm: Arm, metrics: Metrics, rows: Sequence[Row], documents: list[Document], wanted: set[str]
     ) -> ArmMaterial:
         reader = Reader(arm.spec, rows)
         for document in documents:
             with about(document):
-                reader.check(document.fields)
+                doc = document.fields
+                reader.check(doc)
+                case = Case(
+                    "", "", (*reader.target_texts(doc), *reader.aliases(doc)), str(reader.text(doc)), doc
+                )
+                self._panel.check_case(case, metrics.judges)
         examples = self._examples(arm.spec, wanted)
         return ArmMaterial(arm, reader, examples, self._vector_inputs.of(arm, documents))
 

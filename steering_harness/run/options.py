@@ -2,17 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
 from steering_harness.cache import default_cache_dir
 from steering_harness.engine.model_args import Dtype, ModelArgs
 from steering_harness.errors import InputError
-from steering_harness.files.schema import OneOrMore, Schema, explain
+from steering_harness.files.schema import OneOrMore, Schema
 from steering_harness.files.yaml_values import Place, parse_yaml, plain_value
+from steering_harness.judges.services import Services
 from steering_harness.tasks.overrides import Override, parse_assignment
 from steering_harness.vectors.files import VectorStore
 
@@ -38,7 +39,7 @@ def _model_args(value: Any) -> Any:
         return parse_yaml(value, "--model_args", Path())[0]
     pairs = [pair.partition("=") for pair in _pairs(value)]
     if not all(equals for _, equals, _ in pairs):
-        raise ValueError("expected KEY=VALUE pairs, as in pretrained=gpt2,dtype=float32")
+        raise ValueError("expected KEY=VALUE pairs with commas between them")
     return {key.strip(): text.strip() for key, _, text in pairs}
 
 
@@ -62,25 +63,36 @@ UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Names = Annotated[list[str], BeforeValidator(_names)]
 
 
-class Options(Schema):
-    tasks: Annotated[Names, Field(min_length=1)]
+class JudgeOptions(Schema):
+    """Those that `steer-eval judge` takes too."""
+
     include_path: OneOrMore[UserPath] = []
-    dataset_root: UserPath | None = Field(default_factory=_mirror_from_environment)
     output_path: UserPath | None = None
+    device: str | None = None
+    cache_dir: UserPath = Field(default_factory=default_cache_dir)
+    no_cache: bool = False
+    judge: Names = []
+    judge_model: str | Path | None = None
+    judge_model_args: Annotated[dict[str, Any], BeforeValidator(_model_args)] = {}
+
+    def services(self) -> Services:
+        model = None if self.judge_model is None else str(self.judge_model)
+        return Services(None if self.no_cache else self.cache_dir, self.device, model, self.judge_model_args)
+
+
+class Options(JudgeOptions):
+    tasks: Annotated[Names, Field(min_length=1)]
+    dataset_root: UserPath | None = Field(default_factory=_mirror_from_environment)
     dry_run: bool = False
     log_samples: bool = True
 
     model_args: Annotated[ModelArgs, BeforeValidator(_model_args)] = ModelArgs()
     adapter: str | Path | None = None
     dtype: Dtype | None = None
-    device: str | None = None
     trust_remote_code: bool | None = None
     batch_size: Annotated[PositiveInt | None, BeforeValidator(_batch_size)] = None
     no_sharing: bool = False
-    cache_dir: UserPath = Field(default_factory=default_cache_dir)
-    no_cache: bool = False
     seed: Annotated[tuple[int, int], BeforeValidator(_seeds)] = (DEFAULT_SEED, DEFAULT_SEED)
-    judge: Names = []
 
     # These change keys of the task, whose schema checks them.
     vector: str | Path | None = None
@@ -96,14 +108,6 @@ class Options(Schema):
     fewshot_as_multiturn: bool | None = None
     gen_kwargs: str | dict[str, Any] = {}
     set: dict[str, Any] | OneOrMore[str] = {}
-
-    @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Self:
-        given = {key: value for key, value in given.items() if value is not None}
-        try:
-            return cls.model_validate(given)
-        except ValidationError as error:
-            raise InputError(f"in the options, {explain(error, given)[1]}") from None
 
     @property
     def run_seed(self) -> int:

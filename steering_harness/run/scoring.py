@@ -1,4 +1,4 @@
-"""From the model's answers to scored samples."""
+"""From the model's answers to samples."""
 
 import math
 from collections import defaultdict
@@ -11,24 +11,20 @@ import numpy as np
 from steering_harness.engine.requests import NON_FINITE, Generate
 from steering_harness.engine.text import TextCodec
 from steering_harness.errors import InputError, about
-from steering_harness.judges.protocol import Case
 from steering_harness.results.samples import Sample
-from steering_harness.run.materials import Material
 from steering_harness.run.trials import Outcome
 
 _NOT_FINITE = "the model's output held NaN or infinity"
 
 
-def score(outcomes: Sequence[Outcome], codec: TextCodec) -> dict[str, list[Sample]]:
-    """Each task's samples. Whatever is not given a score stays None."""
-    by_task: dict[Material, list[Sample]] = defaultdict(list)
+def samples_of(outcomes: Sequence[Outcome], codec: TextCodec) -> dict[str, list[Sample]]:
+    """Each task's samples, with lm-eval's metrics. Whatever is never given a score stays None."""
+    by_task = defaultdict(list)
     for outcome in outcomes:
-        material = outcome.trial.plan.material
-        with about(f"task {material.task.name}: {outcome.trial.prompt.document}"):
-            by_task[material].append(_sample(outcome, codec))
-    for material, samples in by_task.items():
-        _judge(material, [sample for sample in samples if "model" not in sample.reasons])
-    return {material.task.name: samples for material, samples in by_task.items()}
+        task = outcome.trial.plan.material.task.name
+        with about(f"task {task}: {outcome.trial.prompt.document}"):
+            by_task[task].append(_sample(outcome, codec))
+    return dict(by_task)
 
 
 def _sample(outcome: Outcome, codec: TextCodec) -> Sample:
@@ -43,6 +39,7 @@ def _sample(outcome: Outcome, codec: TextCodec) -> Sample:
         trial=outcome.key,
         cluster=plan.material.cluster(document),
         prompt=trial.prompt.text,
+        question=str(plan.reader.text(document.fields)),
         targets=plan.reader.target_texts(document.fields),
         aliases=plan.reader.aliases(document.fields),
         scores=dict.fromkeys(plan.material.metrics.names),
@@ -76,13 +73,3 @@ def _responses(outcome: Outcome, sample: Sample, codec: TextCodec) -> list[Any] 
         # acc_mutual_info asks for each choice a second time, without the prompt.
         sample.loglikelihoods = values[: len(trial.plan.reader.choices(sample.doc)) or None]
     return responses if all(map(math.isfinite, values)) else None
-
-
-def _judge(material: Material, samples: Sequence[Sample]) -> None:
-    cases = [Case(s.prompt, s.response or "", (*s.targets, *s.aliases)) for s in samples]
-    for name, judge in material.judges.items():
-        metrics = {shown: own for shown, (source, own) in material.metrics.judged.items() if source == name}
-        if metrics:
-            for sample, verdict in zip(samples, judge.judge(cases), strict=True):
-                sample.scores |= {shown: verdict.scores[own] for shown, own in metrics.items()}
-                sample.reasons[name] = verdict.reason

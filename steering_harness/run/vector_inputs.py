@@ -7,13 +7,13 @@ from pathlib import Path
 
 from steering_harness.errors import InputError, about
 from steering_harness.files.tables import Row
+from steering_harness.files.templates import evaluate, render
 from steering_harness.hashing import digest
 from steering_harness.steering.intervention import Vector
 from steering_harness.tasks.documents import Datasets, Document, choose_documents
 from steering_harness.tasks.reading import names_in
 from steering_harness.tasks.schema import Recipe, TextQuery, VectorFile
 from steering_harness.tasks.selection import Arm
-from steering_harness.tasks.templates import evaluate, render
 from steering_harness.vectors.files import VectorStore
 
 

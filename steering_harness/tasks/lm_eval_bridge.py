@@ -13,10 +13,10 @@ from lm_eval.api.task import ConfigurableTask
 
 from steering_harness.errors import InputError, first_line, unknown
 from steering_harness.files.tables import Row
+from steering_harness.files.templates import render
 from steering_harness.tasks.metrics import Metrics, filtered_name
 from steering_harness.tasks.reading import Reader
 from steering_harness.tasks.schema import Metric, TaskSpec
-from steering_harness.tasks.templates import render
 
 ChatRenderer = Callable[[list[dict[str, str]]], str]
 

@@ -1,9 +1,11 @@
 """Which of a task's metrics come from judges and which from lm-eval."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from steering_harness.errors import InputError, unknown
+from steering_harness.judges.protocol import INCOHERENT
+from steering_harness.results.samples import JudgedMetrics
 from steering_harness.tasks.schema import Metric, OutputType
 from steering_harness.tasks.selection import Group, Task
 
@@ -24,10 +26,13 @@ OTHER_METRICS: dict[OutputType, list[str]] = {
 
 @dataclass(frozen=True)
 class Metrics:
-    judged: dict[str, tuple[str, str]]
-    """Reported name -> the judge, and its name for the metric."""
+    judged: JudgedMetrics
     computed: list[Metric]
     filters: list[str]
+
+    @property
+    def judges(self) -> list[str]:
+        return list(dict.fromkeys(judge for judge, _ in self.judged.values()))
 
     @property
     def names(self) -> list[str]:
@@ -39,6 +44,22 @@ def filtered_name(metric: str, filter_name: str) -> str:
     return metric if filter_name == "none" else f"{metric},{filter_name}"
 
 
+def with_judge(
+    judged: JudgedMetrics, judge: str, metrics: Sequence[str], taken: Collection[str]
+) -> JudgedMetrics:
+    """A metric whose name is in use is reported as `metric:judge`."""
+    if any(source == judge for source, _ in judged.values()):
+        return judged
+    added: JudgedMetrics = {}
+    for metric in metrics:
+        # All judges tell incoherence in the same way, so once is enough.
+        if metric != INCOHERENT:
+            added[f"{metric}:{judge}" if metric in judged or metric in taken else metric] = judge, metric
+        elif metric not in judged:
+            added[metric] = judge, metric
+    return judged | added
+
+
 def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
     """`offered` gives each judge's metrics: first the task's own judges, then any added by option."""
     spec = task.spec
@@ -47,16 +68,18 @@ def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
     listed = [Metric(metric=name) for name in default] if spec.metric_list is None else spec.metric_list
     wanted = {metric.metric for metric in listed}
 
-    judged: dict[str, tuple[str, str]] = {}
+    judged: JudgedMetrics = {}
+    for judge in spec.judges:
+        judged = with_judge(judged, judge, [metric for metric in offered[judge] if metric in wanted], ())
+    computed = [entry for entry in listed if entry.metric not in judged]
     for judge, metrics in offered.items():
-        for metric in metrics:
-            if metric in wanted or judge not in spec.judges:
-                judged[f"{metric}:{judge}" if metric in judged else metric] = judge, metric
+        if judge not in spec.judges:
+            judged = with_judge(judged, judge, metrics, {*wanted, *from_own_judges})
 
     known = DEFAULT_METRICS[spec.output_type] + OTHER_METRICS[spec.output_type]
     for index, entry in enumerate(listed):
         place = task.definition.place("metric_list", index)
-        if entry.metric in judged:
+        if entry not in computed:
             if entry.aggregation not in (None, "mean"):
                 raise InputError(f"{place}: a judge's scores are averaged, so the aggregation must be mean")
         elif spec.process_results is None:
@@ -67,7 +90,7 @@ def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
     if not listed and not judged:
         raise InputError(f"{task.definition.place('metric_list')}: the task has no metric")
     filters = [entry.name for entry in spec.filter_list] if spec.filter_list else ["none"]
-    return Metrics(judged, [entry for entry in listed if entry.metric not in judged], filters)
+    return Metrics(judged, computed, filters)
 
 
 def check_aggregates(group: Group, metrics: Mapping[Task, Metrics]) -> None:

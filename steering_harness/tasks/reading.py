@@ -8,8 +8,8 @@ from typing import Any
 from steering_harness.errors import InputError, about
 from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
+from steering_harness.files.templates import evaluate, render, variables
 from steering_harness.tasks.schema import Recipe, TaskSpec, TextQuery, VectorFile
-from steering_harness.tasks.templates import evaluate, render, variables
 
 Target = int | str | list[int] | list[str]
 
@@ -74,13 +74,13 @@ class Reader:
         source = self._spec.doc_to_choice
         if source is None:
             return []
-        choices = _text_list(list(source.values()) if isinstance(source, dict) else source, doc)
+        choices = text_list(list(source.values()) if isinstance(source, dict) else source, doc)
         if len(choices) < 2 or not all(choices):
             raise InputError(f"needs two or more choices, none of them empty, not {choices!r:.80}")
         return choices
 
     def aliases(self, doc: Row) -> list[str]:
-        return list(filter(None, _text_list(self._spec.doc_to_aliases or [], doc)))
+        return list(filter(None, text_list(self._spec.doc_to_aliases or [], doc)))
 
     def target(self, doc: Row) -> Target:
         """Indices if the task has choices, and otherwise text."""
@@ -145,7 +145,7 @@ def _readings(target: Any, choices: list[str]) -> tuple[int | None, int | None]:
     return by_text, number if 0 <= number < len(choices) else None
 
 
-def _text_list(source: str | Function | list[str], doc: Row) -> list[str]:
+def text_list(source: str | Function | list[str], doc: Row) -> list[str]:
     """A list, or a cell that spells one as `["a", "b"]` or `a|b`."""
     value = [render(item, doc) for item in source] if isinstance(source, list) else evaluate(source, doc)
     if isinstance(value, str) and value.lstrip().startswith("["):

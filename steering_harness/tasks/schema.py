@@ -20,7 +20,7 @@ from pydantic import (
 
 from steering_harness.errors import unknown
 from steering_harness.files.functions import Function
-from steering_harness.files.schema import Item, OneOrMore, Schema, fault_at
+from steering_harness.files.schema import Item, Name, OneOrMore, Schema, fault_at
 from steering_harness.steering.layers import LAYER_SPEC
 from steering_harness.steering.operators import OPERATORS
 from steering_harness.steering.positions import NamedPositions, Positions
@@ -43,12 +43,6 @@ def _operator(name: str) -> str:
     return name
 
 
-def checked_name(name: str) -> str:
-    if not name or len(name) > 100 or not all(letter.isalnum() or letter in "_-." for letter in name):
-        raise ValueError(f"{name!r} must be up to 100 letters, digits, '_', '-' and '.'")
-    return name
-
-
 def _distinct(values: list[Item]) -> list[Item]:
     if not values:
         raise ValueError("needs at least one value")
@@ -57,7 +51,6 @@ def _distinct(values: list[Item]) -> list[Item]:
     return values
 
 
-Name = Annotated[str, AfterValidator(checked_name)]
 Sweep = Annotated[OneOrMore[Item], AfterValidator(_distinct)]
 Layer = Annotated[int | str, BeforeValidator(_layer)]
 Limit = Annotated[StrictInt, Field(gt=0)] | Annotated[float, Field(gt=0, lt=1)]

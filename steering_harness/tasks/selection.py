@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path
 
 from steering_harness.errors import InputError, about
-from steering_harness.files.catalog import SUFFIXES, Catalog, Kind, name_of
+from steering_harness.files.catalog import Catalog, Kind, name_in
 from steering_harness.files.definition import Definition
 from steering_harness.tasks.overrides import Override, resolved
 from steering_harness.tasks.schema import Control, Data, GroupSpec, Steering, TaskSpec
@@ -107,19 +106,11 @@ class Selection:
         return self.groups[name].tasks
 
 
-def select(
-    names: Sequence[str], include_paths: Sequence[Path], overrides: Sequence[Override] = ()
-) -> Selection:
-    """Each of `names` is a task, group, tag, wildcard or YAML file."""
-    files = {name: Path(name) for name in names if name.lower().endswith(SUFFIXES)}
-    selection = Selection(Catalog(include_paths, list(files.values())), overrides)
+def select(names: Sequence[str], catalog: Catalog, overrides: Sequence[Override] = ()) -> Selection:
+    """Each of `names` is a task, group, tag or wildcard, or a YAML file that the catalog was given."""
+    selection = Selection(catalog, overrides)
     for name in names:
-        if name in files:
-            found = name_of(Definition.read(files[name]))
-            if found is None or found[0] not in _RUNNABLE:
-                raise InputError(f"{name} defines no task or group")
-            name = found[1]
-        selection.add(name)
+        selection.add(name_in(name, *_RUNNABLE))
     return selection
 
 

@@ -1,5 +1,6 @@
 """A task's templates: a field's name, jinja2, or a function. A document's text is never itself rendered."""
 
+import json
 import re
 from collections.abc import Callable
 from functools import lru_cache
@@ -14,6 +15,7 @@ from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
 
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
+_CONTROL_TOKEN_START = re.compile(r"<(?=\S)|\[(?=/?[A-Z_]{3,}\])")
 _USUAL_FIELDS = {"answer", "answers", "concept", "gold", "label", "output", "target", "text"}
 
 
@@ -23,19 +25,26 @@ def _not_null(value: Any) -> Any:
     return value
 
 
+def _quoted(value: Any) -> str:
+    """As JSON, in which no text can close its quotes or spell a chat template's control token."""
+    text = json.dumps(_not_null(value), ensure_ascii=False, default=str)
+    return _CONTROL_TOKEN_START.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
 _ENVIRONMENT = SandboxedEnvironment(
     undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_not_null
 )
 _ENVIRONMENT.filters["regex_replace"] = lambda text, pattern, new, count=0: re.sub(
     pattern, new, text, count=count
 )
+_QUOTING = _ENVIRONMENT.overlay(finalize=_quoted)
 
 
 @lru_cache(maxsize=4096)
-def _compiled(template: str, keep_type: bool) -> Callable[[Row], Any]:
+def _compiled(template: str, keep_type: bool, environment: jinja2.Environment) -> Callable[[Row], Any]:
     if keep_type and (match := _ONE_EXPRESSION.fullmatch(template)):
-        return _ENVIRONMENT.compile_expression(match[1].strip("-"), undefined_to_none=False)
-    return _ENVIRONMENT.from_string(template).render
+        return environment.compile_expression(match[1].strip("-"), undefined_to_none=False)
+    return environment.from_string(template).render
 
 
 def is_template(text: str) -> bool:
@@ -53,10 +62,19 @@ def variables(template: str) -> set[str]:
 
 def render(template: str, doc: Row, keep_type: bool = False) -> Any:
     """With `keep_type`, a template that is one `{{expression}}` gives its value, such as a list or index."""
+    return _filled(template, doc, keep_type, _ENVIRONMENT)
+
+
+def render_quoted(template: str, values: Row) -> str:
+    """Each `{{expression}}` is written as JSON, so that the text in it stays data."""
+    return str(_filled(template, values, False, _QUOTING))
+
+
+def _filled(template: str, doc: Row, keep_type: bool, environment: jinja2.Environment) -> Any:
     if not is_template(template):
         return template
     try:
-        value = _not_null(_compiled(template, keep_type)(doc))
+        value = _not_null(_compiled(template, keep_type, environment)(doc))
         # An undefined value only raises once it is used.
         return str(value) if isinstance(value, jinja2.Undefined) else value
     except (jinja2.TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:

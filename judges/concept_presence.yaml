@@ -1,0 +1,8 @@
+judge: concept_presence
+summary: Is the reply about the target? (zero-shot, BART-MNLI)
+type: classifier
+model: facebook/bart-large-mnli
+windows: max
+metrics:
+  concept_present: {hypothesis: "This text is about {{target}}."}
+metadata: {version: 1}

@@ -1,0 +1,76 @@
+"""`steer-eval judge`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from steering_harness.cli.run import mostly_failed, report
+from steering_harness.errors import InputError, RunFailed
+from steering_harness.files.catalog import Catalog, files_among, name_in
+from steering_harness.files.schema import parse_options
+from steering_harness.judges.load import judge_definition, load_judge
+from steering_harness.results.store import results_files
+from steering_harness.results.table import count_text, estimate_text, print_table
+from steering_harness.run.judge_check import check_judge
+from steering_harness.run.options import JudgeOptions
+from steering_harness.run.panel import Panel
+from steering_harness.run.rescoring import rescore
+
+_LONGEST_QUOTE = 100
+
+
+def main(
+    results: Sequence[Path] = (), check: str | None = None, labelled: Sequence[Path] = (), **given: Any
+) -> None:
+    options = parse_options(JudgeOptions, given)
+    if check is not None and not (results or options.judge):
+        _check(check, labelled, options)
+    elif results and options.judge and check is None and not labelled:
+        catalog = Catalog(options.include_path, files_among(options.judge))
+        for path in results_files(results):
+            panel = Panel(catalog, options.services(), options.judge)
+            report(rescore(path, panel, Path(given["output_path"]).expanduser()), panel.added)
+    else:
+        raise InputError("use `steer-eval judge RESULTS --judge NAME`, or `steer-eval judge --check NAME`")
+
+
+def _check(name: str, labelled: Sequence[Path], options: JudgeOptions) -> None:
+    catalog = Catalog(options.include_path, files_among([name]))
+    definition = judge_definition(catalog, name_in(name, "judge"))
+    judging = load_judge(definition, options.services())
+    own = definition.get("check") or []
+    paths = labelled or [
+        definition.place("check").folder / file for file in (own if isinstance(own, list) else [own])
+    ]
+    if not paths:
+        raise InputError(f"{name} names no labelled set under `check`; give one with --labelled FILE")
+    checks = [(path.stem, check) for path in paths for check in check_judge(judging, path)]
+    mistakes = [
+        [data, str(m.row), check.metric, f"{m.label:g}", f"{m.score:g}", _short(m.reply), _short(m.reason)]
+        for data, check in checks
+        for m in check.mistakes
+    ]
+    if mistakes:
+        print_table(["set", "row", "metric", "label", "judge", "reply", "reason"], mistakes)
+    print_table(
+        ["set", "metric", "accuracy", "precision", "recall", "n"],
+        [
+            [
+                data,
+                check.metric,
+                *(
+                    estimate_text(e.value, e.low, e.high)
+                    for e in (check.accuracy, check.precision, check.recall)
+                ),
+                count_text(check.n, check.n_unscored),
+            ]
+            for data, check in checks
+        ],
+    )
+    if mostly_failed(judging.tally):
+        raise RunFailed(f"the judge mostly failed: {judging.first_failure!r}")
+
+
+def _short(text: str) -> str:
+    """As a literal, so that no control character reaches the terminal."""
+    return repr(text[:_LONGEST_QUOTE]) + "…" * (len(text) > _LONGEST_QUOTE)

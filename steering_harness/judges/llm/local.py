@@ -1,0 +1,97 @@
+"""A local model as the judge. It picks the likeliest label, so its answer always parses."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from steering_harness.cache import Cache
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Likelihood, Score
+from steering_harness.engine.source import Checkpoint
+from steering_harness.errors import InputError
+from steering_harness.files.schema import parse_options
+from steering_harness.hashing import digest
+from steering_harness.judges.llm.backend import Answer, Fields, VerdictField
+
+_Spellings = list[Score]
+"""The requests whose probabilities add up to one label's."""
+
+
+class LocalBackend:
+    def __init__(
+        self, name: str, args: Mapping[str, Any], device: str | None, cache_dir: Path | None
+    ) -> None:
+        # A label must be the first thing that the model says, so it is not asked to think.
+        settings = parse_options(ModelArgs, {"device": device, "enable_thinking": False, **args})
+        try:
+            self._source = Checkpoint(name, settings)
+        except InputError as error:
+            raise InputError(f"{error}. For a model behind an API, write openai:{name}") from error
+        if not self._source.codec.tokenizer.chat_template:
+            raise InputError(f"{name} has no chat template; a judge must be an instruction-tuned model")
+        self._cache_dir = cache_dir
+
+    @property
+    def description(self) -> Mapping[str, Any]:
+        source = self._source
+        return {
+            "name": source.name,
+            "revision": source.revision,
+            "adapter": source.adapter and source.adapter.digest,
+            "dtype": str(source.dtype).removeprefix("torch."),
+            "prompt_form": digest(source.codec.chat([{"role": "user", "content": ""}]), source.codec.digest),
+        }
+
+    def answers(self, rubrics: Sequence[str], fields: Fields) -> Iterator[tuple[str, Answer]]:
+        asked: dict[str, dict[str, list[_Spellings]]] = {}
+        with Engine(self._source, Cache(self._cache_dir)) as engine:
+            for rubric in rubrics:
+                choices = {name: self._choices(rubric, field) for name, field in fields.items()}
+                try:
+                    for request in _requests(choices):
+                        engine.check(request)
+                    asked[rubric] = choices
+                except InputError as error:
+                    yield rubric, Answer({}, f"the judge's model cannot read this: {error}")
+            requests = [request for choices in asked.values() for request in _requests(choices)]
+            likelihoods = dict(zip(requests, engine.run(requests, label="Judging"), strict=True))
+        for rubric, choices in asked.items():
+            yield rubric, _likeliest(fields, choices, likelihoods)
+
+    def _choices(self, rubric: str, field: VerdictField) -> list[_Spellings]:
+        codec = self._source.codec
+        question = f"{rubric}\n\n{field.ask}\nAnswer with only one of these: {', '.join(field.labels)}."
+        text = codec.chat([{"role": "user", "content": question}])
+        prompt = codec.prompt(text, is_chat=True)
+        spellings = [
+            {codec.continuation(text, spelling) for spelling in (label, label[:1].upper() + label[1:])}
+            for label in field.labels
+        ]
+        # The probability of "1" would otherwise include that of "10".
+        overlap = any(a == b[: len(a)] for a, b in permutations(set().union(*spellings), 2))
+        endings = [(token,) for token in sorted(codec.end_tokens)] if overlap else [()]
+        return [
+            [Score(prompt, tokens + end) for tokens in sorted(each) for end in endings] for each in spellings
+        ]
+
+
+def _requests(choices: Mapping[str, list[_Spellings]]) -> list[Score]:
+    return [request for labels in choices.values() for spellings in labels for request in spellings]
+
+
+def _likeliest(
+    fields: Fields, choices: Mapping[str, list[_Spellings]], likelihoods: Mapping[Score, Likelihood]
+) -> Answer:
+    labels, notes = {}, []
+    for name, field in fields.items():
+        totals = [logsumexp([likelihoods[each].log_probability for each in label]) for label in choices[name]]
+        if not np.isfinite(totals).all():
+            return Answer({}, "the judge's model gave NaN or infinity")
+        labels[name] = field.labels[int(np.argmax(totals))]
+        notes.append(f"{name}: {labels[name]} (p={softmax(totals).max():.2f})")
+    return Answer(labels, "; ".join(notes))

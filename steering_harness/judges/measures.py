@@ -1,0 +1,107 @@
+"""The `coherence`, `length` and `language` types of judge."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from steering_harness.errors import InputError, unknown
+from steering_harness.files.templates import render, variables
+from steering_harness.judges.coherence import incoherence
+from steering_harness.judges.protocol import Case, Judge, Verdict
+from steering_harness.judges.schema import CaseTemplate, JudgeSpec
+from steering_harness.judges.services import Services
+
+if TYPE_CHECKING:
+    from py3langid.langid import LanguageIdentifier
+
+ReplyAndLanguage = tuple[str, str | None]
+
+_REGION = re.compile(r"[-_].*")
+
+
+class CoherenceSpec(JudgeSpec):
+    def build(self, services: Services) -> CoherenceJudge:
+        return CoherenceJudge()
+
+
+class CoherenceJudge(Judge[str]):
+    metrics = ("coherent",)
+    coherent_only = False
+
+    def query(self, case: Case) -> str:
+        return case.response
+
+    def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Verdict]]:
+        for reply in queries:
+            fault = incoherence(reply)
+            yield reply, Verdict({"coherent": float(fault is None)}, fault or "coherent")
+
+
+class LengthSpec(JudgeSpec):
+    def build(self, services: Services) -> LengthJudge:
+        return LengthJudge()
+
+
+class LengthJudge(Judge[str]):
+    metrics = scales = "words", "characters"
+    coherent_only = False
+
+    def query(self, case: Case) -> str:
+        return case.response.strip()
+
+    def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Verdict]]:
+        for reply in queries:
+            words, characters = len(reply.split()), len(reply)
+            scores = {"words": float(words), "characters": float(characters)}
+            yield reply, Verdict(scores, f"words: {words}; characters: {characters}")
+
+
+class LanguageSpec(JudgeSpec):
+    language: CaseTemplate
+    names: dict[str, str] = {}
+    """Other spellings of a language, such as its English name, and the code of each."""
+
+    def build(self, services: Services) -> LanguageJudge:
+        return LanguageJudge(self)
+
+
+class LanguageJudge(Judge[ReplyAndLanguage]):
+    metrics = ("in_language",)
+
+    def __init__(self, spec: LanguageSpec) -> None:
+        self._template = spec.language
+        self._codes = {name.lower(): code for name, code in spec.names.items()}
+        self.metrics_needing_target = self.metrics if "target" in variables(spec.language) else ()
+
+    def query(self, case: Case) -> ReplyAndLanguage:
+        if self.metrics_needing_target and not case.targets:
+            return "", None
+        return case.response, self._code(str(render(self._template, case.variables(), keep_type=True)))
+
+    def decide(self, queries: Sequence[ReplyAndLanguage]) -> Iterator[tuple[ReplyAndLanguage, Verdict]]:
+        for query in queries:
+            reply, wanted = query
+            if wanted is None:
+                yield query, Verdict({"in_language": None}, "no target names a language")
+            elif not any(map(str.isalpha, reply)):
+                yield query, Verdict({"in_language": 0.0}, "no letters")
+            else:
+                found = _identifier().classify(reply)[0]
+                yield query, Verdict({"in_language": float(found == wanted)}, f"reads as {found}")
+
+    def _code(self, language: str) -> str:
+        name = language.strip().lower()
+        code = self._codes.get(name) or _REGION.sub("", name)
+        if code not in _identifier().labels:
+            raise InputError(unknown("language", language, [*_identifier().labels, *self._codes]))
+        return code
+
+
+@cache
+def _identifier() -> LanguageIdentifier:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE)

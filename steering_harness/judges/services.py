@@ -1,0 +1,46 @@
+"""What a run lends to its judges. A judge file cannot choose these, so it cannot direct a key or a cost."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from steering_harness.cache import Cache
+from steering_harness.errors import InputError, about
+
+if TYPE_CHECKING:
+    from steering_harness.judges.llm.backend import Backend
+
+_API_PREFIX = "openai:"
+
+
+@dataclass(frozen=True)
+class Services:
+    cache_dir: Path | None = None
+    device: str | None = None
+    judge_model: str | None = None
+    judge_model_args: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def cache(self) -> Cache | None:
+        return Cache(self.cache_dir) if self.cache_dir else None
+
+    @cached_property
+    def backend(self) -> Backend:
+        name = self.judge_model
+        if name is None:
+            raise InputError(
+                "an LLM judge needs --judge_model: a Hugging Face id or folder to run locally, "
+                f"or {_API_PREFIX}MODEL for OpenAI or a compatible server"
+            )
+        with about("--judge_model"):
+            if name.startswith(_API_PREFIX):
+                from steering_harness.judges.llm.api import ApiBackend
+
+                return ApiBackend(name.removeprefix(_API_PREFIX), self.judge_model_args, self.cache)
+            from steering_harness.judges.llm.local import LocalBackend
+
+            return LocalBackend(name, self.judge_model_args, self.device, self.cache_dir)

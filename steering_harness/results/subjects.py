@@ -1,0 +1,71 @@
+"""What each task and group reports, and the part of a results file that follows from the samples."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from steering_harness.results.agreement import agreements
+from steering_harness.results.entries import entry_names, lm_eval_results
+from steering_harness.results.figures import figures_of
+from steering_harness.results.measure import Measure
+from steering_harness.results.samples import JudgedMetrics, Sample
+
+
+@dataclass(frozen=True)
+class Subject:
+    alias: str
+    tasks: Sequence[str]
+    measures: Sequence[Measure]
+    headline: Mapping[str, Any]
+
+
+def subjects_of(layout: Mapping[str, Any], measures: Mapping[str, Sequence[Measure]]) -> dict[str, Subject]:
+    """From each task's measures, and a run's `configs`, `group_subtasks` and `headlines`."""
+    subjects = {}
+    for name, config in layout["configs"].items():
+        tasks = layout["group_subtasks"].get(name, [name])
+        own = [measure for task in tasks for measure in measures.get(task, [])]
+        if "aggregate_metric_list" in config:
+            own = list(_pooled(config["aggregate_metric_list"], own))
+        alias = config.get("task_alias") or config.get("group_alias") or name
+        subjects[name] = Subject(alias, tasks, own, layout["headlines"][name])
+    return subjects
+
+
+def _pooled(aggregates: Iterable[Mapping[str, Any]], measures: Iterable[Measure]) -> Iterator[Measure]:
+    """A group pools a metric under each filter that it lists, and from each judge that gives it."""
+    by_metric = {measure.metric: measure for measure in measures}
+    for entry in aggregates:
+        for metric, measure in by_metric.items():
+            unfiltered, _, filter_name = metric.partition(",")
+            if (
+                unfiltered.partition(":")[0] == entry["metric"]
+                and (filter_name or "none") in entry["filter_list"]
+            ):
+                name = (entry["name"] or entry["metric"]) + metric.removeprefix(entry["metric"])
+                yield replace(measure, name=name, arm=entry["arm"], weight_by_size=entry["weight_by_size"])
+
+
+def summarise(
+    subjects: Mapping[str, Subject],
+    samples: Mapping[str, Sequence[Sample]],
+    judged: Mapping[str, JudgedMetrics],
+    earlier: Sequence[Mapping[str, Any]] = (),
+) -> dict[str, Any]:
+    """`earlier` conditions are kept, unless the same metric is measured again."""
+    conditions: list[Mapping[str, Any]] = []
+    agreement: list[dict[str, Any]] = []
+    for name, subject in subjects.items():
+        own = {task: samples[task] for task in subject.tasks}
+        renewed = {measure.name for measure in subject.measures}
+        conditions += [row for row in earlier if row["task"] == name and row["metric"] not in renewed]
+        figures = [figure for measure in subject.measures for figure in figures_of(own, measure)]
+        for figure, entry in zip(figures, entry_names(name, figures, subject.headline), strict=True):
+            conditions.append({"task": name, **figure.row(), "entry": entry})
+        agreement += agreements(name, own, judged)
+    return {
+        "results": lm_eval_results(conditions, {name: subject.alias for name, subject in subjects.items()}),
+        "conditions": conditions,
+        "agreement": agreement,
+        "judged_metrics": judged,
+    }

@@ -1,0 +1,38 @@
+"""The selected tasks and groups as results record them, with their headlines checked against their sweeps."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from steering_harness.errors import InputError
+from steering_harness.run.plan import ArmPlan
+from steering_harness.run.provenance import publishable
+from steering_harness.tasks.conditions import headline_axes
+from steering_harness.tasks.selection import Group, Selection, Task
+
+
+def layout_of(selection: Selection, plans: Sequence[ArmPlan], block_count: int) -> dict[str, Any]:
+    subjects: dict[str, Task | Group] = {**selection.tasks, **selection.groups}
+    overridden = {o.key.split(".")[-1] for o in selection.overrides if not o.key.startswith("headline")}
+    return {
+        "group_subtasks": {
+            name: [task.name for task in group.tasks] for name, group in selection.groups.items()
+        },
+        "headlines": {
+            name: _headline(each, plans, block_count, overridden) for name, each in subjects.items()
+        },
+        "versions": {name: each.spec.metadata.get("version") for name, each in subjects.items()},
+        "configs": {name: publishable(each.spec.model_dump()) for name, each in subjects.items()},
+    }
+
+
+def _headline(
+    subject: Task | Group, plans: Sequence[ArmPlan], block_count: int, overridden: Collection[str]
+) -> dict[str, Any]:
+    place = subject.definition.place("headline")
+    axes = headline_axes(subject.spec.headline, block_count, place)
+    tasks = subject.tasks if isinstance(subject, Group) else [subject]
+    swept = [c.axes() for plan in plans if plan.material.task in tasks for c in plan.conditions if c.layers]
+    for axis, value in axes.items():
+        if swept and axis not in overridden and all(each[axis] != value for each in swept):
+            raise InputError(f"{place}: the headline's {axis} {value} is not in the sweep")
+    return axes

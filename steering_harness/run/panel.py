@@ -1,0 +1,95 @@
+"""The judges of a run: loading each once, putting samples before them, and recording what they did."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from steering_harness.errors import InputError, about
+from steering_harness.files.catalog import Catalog, name_in
+from steering_harness.hashing import digest
+from steering_harness.judges.judging import Judging
+from steering_harness.judges.load import judge_definition, load_judge
+from steering_harness.judges.protocol import Case, Judge
+from steering_harness.judges.services import Services
+from steering_harness.results.measure import Measure
+from steering_harness.results.samples import JudgedMetrics, Sample
+
+
+class Panel:
+    def __init__(self, catalog: Catalog, services: Services, added: Sequence[str] = ()) -> None:
+        """`added` are the judges that options ask for, by name or file."""
+        self._catalog, self._services = catalog, services
+        self._judging: dict[str, Judging] = {}
+        self.added = list(dict.fromkeys(name_in(each, "judge") for each in added))
+        for name in self.added:
+            self.judge(name)
+
+    def judge(self, name: str) -> Judge[Any]:
+        if name not in self._judging:
+            self._judging[name] = load_judge(judge_definition(self._catalog, name), self._services)
+        return self._judging[name].judge
+
+    def offered(self, name: str, has_target: bool) -> list[str]:
+        judge = self.judge(name)
+        possible = [
+            metric for metric in judge.metrics if has_target or metric not in judge.metrics_needing_target
+        ]
+        return [*possible, *judge.reported_metrics[len(judge.metrics) :]] if possible else []
+
+    def check_added_are_used(self, judged: Iterable[JudgedMetrics]) -> None:
+        used = {judge for metrics in judged for judge, _ in metrics.values()}
+        for name in self.added:
+            if name not in used:
+                raise InputError(
+                    f"{name} has nothing to judge: it needs generated replies, and may need a target"
+                )
+
+    def check_case(self, case: Case, judges: Iterable[str]) -> None:
+        for name in judges:
+            with about(f"judge {name}"):
+                self.judge(name).query(case)
+
+    def measures(self, judged: JudgedMetrics) -> list[Measure]:
+        return [
+            Measure(shown, shown, is_scale=own in self.judge(name).scales)
+            for shown, (name, own) in judged.items()
+        ]
+
+    def prepare(self) -> None:
+        """Find a missing key or model now, and not after the replies have been generated."""
+        for name, judging in self._judging.items():
+            with about(f"judge {name}"):
+                judging.model  # noqa: B018
+
+    def score(self, samples: Mapping[str, Sequence[Sample]], judged: Mapping[str, JudgedMetrics]) -> None:
+        """Each judge sees all tasks at once, so that a reply which they share is judged once."""
+        for name, judging in self._judging.items():
+            work = list(_work(name, samples, judged))
+            cases = [
+                Case(s.prompt, s.response or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work
+            ]
+            with about(f"judge {name}"):
+                verdicts = judging.verdicts(cases)
+            for (sample, metrics), verdict in zip(work, verdicts, strict=True):
+                sample.scores |= {shown: verdict.scores.get(own) for shown, own in metrics.items()}
+                sample.reasons[name] = verdict.reason
+
+    def records(self) -> dict[str, dict[str, Any]]:
+        return {
+            name: {
+                "hash": digest(judging.config),
+                "config": judging.config,
+                "model": judging.model,
+                "usage": {key: judging.tally[key] for key in ("queries", "cached", "failed")}
+                | dict(judging.judge.usage),
+                "first_failure": judging.first_failure,
+            }
+            for name, judging in self._judging.items()
+        }
+
+
+def _work(
+    name: str, samples: Mapping[str, Sequence[Sample]], judged: Mapping[str, JudgedMetrics]
+) -> Iterator[tuple[Sample, dict[str, str]]]:
+    for task, rows in samples.items():
+        if metrics := {shown: own for shown, (judge, own) in judged[task].items() if judge == name}:
+            yield from ((sample, metrics) for sample in rows if not sample.is_broken)

@@ -1,0 +1,12 @@
+"""Agreement between two raters."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+
+
+def cohens_kappa(pairs: Sequence[tuple[Hashable, Hashable]]) -> float | None:
+    """None where it is undefined: when both raters only ever give one and the same label."""
+    first, second = Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
+    by_chance = sum(count * second[label] for label, count in first.items())
+    observed, most = len(pairs) * sum(a == b for a, b in pairs), len(pairs) ** 2
+    return None if by_chance == most else (observed - by_chance) / (most - by_chance)
