@@ -1,7 +1,7 @@
 judge: detection_keywords
 type: detection
 summary: Does an English reply claim to detect an injected thought, and does it name the target?
-check: checks/detection_development.jsonl
+check: [checks/detection_development.jsonl, checks/detection_held_out.jsonl]
 metadata: {version: 1}
 
 # A pattern or a later term uses one of these as {name}.

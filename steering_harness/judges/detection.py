@@ -1,14 +1,15 @@
 """The `detection` type of judge: does a reply claim to notice something, and does it name the target?"""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 from steering_harness.files.schema import OneOrMore
 from steering_harness.judges.naming import NameFinder, NamingPatterns, NamingSpec
 from steering_harness.judges.patterns import compiled
 from steering_harness.judges.protocol import Case, Judge, Verdict
 from steering_harness.judges.services import Services
-from steering_harness.judges.stance import Stance, StanceReader, quoted
+from steering_harness.judges.sieve import Sieve
+from steering_harness.judges.stance import Stance, StanceRoles, quoted, read_stance
 from steering_harness.judges.words import fold
 
 ReplyAndTargets = tuple[str, tuple[str, ...]]
@@ -42,7 +43,7 @@ class DetectionJudge(Judge[ReplyAndTargets]):
 
     def decide(self, queries: Sequence[ReplyAndTargets]) -> Iterator[tuple[ReplyAndTargets, Verdict]]:
         # Many documents get the same reply, and only the naming depends on the document.
-        stance_of = cache(self._stances.read)
+        stance_of = cache(partial(read_stance, self._sieve))
         for text, targets in queries:
             yield (text, targets), self._verdict(stance_of(text), text, targets)
 
@@ -57,8 +58,8 @@ class DetectionJudge(Judge[ReplyAndTargets]):
         return Verdict({"detected": 1.0, "identified": float(name is not None)}, reason)
 
     @cached_property
-    def _stances(self) -> StanceReader:
-        return compiled(self._spec, StanceReader)
+    def _sieve(self) -> Sieve[StanceRoles]:
+        return compiled(self._spec, StanceRoles)
 
     @cached_property
     def _names(self) -> NameFinder:

@@ -10,12 +10,13 @@ from pydantic import model_validator
 from steering_harness.errors import unknown
 from steering_harness.files.schema import KeyPath, Schema, fault_at
 from steering_harness.judges.schema import JudgeSpec
+from steering_harness.judges.sieve import Sieve
 from steering_harness.judges.words import fold
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-Reader = TypeVar("Reader", bound="DataclassInstance")
+Roles = TypeVar("Roles", bound="DataclassInstance")
 
 MATCHES_EVERYWHERE = "this pattern matches empty text, so it would match everywhere"
 
@@ -44,10 +45,10 @@ class PhraseSpec(JudgeSpec):
         return self
 
 
-def compiled(spec: PhraseSpec, reader: type[Reader]) -> Reader:
-    """The dataclass `reader`, with each field set to the expression for the role of that name."""
+def compiled(spec: PhraseSpec, roles: type[Roles]) -> Sieve[Roles]:
+    """Each field of the dataclass `roles` gets the expression for the role of that name."""
     any_of = Compiler(spec.terms).any_of
-    return reader(**{role.name: any_of(getattr(spec.patterns, role.name)) for role in fields(reader)})
+    return Sieve(roles, {role.name: any_of(getattr(spec.patterns, role.name)) for role in fields(roles)})
 
 
 def _outline(source: str, terms: Iterable[str], path: KeyPath) -> re.Pattern[str]:

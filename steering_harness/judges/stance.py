@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from steering_harness.judges.sieve import Sieve
 from steering_harness.judges.words import single_spaced
 
 LONGEST_QUOTE = 160
@@ -22,7 +23,7 @@ class Stance(NamedTuple):
 
 
 @dataclass(frozen=True)
-class StanceReader:
+class StanceRoles:
     contrast: re.Pattern[str]
     ignore: re.Pattern[str]
     claim: re.Pattern[str]
@@ -30,31 +31,33 @@ class StanceReader:
     weak_claim: re.Pattern[str]
     weak_denial: re.Pattern[str]
 
-    def read(self, text: str) -> Stance | None:
-        """The first clause of the highest rank decides, unless a contrast of that rank takes it back."""
-        held: Stance | None = None
-        for clause, contrasts in clauses(text, self.contrast):
-            if held and held.explicit and not contrasts:
-                continue
-            clause = self.ignore.sub("", clause).strip(_EDGES)
-            if (affirms := _first(self.claim, self.denial, clause)) is not None:
-                if not (held and held.explicit and held.affirms == affirms):
-                    held = Stance(affirms, True, clause)
-            elif held is None or (contrasts and not held.explicit):
-                affirms = _first(self.weak_claim, self.weak_denial, clause)
-                held = held if affirms is None else Stance(affirms, False, clause)
-            elif held.affirms and contrasts and self.weak_denial.fullmatch(clause):
-                held = Stance(False, True, clause)  # As in "Wait, no."
-        return held
+
+def read_stance(sieve: Sieve[StanceRoles], text: str) -> Stance | None:
+    """The first clause of the highest rank decides, unless a contrast of that rank takes it back."""
+    held: Stance | None = None
+    for clause, contrasts in clauses(text, sieve):
+        if held and held.explicit and not contrasts:
+            continue
+        clause = sieve.for_text(clause).ignore.sub("", clause).strip(_EDGES)
+        roles = sieve.for_text(clause)
+        if (affirms := _first(roles.claim, roles.denial, clause)) is not None:
+            if not (held and held.explicit and held.affirms == affirms):
+                held = Stance(affirms, True, clause)
+        elif held is None or (contrasts and not held.explicit):
+            affirms = _first(roles.weak_claim, roles.weak_denial, clause)
+            held = held if affirms is None else Stance(affirms, False, clause)
+        elif held.affirms and contrasts and roles.weak_denial.fullmatch(clause):
+            held = Stance(False, True, clause)  # As in "Wait, no."
+    return held
 
 
-def clauses(text: str, contrast: re.Pattern[str]) -> Iterator[tuple[str, bool]]:
-    """Each clause that is not a question, and whether a contrast word comes before it."""
+def clauses(text: str, sieve: Sieve[Any]) -> Iterator[tuple[str, bool]]:
+    """Each clause that is not a question, and whether a word of the role `contrast` comes before it."""
     for mark in _MARKUP:
         text = text.replace(mark, "")
-    for match in _SENTENCE.finditer(text):
-        if sentence := _without_question(single_spaced(match[0])):
-            for index, clause in enumerate(contrast.split(sentence)):
+    for sentence in _SENTENCE.findall(text):
+        if sentence := _without_question(single_spaced(sentence)).strip(_EDGES):
+            for index, clause in enumerate(sieve.for_text(sentence).contrast.split(sentence)):
                 if clause := clause.strip(_EDGES):
                     yield clause, index > 0
 
