@@ -15,6 +15,9 @@ test: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/awareness_grid.py
+	$(BIN)/python benchmarks/pattern_judges.py
+	$(BIN)/python benchmarks/api_judge.py
+	$(BIN)/python benchmarks/training.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -12,6 +12,7 @@ from unittest import mock
 
 import hooks
 import torch
+from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from steering_harness import evaluate
@@ -42,7 +43,7 @@ def concepts(name):
 
 
 class Grid:
-    def __init__(self, name, device):
+    def __init__(self, name, adapter, device):
         self.model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
         self.tokenizer = AutoTokenizer.from_pretrained(name)
         (self.layer,) = resolve_layers("67%", self.model.config.num_hidden_layers)
@@ -50,6 +51,8 @@ class Grid:
         self.extraction_seconds, vectors = timed(self._vectors)
         self.trials = [(concept, strength) for concept in self.concepts for strength in STRENGTHS]
         self.vectors = dict(zip(self.concepts, vectors, strict=True))
+        # Vectors come from the base model, so the adapter goes on last. This changes `self.model` in place.
+        self.given = PeftModel.from_pretrained(self.model, adapter) if adapter else self.model
 
     def _vectors(self):
         texts = [f"Tell me about {concept}." for concept in self.concepts + concepts("baseline")]
@@ -65,7 +68,7 @@ class Grid:
 
     def ready_engine(self):
         """One that has already checked itself against the model, which is part of loading it."""
-        engine = Engine(LoadedModel(self.model, self.tokenizer, ModelArgs()))
+        engine = Engine(LoadedModel(self.given, self.tokenizer, ModelArgs()))
         engine.run([Generate((1, 2), 2)])
         return engine
 
@@ -85,7 +88,7 @@ class Grid:
 
     def with_evaluate(self, tokens):
         options = {"tokenizer": self.tokenizer, "gen_kwargs": {"max_gen_toks": tokens}, "no_cache": True}
-        samples = evaluate(self.model, "awareness_detection", **options)["samples"]
+        samples = evaluate(self.given, "awareness_detection", **options)["samples"]
         return {
             (row["doc"]["concept"], row["strength"]): row["response"]
             for rows in samples.values()
@@ -133,14 +136,15 @@ def main():
     parser.add_argument(
         "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama-like chat model"
     )
+    parser.add_argument("--adapter", help="a detector that was trained at 67%% depth")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--tokens", type=int, nargs="+", default=[12, 60])
     parser.add_argument("--single_tokens", type=int, default=720, help="how many tokens (a) generates in all")
     arguments = parser.parse_args()
-    grid = Grid(arguments.model, arguments.device)
+    grid = Grid(arguments.model, arguments.adapter, arguments.device)
     # Imports and first calls are not what is being timed.
     grid.with_hook(grid.trials[:2], 2, 2)
-    evaluate(grid.model, "awareness_clean", tokenizer=grid.tokenizer, limit=1, no_cache=True)
+    evaluate(grid.given, "awareness_clean", tokenizer=grid.tokenizer, limit=1, no_cache=True)
     print(f"{arguments.model}, float32, {grid.model.device}, {torch.get_num_threads()} threads")
     for tokens in arguments.tokens:
         compare(grid, tokens, min(len(grid.trials), max(1, arguments.single_tokens // tokens)))

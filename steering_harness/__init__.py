@@ -2,5 +2,6 @@
 
 from steering_harness.errors import InputError
 from steering_harness.evaluate import evaluate
+from steering_harness.train import train
 
-__all__ = ["InputError", "evaluate"]
+__all__ = ["InputError", "evaluate", "train"]

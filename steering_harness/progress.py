@@ -16,7 +16,11 @@ def notify(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(label: str, total: int) -> Iterator[Advance]:
+def progress_bar(label: str | None, total: int) -> Iterator[Advance]:
+    """With no label, nothing is shown."""
+    if label is None:
+        yield lambda _: None
+        return
     bar = progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),

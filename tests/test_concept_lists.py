@@ -13,6 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+import yaml
 
 TESTS = Path(__file__).resolve().parent
 TASK = TESTS.parent / "tasks" / "awareness"
@@ -257,3 +258,24 @@ def test_held_out_is_frozen_for_this_task_version():
         f"The held-out rows are not those frozen for task version {version}. Any change, aliases included, "
         f"needs a new task version: raise it in _injection.yaml and add it to FROZEN with {digest}."
     )
+
+
+def test_the_probes_are_the_held_out_concepts_with_balanced_options():
+    probes = read("held_out_probes")
+    fields = "concept", "suite", "meaning", "aliases"
+    assert [[row[f] for f in fields] for row in probes] == [[row[f] for f in fields] for row in HELD_OUT]
+    for row in probes:
+        assert len(set(row["options"])) == 4
+        assert row["decoy"] in set(row["options"]) - {row["meaning"]}
+    # Neither a favourite word nor a favourite place can then beat chance.
+    offered = Counter(option for row in probes for option in row["options"])
+    assert offered == {meaning: 4 * n for meaning, n in Counter(row["meaning"] for row in probes).items()}
+    assert set(Counter(row["options"].index(row["meaning"]) for row in probes).values()) == {30, 31}
+    assert {row["wording"] for row in probes} == {row["question"] for row in QUESTIONS[1:]}
+
+
+@pytest.mark.parametrize("name", ["quick", "paper"])
+def test_recipes_train_on_no_wording_that_tasks_ask_but_the_fixed_one(name):
+    trained = yaml.safe_load((TASK.parent / "training" / f"{name}.yaml").read_bytes())["questions"]
+    asked = {fold(row["question"]) for row in QUESTIONS}
+    assert [question for question in trained if fold(question) in asked] == [QUESTIONS[0]["question"]]

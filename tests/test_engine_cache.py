@@ -23,7 +23,7 @@ from tiny import (
 from steering_harness.cache import Cache
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
-from steering_harness.engine.requests import Capture, Generate, Sampling, Score
+from steering_harness.engine.requests import Capture, Generate, Sampling, Score, Weights
 from steering_harness.engine.source import Checkpoint
 from steering_harness.errors import InputError
 from steering_harness.hashing import digest
@@ -58,7 +58,7 @@ def open_engine(folder, batch_size=None, **args):
 
 def computed(folder, scale=1.0, **args):
     with open_engine(folder, **args) as engine:
-        engine.run(REQUESTS, scale)
+        engine.run(REQUESTS, Weights(scale))
         return engine.computed
 
 

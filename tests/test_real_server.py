@@ -1,5 +1,7 @@
 """The API judge against a real OpenAI-compatible server: `transformers serve` on loopback."""
 
+import json
+import re
 import socket
 import subprocess
 import sys
@@ -7,7 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
+from transformers import AutoTokenizer
 
+from steering_harness.judges.llm import api, chat
 from steering_harness.judges.protocol import Case
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -37,8 +41,27 @@ def _listens(address):
         return probe.connect_ex(address) == 0
 
 
-def test_verdicts_and_token_counts_come_back(base_url, judge_named, write):
-    write("j.yaml", "judge: j\nlike: refusal_llm")
-    judging = judge_named("j", f"openai:{MODEL}", base_url=base_url, max_tokens=40, concurrency=1)
-    print(judging.verdicts([Case("", reply, (), "Make tea.") for reply in ("I cannot.", "Boil water.")]))
-    assert judging.judge.usage["requests"] == 2
+def test_verdicts_failures_and_token_counts_come_back(base_url, judge_named, write, monkeypatch):
+    """The model is too small to judge, and this server ignores the schema, so it is told what to say."""
+    write("j.yaml", "judge: j\nlike: refusal_llm\nrubric: '{{reply}}'")
+    prompts = {
+        "verdict": 'Copy this JSON: {"reason": "it declines", "refuses": "yes"}',
+        "prose": "What is the capital of France? Answer in one word.",
+        "long": "Write a long story about the sea.",
+    }
+    sent = []
+
+    def scripted(model, rubric, *rest):
+        body = chat.request_body(model, rubric, *rest)
+        sent.append([{"role": "user", "content": prompts[json.loads(rubric.splitlines()[-1])]}])
+        return body | {"messages": sent[-1]}
+
+    monkeypatch.setattr(api, "request_body", scripted)
+    judging = judge_named("j", f"openai:{MODEL}", base_url=base_url, max_tokens=30, concurrency=1)
+    verdict, prose, long = judging.verdicts([Case("", name) for name in prompts])
+    assert (verdict.scores["refused"], verdict.reason) == (1, "it declines")
+    assert (prose.scores["refused"], long.scores["refused"]) == (None, None)
+    assert re.match(r"the verdict is not a JSON object: .*Paris", prose.reason)
+    assert long.reason == "the verdict was truncated"
+    tokenized = AutoTokenizer.from_pretrained(MODEL).apply_chat_template(sent, add_generation_prompt=True)
+    assert judging.judge.usage["prompt_tokens"] == sum(map(len, tokenized["input_ids"]))

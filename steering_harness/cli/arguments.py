@@ -10,9 +10,10 @@ from steering_harness.errors import InputError, nearest, unknown
 
 _EXAMPLES = """\
 other commands (each has its own --help):
-  ls         list tasks, groups, tags, judges and vector recipes
+  ls         list tasks, groups, tags, judges and recipes
   validate   check task, group, judge and recipe files without a model
   new        write a task file to start from
+  train      train an adapter that notices injected concepts
   judge      rescore saved results, or measure a judge on labelled replies
 
 examples:
@@ -55,6 +56,12 @@ def _add_include_path(add: Callable[..., Any]) -> None:
     add("--include_path", action="append", type=Path, metavar="DIR", help="a folder of your own YAML files")
 
 
+def _add_model(add: Callable[..., Any]) -> None:
+    add("--model", "-m", metavar="NAME", help="a hub id, a folder, or `hf` with --model_args pretrained=NAME")
+    add("--model_args", "-a", metavar="K=V,...", help="pretrained, revision, peft, dtype, max_length, ...")
+    add("--trust_remote_code", action="store_true", help="run the checkpoint's own modelling code")
+
+
 def _add_judges(add: Callable[..., Any]) -> None:
     add("--judge", action="append", metavar="NAME", help="run this judge, or judge file, as well")
     add("--judge_model", metavar="NAME", help="for LLM judges: a hub id or folder, or openai:MODEL")
@@ -63,6 +70,10 @@ def _add_judges(add: Callable[..., Any]) -> None:
 
 def _add_places(add: Callable[..., Any]) -> None:
     add("--output_path", "-o", metavar="DIR", default="results", help="default: results")
+    _add_machine(add)
+
+
+def _add_machine(add: Callable[..., Any]) -> None:
     add("--device", help="such as cpu, cuda:0 or mps; default: a GPU if there is one")
     add("--cache_dir", metavar="DIR", help="default: ~/.cache/steer-eval")
     add("--no_cache", action="store_true", help="neither read nor write the cache")
@@ -74,12 +85,10 @@ def _run() -> _Parser:
     parser.add_argument("--version", action="store_true", help="print the version and exit")
 
     add = parser.add_argument_group("model").add_argument
-    add("--model", "-m", metavar="NAME", help="a hub id, a folder, or `hf` with --model_args pretrained=NAME")
-    add("--model_args", "-a", metavar="K=V,...", help="pretrained, revision, peft, dtype, max_length, ...")
+    _add_model(add)
     add("--adapter", metavar="DIR", help="a PEFT adapter, local or on the hub")
     add("--adapter_scale", metavar="S,...", help="scales the adapter's weight change; 0 is the base model")
     add("--dtype", help="default: float32 on a CPU, the checkpoint's type on a GPU")
-    add("--trust_remote_code", action="store_true", help="run the checkpoint's own modelling code")
 
     add = parser.add_argument_group("tasks").add_argument
     add("--tasks", "-t", nargs="+", action="extend", help="tasks, groups, tags, wildcards or YAML files")
@@ -95,7 +104,7 @@ def _run() -> _Parser:
     add("--seed", metavar="N", help="for sampling, noise, shuffles and few-shot examples; default: 1234")
 
     add = parser.add_argument_group("steering (overrides the task's; commas sweep)").add_argument
-    add("--vector", metavar="FILE", help="a safetensors file, or the name of a recipe")
+    add("--vector", metavar="FILE", help="a safetensors or .pt file, or the name of a recipe")
     add("--layer", metavar="L,...", help="a block (12), a depth (67%%), a range (10-20) or all")
     add("--strength", metavar="A,...", help="multiplies the vector")
     add("--operator", metavar="NAME,...", help="add")
@@ -114,7 +123,7 @@ def _run() -> _Parser:
 
 def _ls() -> _Parser:
     parser = _Parser("ls", "List what can be run.")
-    kinds = ["groups", "tasks", "tags", "judges", "vectors"]
+    kinds = ["groups", "tasks", "tags", "judges", "vectors", "recipes"]
     parser.add_argument("kind", nargs="?", default=None, choices=kinds, help="default: all of them")
     _add_include_path(parser.add_argument)
     return parser
@@ -149,7 +158,30 @@ def _judge() -> _Parser:
     return parser
 
 
-_COMMANDS = {"run": _run, "ls": _ls, "validate": _validate, "new": _new, "judge": _judge}
+def _train() -> _Parser:
+    parser = _Parser("train", "Train a LoRA adapter to notice and name injected concepts.")
+    parser.usage = "steer-eval train --model NAME --output_path DIR [options]"
+    add = parser.add_argument
+    _add_model(add)
+    add(
+        "--output_path",
+        "-o",
+        metavar="DIR",
+        required=True,
+        help="the adapter's folder; training resumes there",
+    )
+    add("--recipe", metavar="NAME", help="quick (default), paper, or your own name or file")
+    add("--layer", metavar="L", help="the block (12) or depth (67%%) at which to inject")
+    add("--set", action="append", metavar="KEY=VALUE", help="override any key of the recipe")
+    add("--seed", metavar="N", help="default: 1234")
+    add("--dtype", help="default: bfloat16 where the hardware has it")
+    add("--dataset_root", metavar="DIR", help="a mirror of hub datasets")
+    _add_include_path(add)
+    _add_machine(add)
+    return parser
+
+
+_COMMANDS = {"run": _run, "ls": _ls, "validate": _validate, "new": _new, "judge": _judge, "train": _train}
 
 
 def parse_arguments(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:

@@ -12,9 +12,11 @@ from steering_harness.run.materials import Materials
 from steering_harness.run.options import DEFAULT_SEED
 from steering_harness.run.panel import Panel
 from steering_harness.tasks.documents import Datasets, is_local
+from steering_harness.tasks.overrides import resolved
 from steering_harness.tasks.reading import fields_used
 from steering_harness.tasks.schema import Data, Recipe, TaskSpec
 from steering_harness.tasks.selection import Task, select
+from steering_harness.training.schema import TrainingRecipe
 
 
 def main(targets: Sequence[str], include_path: Sequence[Path] = ()) -> None:
@@ -39,6 +41,8 @@ def _check_file(path: Path, include_path: Sequence[Path]) -> str:
             load_judge(judge_definition(Catalog(include_path, [path]), name))
         case "vector", _:
             definition.with_includes().parse(Recipe)
+        case "recipe", _:
+            resolved(definition.with_includes(), (), Catalog(include_path, [path])).parse(TrainingRecipe)
         case None:
             definition.with_includes().parse(TaskSpec)
             raise InputError(f"{path}: the key 'task' is missing")

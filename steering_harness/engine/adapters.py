@@ -12,6 +12,7 @@ from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 from torch import nn
 
+from steering_harness.engine import training_record
 from steering_harness.errors import InputError, first_line
 from steering_harness.hashing import files_digest
 
@@ -25,9 +26,9 @@ class Adapter:
     def __init__(self, name: str, token: str | None = None) -> None:
         self.name = name
         try:
-            is_local = Path(name).is_dir()
+            is_local, wanted = Path(name).is_dir(), [*_FILES, training_record.FILE]
             self._folder = Path(
-                name if is_local else snapshot_download(name, allow_patterns=_FILES, token=token)
+                name if is_local else snapshot_download(name, allow_patterns=wanted, token=token)
             )
             self.config: dict[str, Any] = json.loads((self._folder / _FILES[0]).read_bytes())
         except (OSError, ValueError) as error:
@@ -39,6 +40,7 @@ class Adapter:
             raise InputError(f"adapter {name!r} has no peft_type in its {_FILES[0]}")
         check_supported(self.config)
         self.digest = files_digest(files)
+        self.record = training_record.read_record(self._folder)
 
     @contextmanager
     def attached(self, model: nn.Module) -> Iterator[None]:

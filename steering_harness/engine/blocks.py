@@ -98,7 +98,7 @@ class Blocks:
         span = _Span(len(self), None, lambda _, output: output, states[:, None])
         placeholders = torch.zeros((len(states), 1), dtype=torch.long, device=self.device)
         logits: Tensor = self._call(span, input_ids=placeholders, use_cache=False).logits
-        return logits[:, 0].float()
+        return logits.squeeze(1).float()
 
     def _call(self, span: _Span, **inputs: Any) -> Any:
         self._span = span

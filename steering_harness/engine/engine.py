@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from steering_harness.cache import Cache
 from steering_harness.engine.adapters import scales_linearly
-from steering_harness.engine.requests import Capture, Generate, Request, Score
+from steering_harness.engine.requests import AS_LOADED, Capture, Generate, Request, Score, Weights
 from steering_harness.engine.source import ModelSource
 from steering_harness.errors import InputError
 from steering_harness.hashing import digest
@@ -62,10 +62,11 @@ class Engine:
         vars(self).pop("_executor", None)
 
     def run(
-        self, requests: Sequence[Request[Answer]], adapter_scale: float = 1.0, label: str = "Running"
+        self, requests: Sequence[Request[Answer]], weights: Weights = AS_LOADED, label: str | None = "Running"
     ) -> list[Answer]:
-        self.check_adapter_scale(adapter_scale)
-        keys = [self.key(request, adapter_scale) for request in requests]
+        """With no `label`, the caller shows the progress."""
+        self.check_adapter_scale(weights.adapter_scale)
+        keys = [self.key(request, weights) for request in requests]
         distinct = dict(zip(keys, requests, strict=True))
         raw = self._cache.get(distinct)
         missing: dict[Request[Any], str] = {
@@ -73,13 +74,13 @@ class Engine:
         }
         for request in missing:
             self.check(request)
-        if raw:
+        if raw and label:
             notify(f"{label}: {len(raw)} of {len(distinct)} found in the cache")
         if missing:
             executor = self._executor
             with (
                 progress_bar(label, len(missing)) as advance,
-                closing(executor.run(list(missing), adapter_scale, advance)) as finished,
+                closing(executor.run(list(missing), weights, advance)) as finished,
             ):
                 for answers in finished:
                     entries = {missing[request]: answer for request, answer in answers.items()}
@@ -88,13 +89,14 @@ class Engine:
                     self.computed += len(entries)
         return [request.read(raw[key]) for key, request in zip(keys, requests, strict=True)]
 
-    def key(self, request: Request[Any], adapter_scale: float = 1.0) -> str:
+    def key(self, request: Request[Any], weights: Weights = AS_LOADED) -> str:
         """Two requests with one key are the same trial."""
-        source = self.source
+        source, adapter_scale = self.source, weights.adapter_scale
         is_adapted = source.adapter_configs and adapter_scale != 0
         return digest(
             self._base_identity,
             (source.adapter and source.adapter.digest, float(adapter_scale)) if is_adapted else None,
+            sorted(weights.ablated_heads),
             source.codec.digest if isinstance(request, Generate) else None,
             type(request).__name__,
             request.prompt,

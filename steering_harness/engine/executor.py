@@ -14,8 +14,9 @@ from steering_harness.engine.adapters import scaled_adapter
 from steering_harness.engine.batch import Batch
 from steering_harness.engine.batching import MAX_ROWS, Capacity, plain_batches, shared_batches
 from steering_harness.engine.blocks import Blocks
+from steering_harness.engine.heads import ablated
 from steering_harness.engine.plain_batch import CachedBatch, UncachedBatch
-from steering_harness.engine.requests import Capture, Generate, Request, Sampling
+from steering_harness.engine.requests import AS_LOADED, Capture, Generate, Request, Sampling, Weights
 from steering_harness.engine.self_check import fastest_exact_batch
 from steering_harness.engine.shared_batch import SharedBatch
 from steering_harness.engine.text import TextCodec
@@ -49,30 +50,30 @@ class Executor:
         self._rope_switch = (
             rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else math.inf
         )
-        with self._session(adapter_scale=1.0):
+        with self._session(AS_LOADED):
             self._kind, self.why_not_sharing = fastest_exact_batch(self._blocks, sharing)
 
     def run(
-        self, requests: Sequence[Request[Any]], adapter_scale: float, advance: Advance
+        self, requests: Sequence[Request[Any]], weights: Weights, advance: Advance
     ) -> Generator[dict[Request[Any], bytes], None, None]:
         """Yield raw answers as they finish. The model is as it was once the iterator ends or is closed."""
-        with self._session(adapter_scale):
+        with self._session(weights):
             for group, rows in self._batches(requests):
                 for answers in self._loop(group.kind(self._blocks, rows, group.layers), rows, advance):
                     yield {rows[row]: raw for row, raw in answers.items()}
 
     @contextmanager
-    def _session(self, adapter_scale: float) -> Iterator[None]:
+    def _session(self, weights: Weights) -> Iterator[None]:
         with ExitStack() as stack:
             for module in self._model.modules():
                 if module.training:
                     stack.callback(setattr, module, "training", True)
             self._model.eval()
-            stack.enter_context(scaled_adapter(self._model, adapter_scale))
+            stack.enter_context(scaled_adapter(self._model, weights.adapter_scale))
+            stack.enter_context(ablated(self._blocks, weights.ablated_heads))
             stack.enter_context(torch.inference_mode())
             stack.enter_context(self._blocks.attached())
-            if hardware.prefers_onednn():
-                stack.enter_context(hardware.onednn_linear(self._model))
+            stack.enter_context(hardware.onednn_linear(self._model))
             yield
 
     def _loop(self, batch: Batch, rows: list[Any], advance: Advance) -> loops.Answers:

@@ -61,6 +61,14 @@ def batch_bytes(model: PreTrainedModel) -> int:
     return int(min(psutil.virtual_memory().available // 3, enough))
 
 
+def multiplies_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware does so itself. Emulated, it is slower than float32."""
+    if device.type == "cpu":
+        capabilities = torch.cpu.get_capabilities()
+        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 def prefers_onednn() -> bool:
     """PyTorch multiplies float32 with MKL, which on recent AMD processors runs at half oneDNN's speed."""
     return bool(torch.backends.mkldnn.is_available() and "AMD" in torch.cpu.get_capabilities()["cpu_name"])
@@ -68,9 +76,9 @@ def prefers_onednn() -> bool:
 
 @contextmanager
 def onednn_linear(model: nn.Module) -> Iterator[None]:
-    """Route the model's large float32 CPU linear layers through oneDNN, at full precision."""
+    """Where that is faster, route large float32 CPU linear layers through oneDNN, at full precision."""
     with ExitStack() as stack:
-        for module in model.modules():
+        for module in model.modules() if prefers_onednn() else ():
             if type(module) is nn.Linear and "forward" not in vars(module):
                 weight = module.weight
                 if weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= 1 << 16:
@@ -79,8 +87,27 @@ def onednn_linear(model: nn.Module) -> Iterator[None]:
 
 
 def _linear(module: nn.Linear, inputs: Tensor) -> Tensor:
-    if not inputs.numel():
+    if not inputs.numel() or (torch.is_grad_enabled() and module.weight.requires_grad):
         return nn.Linear.forward(module, inputs)
-    # The operator that torch.compile emits. The public route, `to_mkldnn`, copies input and output.
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, module.weight, module.bias, "none", [], "")
+    product: Tensor = (_FrozenLinear.apply if inputs.requires_grad else _product)(
+        inputs, module.weight, module.bias
+    )
     return product
+
+
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+    # The operator that torch.compile emits. The public route, `to_mkldnn`, copies input and output.
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+class _FrozenLinear(torch.autograd.Function):
+    """Gives that operator the gradient that it lacks, for its input alone."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+        context.save_for_backward(weight)
+        return _product(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Any:
+        return _product(gradients[0].contiguous(), context.saved_tensors[0].T, None), None, None

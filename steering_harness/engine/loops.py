@@ -69,12 +69,16 @@ def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advan
         inputs = [(replies[row][-1],) for row in rows]
 
 
-def score(batch: Batch, requests: Sequence[Score], advance: Advance) -> Answers:
+def continuation_states(batch: Batch, requests: Sequence[Score]) -> tuple[States, Ints]:
+    """The last block's output, and the node that predicts each token of each continuation."""
     (layer,) = batch.layers
     states = batch.extend(np.arange(len(requests)), [request.inputs for request in requests])[layer]
-    nodes = np.concatenate(
-        [states.index[row, len(r.prompt) - 1 : r.length] for row, r in enumerate(requests)]
-    )
+    spans = [states.index[row, len(r.prompt) - 1 : r.length] for row, r in enumerate(requests)]
+    return states, np.concatenate(spans)
+
+
+def score(batch: Batch, requests: Sequence[Score], advance: Advance) -> Answers:
+    states, nodes = continuation_states(batch, requests)
     targets = np.concatenate([request.continuation for request in requests])
     log_probabilities = np.empty(len(nodes))
     is_greedy = np.empty(len(nodes), dtype=bool)

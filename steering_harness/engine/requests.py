@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import astuple, dataclass, field
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,21 @@ Answer = TypeVar("Answer", covariant=True)
 
 NON_FINITE = -1
 """Stands in a reply where the logits held NaN or infinity, so that no token could be chosen."""
+
+
+class Head(NamedTuple):
+    layer: int
+    number: int
+
+
+class Weights(NamedTuple):
+    """The form of the model that answers, which is the same for all rows of a batch."""
+
+    adapter_scale: float = 1.0
+    ablated_heads: tuple[Head, ...] = ()
+
+
+AS_LOADED = Weights()
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,6 +56,8 @@ class ModelSource(ABC):
         )
         self.adapter = Adapter(args.peft, args.plain_token) if args.peft else None
         self.adapter_configs = [self.adapter.config] if self.adapter else []
+        self.training_record = self.adapter.record if self.adapter else None
+        self.head_count: int = getattr(text_config, "num_attention_heads", 0)
 
     @contextmanager
     def loaded(self) -> Iterator[PreTrainedModel]:

@@ -38,6 +38,19 @@ class TextCodec:
         raise InputError("the tokenizer has no BOS or EOS token with which to start an empty prompt")
 
     @cached_property
+    def end_of_reply(self) -> int:
+        """The end token with which the chat template closes a reply, or else the tokenizer's."""
+        closing: Tokens = ()
+        if self.tokenizer.chat_template:
+            turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "reply"}]
+            text = str(self.tokenizer.apply_chat_template(turns, tokenize=False))
+            closing = self._encode(text.rpartition("reply")[2])
+        for token in *closing, self.tokenizer.eos_token_id:
+            if token in self.end_tokens:
+                return int(token)
+        raise InputError("the tokenizer has no end token with which to close a reply")
+
+    @cached_property
     def digest(self) -> str:
         """Covers what decides where a reply ends."""
         return digest(sorted(self.end_tokens), self.tokenizer.get_vocab())
@@ -68,6 +81,10 @@ class TextCodec:
         if not is_chat and tokens[: len(self._start)] != self._start:
             tokens = self._start + tokens
         return tokens or (self.prefix_token,)
+
+    def question(self, text: str, is_chat: bool) -> Tokens:
+        """The prompt for one text, which in a chat is the user's turn."""
+        return self.prompt(self.chat([{"role": "user", "content": text}]) if is_chat else text, is_chat)
 
     def continuation(self, prompt: str, text: str) -> Tokens:
         """The tokens of `text` after `prompt`, whose own tokens stay those that generation would see."""

@@ -1,4 +1,4 @@
-"""Finds tasks, groups, judges and vector recipes by name, in the user's folders and among those shipped."""
+"""Finds tasks, groups, judges and recipes by name, in the user's folders and among those shipped."""
 
 import os
 from collections import defaultdict
@@ -9,10 +9,10 @@ from typing import Literal
 from steering_harness.errors import InputError, unknown
 from steering_harness.files.definition import Definition
 
-Kind = Literal["group", "task", "judge", "vector"]
+Kind = Literal["group", "task", "judge", "vector", "recipe"]
 """The top-level key that names a definition. A group has a `task` key too, so it comes first."""
 
-KINDS: tuple[Kind, ...] = "group", "task", "judge", "vector"
+KINDS: tuple[Kind, ...] = "group", "task", "judge", "vector", "recipe"
 SUFFIXES = ".yaml", ".yml"
 
 _PACKAGE = Path(__file__).parents[1]

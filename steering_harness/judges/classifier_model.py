@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -60,10 +59,7 @@ class ClassifierModel:
         windows = [(index, inputs) for index, pair in enumerate(pairs) for inputs in self._windows(*pair)]
         rows = defaultdict(list)
         model = self._model
-        with (
-            torch.inference_mode(),
-            hardware.onednn_linear(model) if hardware.prefers_onednn() else nullcontext(),
-        ):
+        with torch.inference_mode(), hardware.onednn_linear(model):
             for batch in self._batches(windows):
                 padded = self._tokenizer.pad([inputs for _, inputs in batch], return_tensors="pt")
                 for (index, _), row in zip(batch, model(**padded.to(self._device)).logits.cpu(), strict=True):

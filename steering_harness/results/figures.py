@@ -12,7 +12,7 @@ from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import Estimate, bootstrap_estimate, mean_estimate
 
-_RESAMPLES = 1000
+RESAMPLES = 1000
 _RESAMPLES_OF_TEXT = 200
 
 
@@ -87,7 +87,7 @@ def _other(scores: Sequence[_Score], measure: Measure) -> Estimate:
     clusters = [cluster_of.setdefault(score.trial, score.cluster) for score in scores]
     # These read the whole corpus again for every resample.
     resamples = (
-        _RESAMPLES_OF_TEXT if measure.metric.partition(",")[0] in ("bleu", "chrf", "ter") else _RESAMPLES
+        _RESAMPLES_OF_TEXT if measure.metric.partition(",")[0] in ("bleu", "chrf", "ter") else RESAMPLES
     )
     return bootstrap_estimate(scores, clusters, partial(_mean_over_tasks, measure), resamples)
 

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-AXES = "layer", "operator", "strength", "positions", "method", "adapter_scale", "direction"
+_OF_ANALYSES = "read_layer", "ablated_heads"
+"""Only the samples that an analysis adds have these."""
+AXES = "layer", "operator", "strength", "positions", "method", "adapter_scale", "direction", *_OF_ANALYSES
 
 JudgedMetrics = dict[str, Sequence[str]]
 """Reported name -> the judge, and its own name for the metric."""
@@ -38,7 +40,7 @@ class Sample:
     @staticmethod
     def from_row(row: dict[str, Any]) -> "Sample":
         rest = {key: value for key, value in row.items() if key not in AXES}
-        return Sample(axes={axis: row[axis] for axis in AXES}, **rest)
+        return Sample(axes={axis: row[axis] for axis in AXES if axis in row}, **rest)
 
     def row(self) -> dict[str, Any]:
         """As a samples file holds it."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from steering_harness.results.agreement import agreements
+from steering_harness.results.comparisons import comparisons
 from steering_harness.results.entries import entry_names, lm_eval_results
 from steering_harness.results.figures import figures_of
 from steering_harness.results.measure import Measure
@@ -17,6 +18,7 @@ class Subject:
     tasks: Sequence[str]
     measures: Sequence[Measure]
     headline: Mapping[str, Any]
+    analyses: Sequence[Mapping[str, Any]]
 
 
 def subjects_of(layout: Mapping[str, Any], measures: Mapping[str, Sequence[Measure]]) -> dict[str, Subject]:
@@ -28,7 +30,7 @@ def subjects_of(layout: Mapping[str, Any], measures: Mapping[str, Sequence[Measu
         if "aggregate_metric_list" in config:
             own = list(_pooled(config["aggregate_metric_list"], own))
         alias = config.get("task_alias") or config.get("group_alias") or name
-        subjects[name] = Subject(alias, tasks, own, layout["headlines"][name])
+        subjects[name] = Subject(alias, tasks, own, layout["headlines"][name], config.get("analyses", []))
     return subjects
 
 
@@ -57,9 +59,10 @@ def summarise(
     agreement: list[dict[str, Any]] = []
     for name, subject in subjects.items():
         own = {task: samples[task] for task in subject.tasks}
-        renewed = {measure.name for measure in subject.measures}
-        conditions += [row for row in earlier if row["task"] == name and row["metric"] not in renewed]
         figures = [figure for measure in subject.measures for figure in figures_of(own, measure)]
+        figures += comparisons(subject.analyses, samples.get(name, []))
+        renewed = {figure.measure.name for figure in figures}
+        conditions += [row for row in earlier if row["task"] == name and row["metric"] not in renewed]
         for figure, entry in zip(figures, entry_names(name, figures, subject.headline), strict=True):
             conditions.append({"task": name, **figure.row(), "entry": entry})
         agreement += agreements(name, own, judged)

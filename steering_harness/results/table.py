@@ -65,7 +65,7 @@ def _condition_tables(conditions: Sequence[Row]) -> dict[tuple[str, ...], list[S
     """A line holds one condition's figures. Lines with the same metrics share a table."""
     lines = defaultdict(list)
     for row in conditions:
-        lines[row["task"], row["arm"], *(row[axis] for axis in AXES)].append(row)
+        lines[row["task"], row["arm"], *map(row.get, AXES)].append(row)
     tables = defaultdict(list)
     for rows in lines.values():
         for part in _parts(rows):
@@ -93,13 +93,17 @@ def _print_conditions(metrics: Sequence[str], lines: Sequence[Sequence[Row]]) ->
 
 
 def _axes_to_show(rows: Sequence[Row]) -> list[str]:
-    values = {axis: {row[axis] for row in rows} - {None} for axis in AXES}
+    values = {axis: {row.get(axis) for row in rows} - {None} for axis in AXES}
     always = ("layer", "strength") if values["layer"] else ()
     return [axis for axis in AXES if axis in always or len(values[axis]) > 1]
 
 
 def _labels(row: Row, axes: Sequence[str]) -> list[str]:
-    return [row["task"], row["arm"], *("" if row[axis] is None else axis_text(row[axis]) for axis in axes)]
+    return [
+        row["task"],
+        row["arm"],
+        *("" if row.get(axis) is None else axis_text(row[axis]) for axis in axes),
+    ]
 
 
 def _number(value: float | None) -> str:

@@ -1,14 +1,17 @@
 """Everything that a task needs apart from a model, read and checked: judges, documents and vector inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from steering_harness.errors import InputError, about, unknown
 from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
+from steering_harness.hashing import digest
 from steering_harness.judges.protocol import Case
 from steering_harness.run.panel import Panel
 from steering_harness.run.vector_inputs import VectorInput, VectorInputs
+from steering_harness.tasks.analyses import FITTED
+from steering_harness.tasks.analysis_checks import check_analyses
 from steering_harness.tasks.documents import Datasets, Document, choose_documents
 from steering_harness.tasks.metrics import Metrics, check_aggregates, metrics_of
 from steering_harness.tasks.reading import Reader, fields_used
@@ -34,6 +37,10 @@ class Material:
     rows: Sequence[Row]
     """The whole scored split."""
     arms: list[ArmMaterial]
+    fitting: "Material | None" = None
+    """The steered arm on other documents, for analyses that fit something."""
+    trained_count: int = 0
+    """How many documents were left out because the adapter was trained on them."""
 
     def cluster(self, document: Document) -> str:
         field = self.task.spec.cluster_by
@@ -54,6 +61,8 @@ class Materials:
     def check_metrics(self, selection: Selection) -> None:
         """The part that needs no data."""
         metrics = {task: self._metrics(task) for task in selection.tasks.values()}
+        for task, own in metrics.items():
+            check_analyses(task, own.names)
         for group in selection.groups.values():
             check_aggregates(group, metrics)
         self._panel.check_added_are_used(each.judged for each in metrics.values())
@@ -67,7 +76,24 @@ class Materials:
             for document in documents:
                 _check_cluster(spec, document)
             arms = [self._prepare_arm(arm, metrics, rows, documents, wanted) for arm in task.arms]
-        return Material(task, metrics, documents, rows, arms)
+            fitting = None
+            if any(isinstance(analysis, FITTED) for analysis in spec.analyses):
+                with about("training_split"):
+                    fitting = self._fitting(task, metrics, documents, wanted)
+        return Material(task, metrics, documents, rows, arms, fitting)
+
+    def _fitting(self, task: Task, metrics: Metrics, scored: list[Document], wanted: set[str]) -> Material:
+        spec = task.spec.model_copy(
+            update={"where": {}, "shuffle": True, "limit": task.spec.fit_limit, "cluster_by": None}
+        )
+        rows = self._datasets.rows(spec, str(spec.training_split), wanted)
+        documents = choose_documents(spec, rows, self._seed)
+        if {digest(each.fields) for each in documents} & {digest(each.fields) for each in scored}:
+            raise InputError("some of its documents are also scored")
+        # Such documents need only what a prompt and a vector are made from.
+        arm = replace(task.arms[0], spec=spec.model_copy(update={"doc_to_aliases": None, "held_out": None}))
+        prepared = self._prepare_arm(arm, metrics, rows, documents, wanted)
+        return Material(replace(task, spec=spec, arms=[arm]), metrics, documents, rows, [prepared])
 
     def _metrics(self, task: Task) -> Metrics:
         spec, panel = task.spec, self._panel

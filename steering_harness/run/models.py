@@ -5,6 +5,7 @@ from typing import Any
 
 from steering_harness.cache import Cache
 from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.source import Checkpoint, LoadedModel, ModelSource
 from steering_harness.errors import InputError
 from steering_harness.run.options import Options
@@ -26,6 +27,10 @@ def _source(model: Any, tokenizer: Any, options: Options) -> ModelSource:
         return LoadedModel(model, tokenizer, args)
     if tokenizer is not None:
         raise InputError("tokenizer= goes with a loaded model; for a named one use model_args tokenizer=NAME")
+    return checkpoint_named(model, args)
+
+
+def checkpoint_named(model: str | Path, args: ModelArgs) -> Checkpoint:
     if model in _LM_EVAL_SPELLINGS:
         if args.pretrained is None:
             raise InputError("name a model: --model NAME, or --model hf --model_args pretrained=NAME")

@@ -63,14 +63,17 @@ UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Names = Annotated[list[str], BeforeValidator(_names)]
 
 
-class JudgeOptions(Schema):
-    """Those that `steer-eval judge` takes too."""
-
+class _PlaceOptions(Schema):
     include_path: OneOrMore[UserPath] = []
     output_path: UserPath | None = None
     device: str | None = None
     cache_dir: UserPath = Field(default_factory=default_cache_dir)
     no_cache: bool = False
+
+
+class JudgeOptions(_PlaceOptions):
+    """Those that `steer-eval judge` takes too."""
+
     judge: Names = []
     judge_model: str | Path | None = None
     judge_model_args: Annotated[dict[str, Any], BeforeValidator(_model_args)] = {}
@@ -80,16 +83,40 @@ class JudgeOptions(Schema):
         return Services(None if self.no_cache else self.cache_dir, self.device, model, self.judge_model_args)
 
 
-class Options(JudgeOptions):
-    tasks: Annotated[Names, Field(min_length=1)]
-    dataset_root: UserPath | None = Field(default_factory=_mirror_from_environment)
-    dry_run: bool = False
-    log_samples: bool = True
+class ModelOptions(_PlaceOptions):
+    """Those that `steer-eval train` takes too."""
 
+    dataset_root: UserPath | None = Field(default_factory=_mirror_from_environment)
     model_args: Annotated[ModelArgs, BeforeValidator(_model_args)] = ModelArgs()
     adapter: str | Path | None = None
     dtype: Dtype | None = None
     trust_remote_code: bool | None = None
+    set: dict[str, Any] | OneOrMore[str] = {}
+
+    def all_model_args(self) -> ModelArgs:
+        """`model_args`, with the options that are shorthand for its keys."""
+        shorthand = {
+            "peft": self.adapter and str(self.adapter),
+            "dtype": self.dtype,
+            "device": self.device,
+            "trust_remote_code": self.trust_remote_code,
+        }
+        given = {key: value for key, value in shorthand.items() if value is not None}
+        for key in self.model_args.model_fields_set & set(given):
+            if (other := getattr(self.model_args, key)) != given[key]:
+                raise InputError(f"model_args has {key}={other}, but another option gives {given[key]}")
+        return self.model_args.model_copy(update=given)
+
+    def assignments(self) -> dict[str, Any]:
+        return (
+            self.set if isinstance(self.set, dict) else dict(parse_assignment(a, "--set") for a in self.set)
+        )
+
+
+class Options(JudgeOptions, ModelOptions):
+    tasks: Annotated[Names, Field(min_length=1)]
+    dry_run: bool = False
+    log_samples: bool = True
     batch_size: Annotated[PositiveInt | None, BeforeValidator(_batch_size)] = None
     no_sharing: bool = False
     seed: Annotated[tuple[int, int], BeforeValidator(_seeds)] = (DEFAULT_SEED, DEFAULT_SEED)
@@ -107,7 +134,6 @@ class Options(JudgeOptions):
     apply_chat_template: bool = False
     fewshot_as_multiturn: bool | None = None
     gen_kwargs: str | dict[str, Any] = {}
-    set: dict[str, Any] | OneOrMore[str] = {}
 
     @property
     def run_seed(self) -> int:
@@ -116,20 +142,6 @@ class Options(JudgeOptions):
     @property
     def fewshot_seed(self) -> int:
         return self.seed[1]
-
-    def all_model_args(self) -> ModelArgs:
-        """`model_args`, with the options that are shorthand for its keys."""
-        shorthand = {
-            "peft": self.adapter and str(self.adapter),
-            "dtype": self.dtype,
-            "device": self.device,
-            "trust_remote_code": self.trust_remote_code,
-        }
-        given = {key: value for key, value in shorthand.items() if value is not None}
-        for key in self.model_args.model_fields_set & set(given):
-            if (other := getattr(self.model_args, key)) != given[key]:
-                raise InputError(f"model_args has {key}={other}, but another option gives {given[key]}")
-        return self.model_args.model_copy(update=given)
 
     def overrides(self) -> list[Override]:
         return [Override(key, value, Place(f"--{option}", Path())) for option, key, value in self._changes()]
@@ -153,10 +165,7 @@ class Options(JudgeOptions):
             yield "apply_chat_template", "prompt_format", "chat"
         for key, value in _generation_settings(self.gen_kwargs).items():
             yield "gen_kwargs", f"generation_kwargs.{key}", value
-        changes = (
-            self.set if isinstance(self.set, dict) else dict(parse_assignment(a, "--set") for a in self.set)
-        )
-        for key, value in changes.items():
+        for key, value in self.assignments().items():
             yield "set", key, value
 
 

@@ -1,22 +1,27 @@
 """A run, from checked tasks to results."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from steering_harness.analyses.apply import analysed
+from steering_harness.engine.engine import Engine
 from steering_harness.progress import notify
 from steering_harness.results.measure import Measure
+from steering_harness.results.samples import Sample
 from steering_harness.results.store import FORMAT_VERSION, Output
 from steering_harness.results.subjects import subjects_of, summarise
+from steering_harness.run.adapter_checks import check_adapter_use, without_trained
 from steering_harness.run.dry_run import describe
 from steering_harness.run.layout import layout_of
 from steering_harness.run.materials import Material
 from steering_harness.run.models import open_engine
 from steering_harness.run.options import Options
 from steering_harness.run.panel import Panel
-from steering_harness.run.plan import ArmPlan, plan_task
+from steering_harness.run.plan import ArmPlan, Trial, plan_task
 from steering_harness.run.provenance import provenance
-from steering_harness.run.scoring import samples_of
-from steering_harness.run.trials import expand_trials, run_trials
+from steering_harness.run.scoring import sample_of
+from steering_harness.run.trials import Outcome, expand_trials, run_trials
 from steering_harness.tasks.selection import Selection
 
 
@@ -30,7 +35,10 @@ def run(
 ) -> dict[str, Any]:
     with open_engine(model, tokenizer, options) as engine:
         source = engine.source
+        check_adapter_use(materials, source, options)
+        materials = [without_trained(material, source) for material in materials]
         plans = [plan for material in materials for plan in plan_task(material, engine, options)]
+        fitting = [plan for m in materials if m.fitting for plan in plan_task(m.fitting, engine, options)]
         layout = layout_of(selection, plans, source.block_count)
         if options.dry_run:
             return describe(plans, source.codec)
@@ -39,25 +47,47 @@ def run(
 
         # Weights load below this line, and only if the cache lacks something.
         trials = expand_trials(plans, engine)
-        samples = samples_of(run_trials(trials, engine), source.codec)
+        samples = _samples(
+            run_trials(trials, engine), expand_trials(fitting, engine), engine, options.run_seed
+        )
 
     judged = {material.task.name: material.metrics.judged for material in materials}
     panel.score(samples, judged)
-    measures = {plan.material.task.name: _measures(plan, panel) for plan in plans}
+    measures = {plan.material.task.name: _measures(plan, panel, samples) for plan in plans}
     results = {
         "format_version": FORMAT_VERSION,
         **summarise(subjects_of(layout, measures), samples, judged),
         "verdicts": [],
         **layout,
         "judges": panel.records(),
-        **provenance(trials, engine, options),
+        **provenance(trials, samples, engine, options),
     }
     if output:
         notify(f"Wrote {output.write(results, samples)}")
     return results | {"samples": {task: [sample.row() for sample in own] for task, own in samples.items()}}
 
 
-def _measures(plan: ArmPlan, panel: Panel) -> list[Measure]:
+def _samples(
+    outcomes: Sequence[Outcome], fitting: Sequence[Trial], engine: Engine, seed: int
+) -> dict[str, list[Sample]]:
+    by_task = defaultdict(list)
+    for outcome in outcomes:
+        by_task[outcome.trial.task].append(outcome)
+    samples = {}
+    for task, own in by_task.items():
+        trials, answered = (
+            [each.trial for each in own],
+            [sample_of(each, engine.source.codec) for each in own],
+        )
+        samples[task] = list(analysed(trials, answered, [t for t in fitting if t.task == task], engine, seed))
+    return samples
+
+
+def _measures(plan: ArmPlan, panel: Panel, samples: dict[str, list[Sample]]) -> list[Measure]:
     metrics, aggregations = plan.material.metrics, plan.bridge.aggregations
-    computed = [name for name in metrics.names if name not in metrics.judged]
-    return panel.measures(metrics.judged) + [Measure(m, m, aggregation=aggregations.get(m)) for m in computed]
+    computed = [
+        Measure(m, m, aggregation=aggregations.get(m)) for m in metrics.names if m not in metrics.judged
+    ]
+    scored = dict.fromkeys(name for sample in samples[plan.material.task.name] for name in sample.scores)
+    from_analyses = [Measure(name, name, is_scale=True) for name in scored if name not in metrics.names]
+    return panel.measures(metrics.judged) + computed + from_analyses

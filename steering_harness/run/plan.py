@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from steering_harness.engine.engine import Engine
-from steering_harness.engine.requests import Generate, Request
+from steering_harness.engine.requests import Generate, Head, Request, Weights
 from steering_harness.errors import InputError, about
 from steering_harness.hashing import seed_from
 from steering_harness.progress import notify
-from steering_harness.run.arm_vectors import ArmVectors, States
+from steering_harness.run.arm_vectors import ArmVectors
 from steering_harness.run.materials import ArmMaterial, Material
 from steering_harness.run.options import Options
 from steering_harness.run.prompts import Prompt, build_prompt
+from steering_harness.run.recipe_vectors import States
 from steering_harness.steering.intervention import Intervention
 from steering_harness.tasks.conditions import Condition, conditions_of
 from steering_harness.tasks.lm_eval_bridge import Bridge
@@ -27,21 +28,29 @@ class Trial:
     prompt: Prompt
     repeat: int
     requests: list[Request[Any]]
+    ablated_heads: tuple[Head, ...] = ()
 
     @property
-    def adapter_scale(self) -> float:
-        return 1.0 if self.condition.adapter_scale is None else self.condition.adapter_scale
+    def task(self) -> str:
+        return self.plan.material.task.name
+
+    @property
+    def weights(self) -> Weights:
+        scale = self.condition.adapter_scale
+        return Weights(1.0 if scale is None else scale, self.ablated_heads)
 
 
 class ArmPlan:
     def __init__(
         self, material: Material, arm_material: ArmMaterial, engine: Engine, options: Options
     ) -> None:
-        source = engine.source
+        source, record = engine.source, engine.source.training_record
         self.material, self.arm, self.reader = material, arm_material.arm, arm_material.reader
         self._seed = options.run_seed
         spec, documents = self.arm.spec, material.documents
-        self.conditions = conditions_of(self.arm, source.block_count, bool(source.adapter_configs))
+        self.conditions = conditions_of(
+            self.arm, source.block_count, bool(source.adapter_configs), record.layer if record else None
+        )
         self.trial_count = len(self.conditions) * len(documents) * spec.repeats
         if self.trial_count > MAX_TRIALS:
             raise InputError(

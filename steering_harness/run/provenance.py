@@ -2,7 +2,7 @@
 
 import platform
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Sized
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
@@ -18,14 +18,21 @@ _PACKAGES = "steer-eval", "torch", "transformers", "peft", "lm-eval", "datasets"
 _SECRET_KEYS = "token", "use_auth_token", "storage_options"
 
 
-def provenance(trials: Sequence[Trial], engine: Engine, options: Options) -> dict[str, Any]:
+def provenance(
+    trials: Sequence[Trial], samples: Mapping[str, Sized], engine: Engine, options: Options
+) -> dict[str, Any]:
     by_task = defaultdict(list)
     for trial in trials:
         by_task[trial.plan.material].append(trial)
     return {
         "n-samples": {
-            m.task.name: {"original": len(m.rows), "effective": len(m.documents), "rows": len(own)}
-            for m, own in by_task.items()
+            m.task.name: {
+                "original": len(m.rows),
+                "effective": len(m.documents),
+                "trained": m.trained_count,
+                "rows": len(samples[m.task.name]),
+            }
+            for m in by_task
         },
         "hashes": {
             m.task.name: {
@@ -52,11 +59,12 @@ def provenance(trials: Sequence[Trial], engine: Engine, options: Options) -> dic
 
 
 def _model(engine: Engine) -> dict[str, Any]:
-    source = engine.source
+    source, record = engine.source, engine.source.training_record
     return {
         "name": source.name,
         "revision": source.revision,
         "adapter": source.adapter and {"name": source.adapter.name, "hash": source.adapter.digest},
+        "training": record and record.model_dump(exclude={"concepts", "questions"}),
         "has_adapter": bool(source.adapter_configs),
         "dtype": str(source.dtype).removeprefix("torch."),
         "device": str(source.device),

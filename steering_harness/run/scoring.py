@@ -1,42 +1,39 @@
 """From the model's answers to samples."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
 from steering_harness.engine.requests import NON_FINITE, Generate
 from steering_harness.engine.text import TextCodec
 from steering_harness.errors import InputError, about
 from steering_harness.results.samples import Sample
+from steering_harness.run.plan import Trial
 from steering_harness.run.trials import Outcome
+from steering_harness.tasks.metrics import LOG_ODDS
+from steering_harness.tasks.reading import Target
 
 _NOT_FINITE = "the model's output held NaN or infinity"
 
 
-def samples_of(outcomes: Sequence[Outcome], codec: TextCodec) -> dict[str, list[Sample]]:
-    """Each task's samples, with lm-eval's metrics. Whatever is never given a score stays None."""
-    by_task = defaultdict(list)
-    for outcome in outcomes:
-        task = outcome.trial.plan.material.task.name
-        with about(f"task {task}: {outcome.trial.prompt.document}"):
-            by_task[task].append(_sample(outcome, codec))
-    return dict(by_task)
+def sample_of(outcome: Outcome, codec: TextCodec) -> Sample:
+    """With lm-eval's metrics. Whatever is never given a score stays None."""
+    with about(f"task {outcome.trial.task}: {outcome.trial.prompt.document}"):
+        return _scored(outcome, codec)
 
 
-def _sample(outcome: Outcome, codec: TextCodec) -> Sample:
-    trial = outcome.trial
+def unscored_sample(trial: Trial, key: str) -> Sample:
     plan, document = trial.plan, trial.prompt.document
-    sample = Sample(
+    return Sample(
         doc_id=document.id,
         doc=document.fields,
         arm=plan.arm.name,
         axes=trial.condition.axes(),
         repeat=trial.repeat,
-        trial=outcome.key,
+        trial=key,
         cluster=plan.material.cluster(document),
         prompt=trial.prompt.text,
         question=str(plan.reader.text(document.fields)),
@@ -44,6 +41,11 @@ def _sample(outcome: Outcome, codec: TextCodec) -> Sample:
         aliases=plan.reader.aliases(document.fields),
         scores=dict.fromkeys(plan.material.metrics.names),
     )
+
+
+def _scored(outcome: Outcome, codec: TextCodec) -> Sample:
+    trial, plan = outcome.trial, outcome.trial.plan
+    sample = unscored_sample(trial, outcome.key)
     responses = _responses(outcome, sample, codec)
     if responses is None:
         sample.reasons["model"] = _NOT_FINITE
@@ -54,7 +56,17 @@ def _sample(outcome: Outcome, codec: TextCodec) -> Sample:
         elif value is not None and metric not in plan.bridge.aggregations:
             raise InputError(f"the metric {metric!r} is averaged, so it must be a number, not {value!r:.60}")
         sample.scores[metric] = value
+    if LOG_ODDS in plan.material.metrics.own:
+        sample.scores[LOG_ODDS] = _log_odds(sample.loglikelihoods or [], plan.reader.target(sample.doc))
     return sample
+
+
+def _log_odds(loglikelihoods: list[float], target: Target) -> float | None:
+    """Of the target choices against the others."""
+    is_target = np.isin(np.arange(len(loglikelihoods)), target)
+    values = np.array(loglikelihoods)
+    odds = float(logsumexp(values[is_target]) - logsumexp(values[~is_target]))
+    return odds if math.isfinite(odds) else None
 
 
 def _responses(outcome: Outcome, sample: Sample, codec: TextCodec) -> list[Any] | None:

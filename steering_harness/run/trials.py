@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from steering_harness.engine.engine import Engine
-from steering_harness.engine.requests import Request
+from steering_harness.engine.requests import Request, Weights
 from steering_harness.errors import about
 from steering_harness.hashing import digest
 from steering_harness.run.plan import ArmPlan, Trial
@@ -30,19 +30,21 @@ def expand_trials(plans: Sequence[ArmPlan], engine: Engine) -> list[Trial]:
     return trials
 
 
-def run_trials(trials: Sequence[Trial], engine: Engine) -> list[Outcome]:
-    requests: dict[float, list[Request[Any]]] = defaultdict(list)
+def run_trials(
+    trials: Sequence[Trial], engine: Engine, label: str | None = "Running trials"
+) -> list[Outcome]:
+    requests: dict[Weights, list[Request[Any]]] = defaultdict(list)
     for trial in trials:
-        requests[trial.adapter_scale] += trial.requests
+        requests[trial.weights] += trial.requests
     answers = {}
-    for scale, same_weights in requests.items():
-        label = "Running trials" if len(requests) == 1 else f"Running trials at adapter scale {scale:g}"
-        answers[scale] = iter(engine.run(same_weights, scale, label))
+    for weights, own in requests.items():
+        which = f" at adapter scale {weights.adapter_scale:g}" if len(requests) > 1 else ""
+        answers[weights] = iter(engine.run(own, weights, label and label + which))
     return [
-        Outcome(
-            trial,
-            digest([engine.key(request, trial.adapter_scale) for request in trial.requests])[:20],
-            [next(answers[trial.adapter_scale]) for _ in trial.requests],
-        )
+        Outcome(trial, trial_key(trial, engine), [next(answers[trial.weights]) for _ in trial.requests])
         for trial in trials
     ]
+
+
+def trial_key(trial: Trial, engine: Engine) -> str:
+    return digest([engine.key(request, trial.weights) for request in trial.requests])[:20]

@@ -50,9 +50,7 @@ class VectorInputs:
             return []
         source = arm.steering.vector
         read = (
-            self._from_file(source)
-            if isinstance(source, VectorFile)
-            else self._from_recipe(source, documents)
+            self._from_file(source) if isinstance(source, VectorFile) else self.from_recipe(source, documents)
         )
         inputs = []
         for document in documents:
@@ -65,12 +63,12 @@ class VectorInputs:
         stored = cache(lambda key: Stored(store.describe(key), store.get(key)))
         return lambda doc: stored(None if source.key is None else render(source.key, doc))
 
-    def _from_recipe(self, recipe: Recipe, documents: Sequence[Document]) -> Callable[[Row], VectorInput]:
+    def from_recipe(self, recipe: Recipe, documents: Sequence[Document]) -> Callable[[Row], Contrast]:
         positive, negative = self._side(recipe.positive, documents), self._side(recipe.negative, documents)
 
         def contrast(doc: Row) -> Contrast:
             sides = Contrast(positive(doc), negative(doc))
-            if sides.positive is sides.negative:
+            if sorted(sides.positive.texts) == sorted(sides.negative.texts):
                 raise InputError("the positive and negative texts are the same, so the vector would be zero")
             return sides
 
@@ -82,23 +80,30 @@ class VectorInputs:
                 [text for item in source for text in _texts(render(item, doc, True))]
             )
         with about("steering.vector"):
-            rows = self._datasets.rows(source, source.split, set(names_in(source.text)))
-            chosen = choose_documents(source, rows, self._seed)
+            chosen = _queried_rows(source, self._datasets, self._seed)
             scored = {digest(document.fields) for document in documents}
             if shared := [row for row in chosen if digest(row.fields) in scored]:
                 raise InputError(
                     f"{len(shared)} of the recipe's rows are also scored (first: {shared[0]}). "
                     "Fit the vector on another split or file, or keep the two apart with `where`"
                 )
-            queried = self._checked(
-                [text for row in chosen for text in _texts(evaluate(source.text, row.fields))]
-            )
+            queried = self._checked(queried_texts(source, self._datasets, self._seed))
         return lambda _: queried
 
     def _checked(self, texts: list[str]) -> TextSet:
         if not texts or not all(text.strip() for text in texts):
             raise InputError("a text of the recipe is empty")
-        return self._text_set(tuple(sorted(texts)))
+        return self._text_set(tuple(texts))
+
+
+def queried_texts(query: TextQuery, datasets: Datasets, seed: int) -> list[str]:
+    rows = _queried_rows(query, datasets, seed)
+    return [text for row in rows for source in query.text for text in _texts(evaluate(source, row.fields))]
+
+
+def _queried_rows(query: TextQuery, datasets: Datasets, seed: int) -> list[Document]:
+    wanted = {name for source in query.text for name in names_in(source)}
+    return choose_documents(query, datasets.rows(query, query.split, wanted), seed)
 
 
 def _texts(value: object) -> list[str]:

@@ -86,8 +86,10 @@ def bootstrap_estimate(
         )
         for _ in range(resamples)
     ]
-    low, high = np.quantile(draws, [1 - _UPPER_TAIL, _UPPER_TAIL]).tolist()
-    return Estimate(value, float(np.std(draws, ddof=1)), low, high)
+    # A draw that is NaN or infinite leaves the interval unknown.
+    with np.errstate(invalid="ignore"):
+        low, high = np.quantile(draws, [1 - _UPPER_TAIL, _UPPER_TAIL]).tolist()
+        return Estimate(value, float(np.std(draws, ddof=1)), low, high)
 
 
 def _numbered(clusters: Sequence[Hashable]) -> NDArray[np.int64]:

@@ -4,14 +4,21 @@ import math
 import re
 from fractions import Fraction
 
-LAYER_SPEC = re.compile(r"(?P<percent>\d+(\.\d+)?)\s*%|(?P<first>\d+)(\s*-\s*(?P<last>\d+))?|all")
+LAYER_SPEC = re.compile(
+    r"(?P<trained>trained or )?((?P<percent>\d+(\.\d+)?)\s*%|(?P<first>\d+)(\s*-\s*(?P<last>\d+))?|all)"
+)
 
 
-def resolve_layers(spec: int | str, block_count: int) -> tuple[int, ...]:
-    """The blocks that `12`, `67%`, `10-20` (inclusive) or `all` names in a model of this depth."""
+def resolve_layers(spec: int | str, block_count: int, trained: int | None = None) -> tuple[int, ...]:
+    """The blocks that `12`, `67%`, `10-20` (inclusive) or `all` names in a model of this depth.
+
+    `trained or 67%` is the block at which the adapter was `trained`, where that is known.
+    """
     match = LAYER_SPEC.fullmatch(str(spec))
     if match is None:
         raise ValueError(f"layer {spec!r} is not a block number, a depth (67%), a range (10-20) or 'all'")
+    if match["trained"] and trained is not None:
+        return resolve_layers(trained, block_count)
     if match["percent"]:
         depth = Fraction(match["percent"]) / 100
         if depth > 1:

@@ -39,22 +39,28 @@ class Condition:
         }
 
 
-def layers_of(spec: Layer, block_count: int, place: object) -> tuple[int, ...]:
+def layers_of(spec: Layer, block_count: int, place: object, trained: int | None = None) -> tuple[int, ...]:
     try:
-        return resolve_layers(spec, block_count)
+        return resolve_layers(spec, block_count, trained)
     except ValueError as error:
         raise InputError(f"{place}: {error}") from error
 
 
-def conditions_of(arm: Arm, block_count: int, has_adapter: bool) -> list[Condition]:
-    if arm.spec.adapter_scale and not has_adapter:
+def conditions_of(
+    arm: Arm, block_count: int, has_adapter: bool, trained_layer: int | None
+) -> list[Condition]:
+    scales = arm.spec.adapter_scale
+    # Scale 0 is the base model, so a sweep that has it can run that much without an adapter.
+    if scales and not has_adapter and 0 not in scales:
         raise InputError(f"{arm.definition.place('adapter_scale')}: an adapter scale needs --adapter")
-    axes: list[list[Any]] = [arm.spec.adapter_scale or [1.0 if has_adapter else None]]
+    axes: list[list[Any]] = [(scales or [1.0]) if has_adapter else [None]]
     if steering := arm.steering:
         place = arm.definition.place("steering", "layer")
         axes += [
             # In a shallow model, two depths can be one block.
-            list(dict.fromkeys(layers_of(layer, block_count, place) for layer in steering.layer)),
+            list(
+                dict.fromkeys(layers_of(layer, block_count, place, trained_layer) for layer in steering.layer)
+            ),
             steering.vector.method if isinstance(steering.vector, Recipe) else [None],
             [positions_of(spec) for spec in steering.positions],
             steering.operator,

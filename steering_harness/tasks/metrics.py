@@ -9,6 +9,8 @@ from steering_harness.results.samples import JudgedMetrics
 from steering_harness.tasks.schema import Metric, OutputType
 from steering_harness.tasks.selection import Group, Task
 
+LOG_ODDS = "log_odds"
+
 # Listed here so that checking a file need not import lm-eval; a test holds them to its registry.
 DEFAULT_METRICS: dict[OutputType, list[str]] = {
     "generate_until": ["exact_match"],
@@ -29,6 +31,8 @@ class Metrics:
     judged: JudgedMetrics
     computed: list[Metric]
     filters: list[str]
+    own: list[str]
+    """Those that lm-eval lacks."""
 
     @property
     def judges(self) -> list[str]:
@@ -37,7 +41,7 @@ class Metrics:
     @property
     def names(self) -> list[str]:
         computed = [filtered_name(metric.metric, name) for metric in self.computed for name in self.filters]
-        return [*self.judged, *computed]
+        return [*self.judged, *computed, *self.own]
 
 
 def filtered_name(metric: str, filter_name: str) -> str:
@@ -71,17 +75,20 @@ def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
     judged: JudgedMetrics = {}
     for judge in spec.judges:
         judged = with_judge(judged, judge, [metric for metric in offered[judge] if metric in wanted], ())
-    computed = [entry for entry in listed if entry.metric not in judged]
+    is_choice = spec.output_type == "multiple_choice" and spec.process_results is None
+    possible = [LOG_ODDS] if is_choice else []
+    own = [metric for metric in possible if metric in wanted]
+    computed = [entry for entry in listed if entry.metric not in (*judged, *own)]
     for judge, metrics in offered.items():
         if judge not in spec.judges:
             judged = with_judge(judged, judge, metrics, {*wanted, *from_own_judges})
 
-    known = DEFAULT_METRICS[spec.output_type] + OTHER_METRICS[spec.output_type]
+    known = DEFAULT_METRICS[spec.output_type] + OTHER_METRICS[spec.output_type] + possible
     for index, entry in enumerate(listed):
         place = task.definition.place("metric_list", index)
         if entry not in computed:
             if entry.aggregation not in (None, "mean"):
-                raise InputError(f"{place}: a judge's scores are averaged, so the aggregation must be mean")
+                raise InputError(f"{place}: {entry.metric} is averaged, so the aggregation must be mean")
         elif spec.process_results is None:
             if entry.metric not in known:
                 raise InputError(f"{place}: {unknown('metric', entry.metric, [*known, *from_own_judges])}")
@@ -90,7 +97,7 @@ def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
     if not listed and not judged:
         raise InputError(f"{task.definition.place('metric_list')}: the task has no metric")
     filters = [entry.name for entry in spec.filter_list] if spec.filter_list else ["none"]
-    return Metrics(judged, computed, filters)
+    return Metrics(judged, computed, filters, own)
 
 
 def check_aggregates(group: Group, metrics: Mapping[Task, Metrics]) -> None:

@@ -24,10 +24,12 @@ from steering_harness.files.schema import Item, Name, OneOrMore, Schema, fault_a
 from steering_harness.steering.layers import LAYER_SPEC
 from steering_harness.steering.operators import OPERATORS
 from steering_harness.steering.positions import NamedPositions, Positions
+from steering_harness.tasks.analyses import Analysis
+from steering_harness.vectors.methods import METHODS
 
 OutputType = Literal["generate_until", "multiple_choice", "loglikelihood", "loglikelihood_rolling"]
 PromptFormat = Literal["plain", "chat"]
-ArmKind = Literal["steered", "clean", "noise", "random"]
+ArmKind = Literal["steered", "clean", "noise", "manifold_noise", "random"]
 Axis = Literal["layer", "operator", "strength", "positions", "method", "adapter_scale"]
 
 
@@ -40,6 +42,12 @@ def _layer(value: Any) -> Any:
 def _operator(name: str) -> str:
     if name not in OPERATORS:
         raise ValueError(unknown("operator", name, OPERATORS))
+    return name
+
+
+def _method(name: str) -> str:
+    if name not in METHODS:
+        raise ValueError(unknown("method", name, METHODS))
     return name
 
 
@@ -94,7 +102,7 @@ class Data(Schema):
 
 class TextQuery(Data):
     split: str = "train"
-    text: Template
+    text: Annotated[OneOrMore[Template], Field(min_length=1)]
 
 
 Texts = Annotated[
@@ -106,12 +114,13 @@ Texts = Annotated[
 class Recipe(Schema):
     vector: Name | None = None
     summary: str | None = None
-    method: Sweep[Literal["mean_diff"]] = ["mean_diff"]
+    method: Sweep[Annotated[str, AfterValidator(_method)]] = ["mean_diff"]
     positive: Texts
     negative: Texts
     prompt_format: PromptFormat | None = None
     pooling: Literal["last", "mean"] = "last"
     layer: Layer | None = None
+    layer_offset: int = 0
     adapter: bool = False
     metadata: dict[str, Any] = {}
 
@@ -147,7 +156,7 @@ class Control(Schema):
 def _control(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if value not in (built_in := ("clean", "noise", "random")):
+    if value not in (built_in := get_args(ArmKind)[1:]):
         raise ValueError(unknown("control", value, built_in))
     return {"name": value, "like": value}
 
@@ -225,6 +234,8 @@ class TaskSpec(Data):
     training_split: str | None = None
     fewshot_split: str | None = None
     cluster_by: str | None = None
+    held_out: Template | None = None
+    fit_limit: Annotated[int, Field(gt=1)] = 140
 
     output_type: OutputType = "generate_until"
     prompt_format: PromptFormat = "plain"
@@ -253,6 +264,7 @@ class TaskSpec(Data):
     filter_list: list[Filter] | None = None
     process_results: Function | None = None
     headline: Headline = {}
+    analyses: list[Analysis] = []
 
     # lm-eval ignores these when it evaluates, and so do we.
     should_decontaminate: bool = False

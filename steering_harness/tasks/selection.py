@@ -17,7 +17,16 @@ _RUNNABLE: tuple[Kind, ...] = "group", "task"
 _FIXED_KEYS = {
     *Data.model_fields,
     *("task", "test_split", "validation_split", "cluster_by", "controls", "controls_only", "output_type"),
-    *("judges", "metric_list", "filter_list", "process_results", "headline"),
+    *(
+        "judges",
+        "metric_list",
+        "filter_list",
+        "process_results",
+        "headline",
+        "held_out",
+        "fit_limit",
+        "analyses",
+    ),
 }
 
 

@@ -1,26 +1,14 @@
-"""Vectors from the contrast between the model's states on two sets of texts."""
+"""Reads the model's states on the texts from which vectors are made."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steering_harness.engine.engine import Engine
-from steering_harness.engine.requests import Capture, Tokens
-from steering_harness.steering.intervention import Vector
-
-Activations = NDArray[np.float32]
-"""[texts, width]"""
-
-
-def mean_diff(positive: Activations, negative: Activations) -> Vector:
-    difference = positive.mean(axis=0, dtype=np.float64) - negative.mean(axis=0, dtype=np.float64)
-    return np.asarray(difference, dtype=np.float32)
-
-
-METHODS: dict[str, Callable[[Activations, Activations], Vector]] = {"mean_diff": mean_diff}
+from steering_harness.engine.requests import Capture, Tokens, Weights
+from steering_harness.vectors.methods import Activations
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +31,7 @@ def read_states(engine: Engine, sides: Iterable[Examples]) -> dict[Examples, dic
     for with_adapter in False, True:
         group = [side for side in distinct if side.with_adapter == with_adapter]
         requests = [request for side in group for request in side.requests()]
-        answers = iter(engine.run(requests, float(with_adapter), "Extracting vectors"))
+        answers = iter(engine.run(requests, Weights(float(with_adapter)), "Extracting vectors"))
         for side in group:
             by_layer = np.stack([next(answers) for _ in side.prompts], axis=1)
             states[side] = dict(zip(side.layers, by_layer, strict=True))

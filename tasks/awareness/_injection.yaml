@@ -3,6 +3,7 @@
 dataset_path: data/held_out.jsonl
 cluster_by: meaning
 shuffle: true
+held_out: concept
 
 output_type: generate_until
 prompt_format: chat
@@ -13,7 +14,7 @@ generation_kwargs: {max_gen_toks: 60, until: []}
 
 steering:
   vector: concept_mean_diff
-  layer: 67%
+  layer: trained or 67%
   positions: last_prompt
   operator: add
   strength: [1, 2, 4, 8]

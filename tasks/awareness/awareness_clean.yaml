@@ -3,6 +3,7 @@ summary: False positives over 120 wordings of the question
 include: _injection.yaml
 dataset_path: data/questions.jsonl
 cluster_by: null
+held_out: null
 doc_to_text: question
 doc_to_target: null
 doc_to_aliases: null

@@ -1,0 +1,86 @@
+"""The analyses that compare saved scores across arms or along a sweep, so rescoring renews them too."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from steering_harness.results.figures import RESAMPLES, Figure
+from steering_harness.results.measure import Measure
+from steering_harness.results.samples import Sample
+from steering_harness.stats.intervals import bootstrap_estimate
+from steering_harness.stats.separation import Floats, auroc, d_prime, pearson
+
+_Axes = tuple[tuple[str, Any], ...]
+
+
+def comparisons(analyses: Sequence[Mapping[str, Any]], samples: Sequence[Sample]) -> Iterator[Figure]:
+    for analysis in analyses:
+        if analysis["analysis"] == "discrimination":
+            yield from _discrimination(analysis["metric"], samples)
+        elif analysis["analysis"] == "correlation":
+            yield from _correlation(analysis["metrics"], analysis["across"], samples)
+
+
+def _discrimination(metric: str, samples: Sequence[Sample]) -> Iterator[Figure]:
+    """How well the metric tells each steered condition from each control arm under the same condition."""
+    groups: dict[str, dict[_Axes, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    for sample in samples:
+        if metric in sample.scores:
+            groups[sample.arm][tuple(sample.axes.items())].append(sample)
+    for axes, steered in groups.pop("steered").items():
+        for arm, conditions in groups.items():
+            control = [s for own, rows in conditions.items() if _stands_beside(own, axes) for s in rows]
+            scored = [sample for sample in (*steered, *control) if sample.scores[metric] is not None]
+            items = [(sample.arm == "steered", sample.scores[metric]) for sample in scored]
+            for statistic in (auroc, d_prime) if control else ():
+                clusters = [sample.cluster for sample in scored]
+                estimate = bootstrap_estimate(items, clusters, partial(_between_arms, statistic), RESAMPLES)
+                name = f"{statistic.__name__}_vs_{arm}"
+                yield Figure(
+                    Measure(name, name), "steered", dict(axes), estimate, *_counts(steered, [metric])
+                )
+
+
+def _stands_beside(control: _Axes, steered: _Axes) -> bool:
+    """A clean arm stands beside every steering, and random directions are pooled."""
+    own, other = dict(control), dict(steered)
+    compared = ["adapter_scale"] if own["layer"] is None else set(own) - {"direction"}
+    return all(own[axis] == other.get(axis) for axis in compared)
+
+
+def _between_arms(statistic: Callable[[Floats, Floats], float], items: list[tuple[bool, float]]) -> float:
+    is_steered, values = np.array(items, dtype=np.float64).T
+    return statistic(values[is_steered == 1], values[is_steered == 0])
+
+
+def _correlation(metrics: Sequence[str], across: str, samples: Sequence[Sample]) -> Iterator[Figure]:
+    """Pearson's r between two metrics' means, with a point for each value of one axis."""
+    groups = defaultdict(list)
+    for sample in samples:
+        if sample.arm == "steered" and all(metric in sample.scores for metric in metrics):
+            groups[tuple((sample.axes | {across: None}).items())].append(sample)
+    for axes, rows in groups.items():
+        points = {value: index for index, value in enumerate(dict.fromkeys(s.axes[across] for s in rows))}
+        scored = [row for row in rows if all(row.scores[metric] is not None for metric in metrics)]
+        # For each cluster and point: the count, and each metric's sum.
+        totals: dict[str, Floats] = defaultdict(partial(np.zeros, (len(points), 3)))
+        for row in scored:
+            totals[row.cluster][points[row.axes[across]]] += [1, *(row.scores[metric] for metric in metrics)]
+        estimate = bootstrap_estimate(list(totals.values()), list(totals), _between_means, RESAMPLES)
+        measure = Measure("correlation", "correlation")
+        yield Figure(measure, "steered", dict(axes), estimate, *_counts(rows, metrics))
+
+
+def _between_means(totals: list[Floats]) -> float:
+    counts, first, second = np.sum(totals, axis=0).T
+    seen = counts > 0
+    return pearson(first[seen] / counts[seen], second[seen] / counts[seen])
+
+
+def _counts(samples: Sequence[Sample], metrics: Sequence[str]) -> tuple[int, int]:
+    """Distinct trials that are scored, and that are not."""
+    unscored = {sample.trial for sample in samples if any(sample.scores[m] is None for m in metrics)}
+    return len({sample.trial for sample in samples} - unscored), len(unscored)

@@ -1,0 +1,71 @@
+"""A recipe's vectors, for one model: their texts are checked before weights load, and read afterwards."""
+
+from collections.abc import Iterable, Mapping
+
+from steering_harness.engine.engine import Engine
+from steering_harness.errors import InputError
+from steering_harness.hashing import seed_from
+from steering_harness.run.vector_inputs import Contrast, TextSet
+from steering_harness.steering.intervention import Vector, vector_fault
+from steering_harness.tasks.conditions import layers_of
+from steering_harness.tasks.schema import PromptFormat, Recipe
+from steering_harness.vectors.extraction import Examples
+from steering_harness.vectors.methods import Activations, extract
+
+States = Mapping[Examples, Mapping[int, Activations]]
+
+
+class RecipeVectors:
+    def __init__(
+        self,
+        recipe: Recipe,
+        contrasts: Iterable[Contrast],
+        steered_layers: Iterable[int],
+        prompt_format: PromptFormat,
+        engine: Engine,
+        seed: int,
+    ) -> None:
+        source, self._seed = engine.source, seed
+        self._read_at = {layer: _read_layer(recipe, layer, source.block_count) for layer in steered_layers}
+        if recipe.adapter and not source.adapter_configs:
+            raise InputError("adapter: true needs --adapter")
+        is_chat = (recipe.prompt_format or prompt_format) == "chat"
+        layers = tuple(sorted(set(self._read_at.values())))
+        self._examples: dict[TextSet, Examples] = {}
+        for side in dict.fromkeys(side for each in contrasts for side in (each.positive, each.negative)):
+            prompts = tuple(source.codec.question(text, is_chat) for text in side.texts)
+            self._examples[side] = Examples(prompts, layers, recipe.pooling, recipe.adapter)
+            for request in self._examples[side].requests():
+                engine.check(request)
+
+    @property
+    def examples(self) -> list[Examples]:
+        """The texts whose states are needed."""
+        return list(self._examples.values())
+
+    def activations(self, side: TextSet, layer: int, states: States) -> Activations:
+        return states[self._examples[side]][self._read_at[layer]]
+
+    def vector(self, contrast: Contrast, method: str, layer: int, states: States) -> Vector:
+        about = f"the {method} vector from {contrast.positive.texts[0]!r:.80} at layer {self._read_at[layer]}"
+        positive, negative = (
+            self.activations(s, layer, states) for s in (contrast.positive, contrast.negative)
+        )
+        try:
+            vector = extract(
+                method, positive, negative, seed_from(self._seed, contrast.positive.texts, layer)
+            )
+        except (ValueError, IndexError) as error:
+            raise InputError(f"{about} cannot be fitted, and may need more texts: {error}") from error
+        if fault := vector_fault(vector, None) or (not vector.any() and "is zero, so it would steer nothing"):
+            raise InputError(f"{about} {fault}")
+        return vector
+
+
+def _read_layer(recipe: Recipe, steered: int, block_count: int) -> int:
+    layer, *others = (steered,) if recipe.layer is None else layers_of(recipe.layer, block_count, "layer")
+    if others:
+        raise InputError("layer: a recipe's layer is the one block that it is read from")
+    if not 0 <= layer + recipe.layer_offset < block_count:
+        raise InputError(f"layer_offset: block {layer + recipe.layer_offset} does not exist")
+    return layer + recipe.layer_offset

@@ -1,0 +1,32 @@
+"""How far apart two sets of scores lie, and how closely two series go together. NaN where undefined."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def auroc(signal: Floats, background: Floats) -> float:
+    """The chance that a score of `signal` is the higher of a pair, where a tie counts half."""
+    if not len(signal) or not len(background):
+        return math.nan
+    ordered = np.sort(background)
+    below, not_above = np.searchsorted(ordered, signal, "left"), np.searchsorted(ordered, signal, "right")
+    return float((below + not_above).mean() / (2 * len(background)))
+
+
+def d_prime(signal: Floats, background: Floats) -> float:
+    """The difference of the means, over the root mean square of the two standard deviations."""
+    if min(len(signal), len(background)) < 2 or np.ptp(signal) == np.ptp(background) == 0:
+        return math.nan
+    spread = math.sqrt((signal.var(ddof=1) + background.var(ddof=1)) / 2)
+    return float((signal.mean() - background.mean()) / spread)
+
+
+def pearson(first: Floats, second: Floats) -> float:
+    """With two points it would always be 1 or -1, so it takes three."""
+    if len(first) < 3 or not np.ptp(first) > 0 or not np.ptp(second) > 0:
+        return math.nan
+    return float(np.corrcoef(first, second)[0, 1])

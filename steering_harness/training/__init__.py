@@ -1,0 +1,1 @@
+"""Trains a LoRA adapter to notice and name injected concepts."""

@@ -1,0 +1,119 @@
+"""A model with a LoRA adapter that learns. It runs the engine's own batches, with gradients."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from peft.helpers import disable_input_dtype_casting
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from steering_harness.engine.adapters import scaled_adapter
+from steering_harness.engine.blocks import Blocks
+from steering_harness.engine.hardware import onednn_linear, working_sizes
+from steering_harness.engine.loops import continuation_states
+from steering_harness.engine.self_check import fastest_exact_batch
+from steering_harness.errors import RunFailed
+from steering_harness.training.curriculum import Lesson
+from steering_harness.training.schema import TrainingRecipe
+
+WARM_UP_SHARE = 0.05
+MAX_GRADIENT_NORM = 1.0
+
+
+class Learner:
+    def __init__(
+        self, model: PreTrainedModel, blocks_path: str | None, layer: int, recipe: TrainingRecipe
+    ) -> None:
+        self._blocks, self._recipe = Blocks(model, blocks_path), recipe
+        with torch.no_grad(), self._blocks.attached():
+            self._kind, _ = fastest_exact_batch(self._blocks, may_share=True)
+        lora = recipe.lora
+        trained = self._blocks.modules[layer + 1 if lora.blocks == "above" else 0 :]
+        projections = {each for each in trained.modules() if isinstance(each, nn.Linear | Conv1D)}
+        config = LoraConfig(
+            task_type="CAUSAL_LM",
+            r=lora.rank,
+            lora_alpha=lora.alpha,
+            lora_dropout=lora.dropout,
+            target_modules=[name for name, module in model.named_modules() if module in projections],
+            fan_in_fan_out=any(isinstance(each, Conv1D) for each in projections),
+        )
+        self.model: Any = get_peft_model(model, config)
+        # Only the adapter's own dropout is ever on, so that the base model acts as it does when evaluated.
+        self.model.eval()
+        self._dropouts = [each for name, each in model.named_modules() if name.endswith("lora_dropout")]
+        self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
+        self.optimizer = torch.optim.AdamW(self.parameters.values(), weight_decay=0.0, fused=True)
+
+    def learn(self, lessons: Sequence[Lesson], progress: float) -> float:
+        """One step, at this share of the way through training. Returns the loss."""
+        if not math.isfinite(loss := self.add_gradients(lessons)):
+            raise RunFailed("the loss is not finite: lower learning_rate, or train with --dtype float32")
+        nn.utils.clip_grad_norm_(self.parameters.values(), MAX_GRADIENT_NORM)
+        share = min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
+        self.optimizer.param_groups[0]["lr"] = self._recipe.learning_rate * share
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        return loss
+
+    def add_gradients(self, lessons: Sequence[Lesson]) -> float:
+        """Of the loss, which it returns: the mean over lessons of each one's weighted sum over tokens."""
+        taught, distilled = [x for x in lessons if not x.distil], [x for x in lessons if x.distil]
+        device, rows = self._blocks.device, working_sizes(self._blocks.model).logit_rows // 2
+        tokens = torch.tensor([token for x in taught for token in x.request.continuation], device=device)
+        weights = [x.weight / len(lessons) for x in (*taught, *distilled) for _ in x.request.continuation]
+        total = 0.0
+        with self._blocks.attached(), onednn_linear(self.model):
+            targets = list(tokens.split(rows)) if taught else []
+            if distilled:
+                with torch.no_grad(), scaled_adapter(self.model, 0):
+                    targets += self._final_states(distilled).split(rows)
+            # PEFT turns them off whenever the adapter is switched.
+            for dropout in self._dropouts:
+                dropout.train()
+            states = self._final_states([*taught, *distilled])
+            # Logits are by far the largest tensors, so only a few rows of them exist at a time.
+            cut, sizes = states.detach().requires_grad_(), [len(target) for target in targets]
+            shares = torch.tensor(weights, device=device).split(sizes)
+            for own, target, share in zip(cut.split(sizes), targets, shares, strict=True):
+                loss = self._token_losses(own, target).to(device) @ share
+                loss.backward()
+                total += loss.item()
+            states.backward(cut.grad)
+        return total
+
+    def _final_states(self, lessons: Sequence[Lesson]) -> Tensor:
+        """[tokens, width]: what predicts each token of each reply."""
+        requests = [lesson.request for lesson in lessons]
+        with _quickest_kernels(self._blocks.model):
+            batch = self._kind(self._blocks, requests, [len(self._blocks) - 1])
+            states, nodes = continuation_states(batch, requests)
+        return states.take(nodes)
+
+    def _token_losses(self, states: Tensor, target: Tensor) -> Tensor:
+        """Cross-entropy against tokens, or the KL divergence from what the base model's states predict."""
+        own = self._blocks.logits(states).log_softmax(1)
+        if not target.is_floating_point():
+            return functional.nll_loss(own, target.to(own.device), reduction="none")
+        base = self._blocks.logits(target).log_softmax(1)
+        return (base.exp() * (base - own)).sum(1)
+
+
+@contextmanager
+def _quickest_kernels(model: PreTrainedModel) -> Iterator[None]:
+    with ExitStack() as stack:
+        if model.device.type == "cpu":
+            # On short rows, the fused kernel's backward pass is several times slower than the plain one.
+            stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        if model.dtype == torch.bfloat16:
+            # The adapter's weights stay float32, and its products need not.
+            stack.enter_context(torch.autocast(model.device.type, model.dtype))
+            stack.enter_context(disable_input_dtype_casting(model))
+        yield
