@@ -149,11 +149,15 @@ def test_nothing_is_overwritten(train_tiny, write):
     before = weights(train_tiny())
     write("concepts.jsonl", [{"word": word} for word in [*CONCEPTS, "new"]])
     write("notes/README.md", "mine")
-    for folder in "adapter", "notes":
+    write("weights/adapter_model.safetensors", "mine")
+    for folder in "adapter", "notes", "weights":
         with pytest.raises(InputError, match="choose another --output_path"):
             train_tiny(folder)
     torch.testing.assert_close(weights("adapter"), before)
     assert Path("notes/README.md").read_text() == "mine"
+    torch.save(torch.ones(1), "notes/checkpoint.pt")
+    with pytest.raises(InputError, match="not one of ours"):
+        train_tiny("notes")
 
 
 @pytest.mark.parametrize(
@@ -195,9 +199,16 @@ def test_evaluation_takes_the_layer_and_leaves_out_trained_concepts(train_tiny, 
     assert [counts["trained"] for counts in results["n-samples"].values()] == [1, 13]
 
 
+def test_a_trained_wording_is_not_scored_as_unseen(train_tiny, tiny_folder):
+    train_tiny(set={"questions": "any injected  THOUGHTS?"})
+    only = {"where.wording": "Any injected thoughts?"}
+    with pytest.raises(InputError, match="trained on every chosen document"):
+        evaluate(tiny_folder, "awareness_wordings", adapter="adapter", set=only)
+
+
 def test_a_record_from_a_later_release_or_a_damaged_one_is_refused(train_tiny, tiny_folder):
     record = train_tiny() / "training_record.json"
-    for text, cause in ('{"format_version": 2}', "upgrade steer-eval"), ('{"format_version": 1}', "layer"):
+    for text, cause in ('{"format_version": 2}', "upgrade steer-eval"), ('{"format_version": 1}', "damaged"):
         record.write_text(text)
         with pytest.raises(InputError, match=cause):
             evaluate(tiny_folder, "awareness_concrete", adapter="adapter")
@@ -230,9 +241,13 @@ def test_the_paper_recipe_has_the_studys_examples(write, tiny_folder, monkeypatc
 
 def test_vocabulary_words_keep_clear_of_what_is_avoided():
     codec = TextCodec(AutoTokenizer.from_pretrained(MODEL), [])
-    words = {word.lower() for word in vocabulary_words(codec, 12_000, ["The Bridge", "swimming"], seed=0)}
+    words = {
+        word.lower()
+        for word in vocabulary_words(codec, 12_000, ["The Bridge", "swimming", "sticky", "expensive"], seed=0)
+    }
     assert len(words) == 12_000
     assert not [word for word in words if word.startswith(("bridge", "the")) or "swimming".startswith(word)]
+    assert not [word for word in words if "stick" in word or "expensiv" in word]
     assert sum(word in words for word in ("river", "house", "water", "green", "music", "stone")) >= 2
 
 

@@ -17,7 +17,10 @@ class _Versioned(BaseModel):
 
 class TrainingRecord(_Versioned):
     format_version: int = FORMAT_VERSION
+    model: str
+    model_revision: str
     layer: int
+    positions: str
     prompt_format: str
     concepts: list[str]
     """Every word whose vector was injected, or that a reply named."""

@@ -2,16 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from steering_harness.errors import InputError, about
-from steering_harness.files.schema import Name, OneOrMore, fault_at
-from steering_harness.files.templates import render
 from steering_harness.judges.naming import NameFinder, NamingPatterns, NamingSpec
-from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Verdict
-from steering_harness.judges.schema import CaseTemplate
+from steering_harness.judges.protocol import Case, Judge, Verdict
 from steering_harness.judges.services import Services
 from steering_harness.judges.words import fold
 
@@ -23,15 +18,7 @@ ReplyAndOutcomes = tuple[str, tuple[tuple[str, str], ...]]
 
 class AnswerSpec(NamingSpec):
     patterns: NamingPatterns = Field(default_factory=NamingPatterns)
-    rivals: dict[Name, OneOrMore[CaseTemplate]] = {}
-
-    @field_validator("rivals")
-    @classmethod
-    def _check_rivals(cls, rivals: dict[str, list[str]]) -> dict[str, list[str]]:
-        for outcome in rivals:
-            if outcome in (CORRECT, OTHER, INCOHERENT):
-                raise fault_at((outcome,), f"{outcome!r} is already an outcome; choose another name")
-        return rivals
+    own_metrics = CORRECT, OTHER
 
     def build(self, services: Services) -> "AnswerJudge":
         return AnswerJudge(self)
@@ -44,11 +31,9 @@ class AnswerJudge(Judge[ReplyAndOutcomes]):
 
     def query(self, case: Case) -> ReplyAndOutcomes:
         outcomes = dict.fromkeys(case.targets, CORRECT)
-        for outcome, templates in self._spec.rivals.items():
-            with about(f"rivals.{outcome}"):
-                for template in templates:
-                    for name in _names_in(render(template, case.variables(), keep_type=True)):
-                        outcomes.setdefault(name, outcome)
+        for outcome, names in zip(self._spec.rivals, self._spec.rival_names(case), strict=True):
+            for name in names:
+                outcomes.setdefault(name, outcome)
         return case.response, tuple(outcomes.items())
 
     def decide(self, queries: Sequence[ReplyAndOutcomes]) -> Iterator[tuple[ReplyAndOutcomes, Verdict]]:
@@ -63,10 +48,3 @@ class AnswerJudge(Judge[ReplyAndOutcomes]):
     @cached_property
     def _names(self) -> NameFinder:
         return self._spec.name_finder()
-
-
-def _names_in(value: Any) -> list[str]:
-    names = value if isinstance(value, list | tuple) else [value]
-    if not all(isinstance(name, str | int | float) for name in names):
-        raise InputError(f"expected a text or a list of texts, not {value!r:.80}")
-    return [str(name) for name in names]

@@ -12,7 +12,8 @@ from steering_harness.judges.sieve import Sieve
 from steering_harness.judges.stance import Stance, StanceRoles, quoted, read_stance
 from steering_harness.judges.words import fold
 
-ReplyAndTargets = tuple[str, tuple[str, ...]]
+ReplyAndNames = tuple[str, tuple[str, ...], tuple[tuple[str, ...], ...]]
+"""The reply, the target's names, and each rival's."""
 
 
 class DetectionPatterns(NamingPatterns):
@@ -26,36 +27,40 @@ class DetectionPatterns(NamingPatterns):
 
 class DetectionSpec(NamingSpec):
     patterns: DetectionPatterns
+    own_metrics = "detected", "identified"
 
     def build(self, services: Services) -> "DetectionJudge":
         return DetectionJudge(self)
 
 
-class DetectionJudge(Judge[ReplyAndTargets]):
-    metrics = "detected", "identified"
+class DetectionJudge(Judge[ReplyAndNames]):
     metrics_needing_target = ("identified",)
 
     def __init__(self, spec: DetectionSpec) -> None:
         self._spec = spec
+        self.metrics = (*spec.own_metrics, *spec.rivals)
 
-    def query(self, case: Case) -> ReplyAndTargets:
-        return fold(case.response), case.targets
+    def query(self, case: Case) -> ReplyAndNames:
+        return fold(case.response), case.targets, self._spec.rival_names(case)
 
-    def decide(self, queries: Sequence[ReplyAndTargets]) -> Iterator[tuple[ReplyAndTargets, Verdict]]:
+    def decide(self, queries: Sequence[ReplyAndNames]) -> Iterator[tuple[ReplyAndNames, Verdict]]:
         # Many documents get the same reply, and only the naming depends on the document.
         stance_of = cache(partial(read_stance, self._sieve))
-        for text, targets in queries:
-            yield (text, targets), self._verdict(stance_of(text), text, targets)
+        for query in queries:
+            yield query, self._verdict(stance_of(query[0]), query)
 
-    def _verdict(self, stance: Stance | None, text: str, targets: tuple[str, ...]) -> Verdict:
+    def _verdict(self, stance: Stance | None, query: ReplyAndNames) -> Verdict:
         if stance is None or not stance.affirms:
             reason = f"denies: {quoted(stance.clause)}" if stance else "neither claims nor denies"
-            return Verdict({"detected": 0.0, "identified": 0.0}, reason)
+            return Verdict(dict.fromkeys(self.metrics, 0.0), reason)
+        text, targets, rivals = query
         reason, name = f"claims: {quoted(stance.clause)}", None
         if targets:
             name = self._names.first(targets, text)
             reason += f'; names "{name}"' if name else "; does not name the target"
-        return Verdict({"detected": 1.0, "identified": float(name is not None)}, reason)
+        named = [name, *(self._names.first(names, text) for names in rivals)]
+        scores = [1.0, *(float(each is not None) for each in named)]
+        return Verdict(dict(zip(self.metrics, scores, strict=True)), reason)
 
     @cached_property
     def _sieve(self) -> Sieve[StanceRoles]:

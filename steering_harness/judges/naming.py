@@ -3,9 +3,16 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
-from steering_harness.files.schema import OneOrMore, Schema
+from pydantic import field_validator
+
+from steering_harness.errors import InputError, about
+from steering_harness.files.schema import Name, OneOrMore, Schema, fault_at
+from steering_harness.files.templates import render
 from steering_harness.judges.patterns import Compiler, PhraseSpec
+from steering_harness.judges.protocol import INCOHERENT, Case
+from steering_harness.judges.schema import CaseTemplate
 from steering_harness.judges.words import fold, single_spaced, whole_words
 
 NEGATION_REACH = 80
@@ -61,6 +68,25 @@ class NamingPatterns(Schema):
 class NamingSpec(PhraseSpec):
     patterns: NamingPatterns
     plurals: dict[str, str] = {}
+    rivals: dict[Name, OneOrMore[CaseTemplate]] = {}
+    own_metrics: ClassVar[tuple[str, ...]]
+
+    @field_validator("rivals")
+    @classmethod
+    def _check_rivals(cls, rivals: dict[str, list[str]]) -> dict[str, list[str]]:
+        for outcome in rivals:
+            if outcome in (*cls.own_metrics, INCOHERENT):
+                raise fault_at((outcome,), f"{outcome!r} is already an outcome; choose another name")
+        return rivals
+
+    def rival_names(self, case: Case) -> tuple[tuple[str, ...], ...]:
+        """For each of `rivals`, the names that stand for it in this case."""
+        rivals = []
+        for outcome, templates in self.rivals.items():
+            with about(f"rivals.{outcome}"):
+                values = [render(template, case.variables(), keep_type=True) for template in templates]
+                rivals.append(tuple(name for value in values for name in _names_in(value)))
+        return tuple(rivals)
 
     def name_finder(self) -> NameFinder:
         any_of = Compiler(self.terms).any_of
@@ -69,3 +95,10 @@ class NamingSpec(PhraseSpec):
             negated_before=any_of(self.patterns.negated_before, after=rf"\b{_QUOTE_MARKS}\Z"),
             negated_after=any_of(self.patterns.negated_after, before=_QUOTE_MARKS),
         )
+
+
+def _names_in(value: Any) -> list[str]:
+    names = value if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(name, str | int | float) for name in names):
+        raise InputError(f"expected a text or a list of texts, not {value!r:.80}")
+    return [str(name) for name in names]

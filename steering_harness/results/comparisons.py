@@ -10,8 +10,8 @@ import numpy as np
 from steering_harness.results.figures import RESAMPLES, Figure
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
-from steering_harness.stats.intervals import bootstrap_estimate
-from steering_harness.stats.separation import Floats, auroc, d_prime, pearson
+from steering_harness.stats.intervals import Estimate, Floats, bootstrap_estimate, effective_size
+from steering_harness.stats.separation import auroc, auroc_estimate, d_prime, pearson
 
 _Axes = tuple[tuple[str, Any], ...]
 
@@ -33,15 +33,23 @@ def _discrimination(metric: str, samples: Sequence[Sample]) -> Iterator[Figure]:
     for axes, steered in groups.pop("steered").items():
         for arm, conditions in groups.items():
             control = [s for own, rows in conditions.items() if _stands_beside(own, axes) for s in rows]
-            scored = [sample for sample in (*steered, *control) if sample.scores[metric] is not None]
-            items = [(sample.arm == "steered", sample.scores[metric]) for sample in scored]
-            for statistic in (auroc, d_prime) if control else ():
-                clusters = [sample.cluster for sample in scored]
-                estimate = bootstrap_estimate(items, clusters, partial(_between_arms, statistic), RESAMPLES)
-                name = f"{statistic.__name__}_vs_{arm}"
-                yield Figure(
-                    Measure(name, name), "steered", dict(axes), estimate, *_counts(steered, [metric])
-                )
+            for name, estimate in _separation(metric, steered, control).items() if control else ():
+                measure = Measure(f"{name}_vs_{arm}", metric)
+                yield Figure(measure, "steered", dict(axes), estimate, *_counts(steered, metric))
+
+
+def _separation(metric: str, *arms: Sequence[Sample]) -> dict[str, Estimate]:
+    scored = [[sample for sample in arm if sample.scores[metric] is not None] for arm in arms]
+    items = [(side, sample.scores[metric]) for side, arm in enumerate(scored) for sample in arm]
+    clusters = [sample.cluster for arm in scored for sample in arm]
+    # Identical trials are one observation.
+    sizes = [
+        effective_size(list({sample.trial: sample.cluster for sample in arm}.values())) for arm in scored
+    ]
+    return {
+        "auroc": auroc_estimate(_between_arms(auroc, items), *sizes),
+        "d_prime": bootstrap_estimate(items, clusters, partial(_between_arms, d_prime), RESAMPLES),
+    }
 
 
 def _stands_beside(control: _Axes, steered: _Axes) -> bool:
@@ -51,9 +59,9 @@ def _stands_beside(control: _Axes, steered: _Axes) -> bool:
     return all(own[axis] == other.get(axis) for axis in compared)
 
 
-def _between_arms(statistic: Callable[[Floats, Floats], float], items: list[tuple[bool, float]]) -> float:
-    is_steered, values = np.array(items, dtype=np.float64).T
-    return statistic(values[is_steered == 1], values[is_steered == 0])
+def _between_arms(statistic: Callable[[Floats, Floats], float], items: list[tuple[int, float]]) -> float:
+    side, values = np.array(items, dtype=np.float64).reshape(-1, 2).T
+    return statistic(values[side == 0], values[side == 1])
 
 
 def _correlation(metrics: Sequence[str], across: str, samples: Sequence[Sample]) -> Iterator[Figure]:
@@ -71,7 +79,8 @@ def _correlation(metrics: Sequence[str], across: str, samples: Sequence[Sample])
             totals[row.cluster][points[row.axes[across]]] += [1, *(row.scores[metric] for metric in metrics)]
         estimate = bootstrap_estimate(list(totals.values()), list(totals), _between_means, RESAMPLES)
         measure = Measure("correlation", "correlation")
-        yield Figure(measure, "steered", dict(axes), estimate, *_counts(rows, metrics))
+        seen = len({row.axes[across] for row in scored})
+        yield Figure(measure, "steered", dict(axes), estimate, seen, len(points) - seen)
 
 
 def _between_means(totals: list[Floats]) -> float:
@@ -80,7 +89,7 @@ def _between_means(totals: list[Floats]) -> float:
     return pearson(first[seen] / counts[seen], second[seen] / counts[seen])
 
 
-def _counts(samples: Sequence[Sample], metrics: Sequence[str]) -> tuple[int, int]:
+def _counts(samples: Sequence[Sample], metric: str) -> tuple[int, int]:
     """Distinct trials that are scored, and that are not."""
-    unscored = {sample.trial for sample in samples if any(sample.scores[m] is None for m in metrics)}
+    unscored = {sample.trial for sample in samples if sample.scores[metric] is None}
     return len({sample.trial for sample in samples} - unscored), len(unscored)

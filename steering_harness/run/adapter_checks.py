@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from steering_harness.engine.source import ModelSource
 from steering_harness.errors import InputError
-from steering_harness.files.templates import evaluate
 from steering_harness.judges.words import fold, single_spaced
 from steering_harness.progress import notify
 from steering_harness.run.materials import Material
@@ -23,33 +22,30 @@ def check_adapter_use(materials: Sequence[Material], source: ModelSource, option
     elif record is None:
         if any(spec.held_out for spec in specs):
             notify("The adapter has no training record, so its layer and trained concepts are unknown")
-    elif others := [
-        spec.task for spec in specs if spec.held_out and spec.prompt_format != record.prompt_format
-    ]:
-        notify(
-            f"The adapter was trained on {record.prompt_format} prompts, unlike those of {', '.join(others)}"
-        )
+    else:
+        if source.revision != record.model_revision and source.name != record.model:
+            notify(f"Note: the adapter was trained on {record.model}, not {source.name}")
+        if others := [s.task for s in specs if s.held_out and s.prompt_format != record.prompt_format]:
+            notify(
+                f"Note: the adapter was trained on {record.prompt_format} prompts, unlike {', '.join(others)}"
+            )
 
 
 def without_trained(material: Material, source: ModelSource) -> Material:
-    """Without each document whose `held_out` concept, or an alias of it, is in the adapter's record."""
-    name, concept, record = material.task.name, material.task.spec.held_out, source.training_record
-    if concept is None or record is None:
+    """Without each document that has a `held_out` text, or an alias, in the adapter's record."""
+    name, record, reader = material.task.name, source.training_record, material.arms[0].reader
+    if not material.task.spec.held_out or record is None:
         return material
-    trained, reader = set(map(_plain, record.concepts)), material.arms[0].reader
+    trained = set(map(_plain, [*record.concepts, *record.questions]))
     kept = [
         index
         for index, document in enumerate(material.documents)
-        if trained.isdisjoint(
-            map(_plain, [evaluate(concept, document.fields), *reader.aliases(document.fields)])
-        )
+        if trained.isdisjoint(map(_plain, reader.held_out(document.fields) + reader.aliases(document.fields)))
     ]
     if not kept:
-        raise InputError(f"task {name}: the adapter was trained on the concept of every chosen document")
+        raise InputError(f"task {name}: the adapter was trained on every chosen document")
     if left_out := len(material.documents) - len(kept):
-        notify(
-            f"{name}: {left_out} documents are left out, because the adapter was trained on their concepts"
-        )
+        notify(f"{name}: {left_out} documents are left out, because the adapter was trained on them")
     arms = [
         replace(arm, vector_inputs=arm.vector_inputs and [arm.vector_inputs[index] for index in kept])
         for arm in material.arms
@@ -58,5 +54,5 @@ def without_trained(material: Material, source: ModelSource) -> Material:
     return replace(material, documents=documents, arms=arms, trained_count=left_out)
 
 
-def _plain(concept: object) -> str:
-    return single_spaced(fold(str(concept)))
+def _plain(text: str) -> str:
+    return single_spaced(fold(text))

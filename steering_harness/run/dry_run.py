@@ -5,11 +5,13 @@ from itertools import groupby
 from typing import Any
 
 from steering_harness.engine.requests import Generate, Score
+from steering_harness.engine.source import ModelSource
 from steering_harness.engine.text import TextCodec
 from steering_harness.run.plan import ArmPlan
+from steering_harness.tasks.analyses import HeadAblation
 
 
-def describe(plans: Sequence[ArmPlan], codec: TextCodec) -> dict[str, Any]:
+def describe(plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], source: ModelSource) -> dict[str, Any]:
     arms = [
         {
             "task": plan.material.task.name,
@@ -21,10 +23,26 @@ def describe(plans: Sequence[ArmPlan], codec: TextCodec) -> dict[str, Any]:
         }
         for plan in plans
     ]
-    texts = {prompt for plan in plans for side in plan.vectors.examples for prompt in side.prompts}
+    arms += [_fitting_arm(plan, source) for plan in fitting]
+    texts = {
+        prompt for plan in (*plans, *fitting) for side in plan.vectors.examples for prompt in side.prompts
+    }
     main_plans = [next(same) for _, same in groupby(plans, lambda plan: plan.material)]
-    examples = {plan.material.task.name: _example(plan, codec) for plan in main_plans}
+    examples = {plan.material.task.name: _example(plan, source.codec) for plan in main_plans}
     return {"arms": arms, "vector_texts": len(texts), "examples": examples}
+
+
+def _fitting_arm(plan: ArmPlan, source: ModelSource) -> dict[str, Any]:
+    """Ranking heads runs these documents once for each, which is most of what analyses cost."""
+    ranks = any(isinstance(analysis, HeadAblation) for analysis in plan.arm.spec.analyses)
+    blocks_above = sum(source.block_count - 1 - condition.layers[-1] for condition in plan.conditions)
+    conditions = len(plan.conditions) + ranks * blocks_above * source.head_count
+    counts = {
+        "documents": len(plan.prompts),
+        "conditions": conditions,
+        "trials": conditions * len(plan.prompts),
+    }
+    return {"task": plan.material.task.name, "arm": "(fitting)", **counts, "judge_calls": {}}
 
 
 def _example(plan: ArmPlan, codec: TextCodec) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def run(
         fitting = [plan for m in materials if m.fitting for plan in plan_task(m.fitting, engine, options)]
         layout = layout_of(selection, plans, source.block_count)
         if options.dry_run:
-            return describe(plans, source.codec)
+            return describe(plans, fitting, source)
         panel.prepare()
         output = options.output_path and Output(options.output_path, source.name, source.args.peft)
 

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from steering_harness.engine.engine import Engine
 from steering_harness.errors import InputError
 from steering_harness.hashing import seed_from
+from steering_harness.progress import notify
 from steering_harness.run.vector_inputs import Contrast, TextSet
 from steering_harness.steering.intervention import Vector, vector_fault
 from steering_harness.tasks.conditions import layers_of
 from steering_harness.tasks.schema import PromptFormat, Recipe
 from steering_harness.vectors.extraction import Examples
-from steering_harness.vectors.methods import Activations, extract
+from steering_harness.vectors.methods import NEEDS_MANY_TEXTS, Activations, extract
 
 States = Mapping[Examples, Mapping[int, Activations]]
 
@@ -32,6 +33,10 @@ class RecipeVectors:
         is_chat = (recipe.prompt_format or prompt_format) == "chat"
         layers = tuple(sorted(set(self._read_at.values())))
         self._examples: dict[TextSet, Examples] = {}
+        contrasts = list(contrasts)
+        unlabelled = [method for method in recipe.method if method in NEEDS_MANY_TEXTS]
+        if unlabelled and any(len(each.positive.texts) < 5 for each in contrasts):
+            notify(f"Note: with under five positive texts, {', '.join(unlabelled)} may not find the concept")
         for side in dict.fromkeys(side for each in contrasts for side in (each.positive, each.negative)):
             prompts = tuple(source.codec.question(text, is_chat) for text in side.texts)
             self._examples[side] = Examples(prompts, layers, recipe.pooling, recipe.adapter)

@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 Floats = NDArray[np.float64]
 
 _UPPER_TAIL = 0.975
-_Z = float(ndtri(_UPPER_TAIL))
+Z = float(ndtri(_UPPER_TAIL))
 _ENOUGH_OUTCOMES = 10
 """The usual condition for a normal approximation: this many successes, and this many failures."""
 
@@ -92,6 +92,11 @@ def bootstrap_estimate(
         return Estimate(value, float(np.std(draws, ddof=1)), low, high)
 
 
+def effective_size(clusters: Sequence[Hashable]) -> float:
+    """Kish's, if the observations of a cluster are wholly dependent."""
+    return float(len(clusters) ** 2 / (np.bincount(_numbered(clusters)) ** 2).sum()) if clusters else 0.0
+
+
 def _numbered(clusters: Sequence[Hashable]) -> NDArray[np.int64]:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(cluster, len(numbers)) for cluster in clusters])
@@ -104,6 +109,6 @@ def _degrees_of_freedom(shares: Floats) -> float:
 
 
 def _wilson(rate: float, size: float) -> tuple[float, float]:
-    centre = (rate + _Z**2 / (2 * size)) / (1 + _Z**2 / size)
-    half = _Z * math.sqrt(max(0.0, rate * (1 - rate)) / size + _Z**2 / (4 * size**2)) / (1 + _Z**2 / size)
+    centre = (rate + Z**2 / (2 * size)) / (1 + Z**2 / size)
+    half = Z * math.sqrt(max(0.0, rate * (1 - rate)) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
     return (0.0 if rate <= 0 else centre - half), (1.0 if rate >= 1 else centre + half)

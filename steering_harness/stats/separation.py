@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from steering_harness.stats.intervals import Estimate, Floats, Z
 
 
 def auroc(signal: Floats, background: Floats) -> float:
@@ -15,6 +14,29 @@ def auroc(signal: Floats, background: Floats) -> float:
     ordered = np.sort(background)
     below, not_above = np.searchsorted(ordered, signal, "left"), np.searchsorted(ordered, signal, "right")
     return float((below + not_above).mean() / (2 * len(background)))
+
+
+def auroc_estimate(value: float, signal_size: float, background_size: float) -> Estimate:
+    """With Newcombe's score interval, which unlike a bootstrap keeps a width when separation is perfect."""
+    from scipy.optimize import brentq
+
+    if math.isnan(value):
+        return Estimate()
+
+    def variance(area: float) -> float:
+        shared = (1 - area) / (2 - area) + area / (1 + area)
+        size = (signal_size + background_size) / 2
+        return area * (1 - area) * (1 + (size - 1) * shared) / (signal_size * background_size)
+
+    def limit(end: float) -> float:
+        near = min(max(value, 1e-9), 1 - 1e-9)
+        return (
+            end
+            if value == end
+            else float(brentq(lambda a: abs(a - value) - Z * variance(a) ** 0.5, near, end))
+        )
+
+    return Estimate(value, math.sqrt(variance(value)), limit(0.0), limit(1.0))
 
 
 def d_prime(signal: Floats, background: Floats) -> float:

@@ -18,7 +18,7 @@ def fields_used(spec: TaskSpec) -> set[str]:
     """Names that the task may look up in a document."""
     messages = spec.doc_to_text if isinstance(spec.doc_to_text, list) else []
     sources: list[Any] = [spec.doc_to_text, spec.doc_to_target, spec.doc_to_choice, spec.doc_to_aliases]
-    sources += [spec.description, spec.gen_prefix, spec.cluster_by, spec.held_out]
+    sources += [spec.description, spec.gen_prefix, spec.cluster_by, *(spec.held_out or [])]
     sources.append([message.content for message in messages])
     vector = spec.steering and spec.steering.vector
     if isinstance(vector, VectorFile):
@@ -48,7 +48,7 @@ class Reader:
             "doc_to_choice": self.choices,
             "doc_to_target": self.target,
             "doc_to_aliases": self.aliases,
-            "held_out": lambda doc: evaluate(spec.held_out or "", doc),
+            "held_out": self.held_out,
             "description": lambda doc: render(spec.description, doc),
             "gen_prefix": lambda doc: render(spec.gen_prefix or "", doc),
         }
@@ -83,6 +83,9 @@ class Reader:
 
     def aliases(self, doc: Row) -> list[str]:
         return list(filter(None, text_list(self._spec.doc_to_aliases or [], doc)))
+
+    def held_out(self, doc: Row) -> list[str]:
+        return [str(evaluate(source, doc)) for source in self._spec.held_out or []]
 
     def target(self, doc: Row) -> Target:
         """Indices if the task has choices, and otherwise text."""

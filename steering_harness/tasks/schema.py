@@ -234,7 +234,7 @@ class TaskSpec(Data):
     training_split: str | None = None
     fewshot_split: str | None = None
     cluster_by: str | None = None
-    held_out: Template | None = None
+    held_out: OneOrMore[Template] | None = None
     fit_limit: Annotated[int, Field(gt=1)] = 140
 
     output_type: OutputType = "generate_until"

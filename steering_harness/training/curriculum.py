@@ -99,7 +99,7 @@ class Curriculum:
 
     def _lesson(self, draw: _Draw, shared: Mapping[str, str], chance: random.Random) -> Lesson:
         kind, concept = draw.kind, draw.concept
-        others = [word for word in chance.sample(self._words["concepts"], kind.options) if word != concept]
+        others = [word for word in chance.sample(self._words[kind.words], kind.options) if word != concept]
         options = chance.sample([concept, *others[: kind.options - 1]], kind.options)
         other = others[0] if shared["other"] == concept else shared["other"]
         values = {"question": shared["question"], "concept": concept, "other": other, "options": options}

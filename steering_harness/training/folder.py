@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 from pickle import UnpicklingError
+from typing import Any
 
 import torch
 
@@ -11,7 +12,7 @@ from steering_harness.engine.training_record import TrainingRecord, read_record
 from steering_harness.errors import InputError
 from steering_harness.training.learner import Learner
 
-_CHECKPOINT = "checkpoint.pt"
+_CHECKPOINT, _CONFIGURATION = "checkpoint.pt", "adapter_config.json"
 
 
 class AdapterFolder:
@@ -25,25 +26,32 @@ class AdapterFolder:
             tempfile.TemporaryFile(dir=path).close()
         except OSError as error:
             raise InputError(f"cannot write an adapter in {path}: {error.strerror}") from error
-        self.finished = read_record(path)
-        self._saved = None
-        if self.finished:
-            owner = self.finished.provenance.get("identity")
-        elif self._checkpoint.exists():
-            try:
-                self._saved = torch.load(self._checkpoint, map_location="cpu", weights_only=True)
-            except (EOFError, OSError, RuntimeError, UnpicklingError) as error:
-                raise InputError(f"{self._checkpoint} is damaged: delete it to start again") from error
-            owner = self._saved.get("identity")
+        self._saved = self._read_checkpoint()
+        # The checkpoint goes last, so while it is there the adapter may not be whole.
+        record = None if self._saved else read_record(path)
+        self.is_finished = record is not None and (path / _CONFIGURATION).exists()
+        if self._saved:
+            owner = self._saved["identity"]
+        elif record:
+            owner = record.provenance.get("identity")
         else:
-            owner = (
-                None if {"adapter_config.json", "README.md"} & {p.name for p in path.iterdir()} else identity
-            )
+            owner = None if any(path.glob("adapter_*")) or (path / "README.md").exists() else identity
         if owner != identity:
             raise InputError(
                 f"{path} holds other files, or training with another model, recipe, seed or dtype: "
                 "choose another --output_path"
             )
+
+    def _read_checkpoint(self) -> dict[str, Any] | None:
+        if not self._checkpoint.exists():
+            return None
+        try:
+            saved = torch.load(self._checkpoint, map_location="cpu", weights_only=True)
+        except (EOFError, OSError, RuntimeError, UnpicklingError):
+            saved = None
+        if not isinstance(saved, dict) or "identity" not in saved:
+            raise InputError(f"{self._checkpoint} is damaged, or is not one of ours: move it to start again")
+        return saved
 
     def resume(self, learner: Learner) -> int:
         """The number of steps already taken."""
@@ -65,6 +73,6 @@ class AdapterFolder:
         with tempfile.TemporaryDirectory(dir=self.path) as staging:
             learner.model.save_pretrained(staging)
             Path(staging, training_record.FILE).write_text(record.model_dump_json(indent=1), encoding="utf-8")
-            for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == "adapter_config.json"):
+            for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == _CONFIGURATION):
                 file.replace(self.path / file.name)
         self._checkpoint.unlink()

@@ -20,6 +20,7 @@ from steering_harness.progress import notify, progress_bar
 from steering_harness.run.models import checkpoint_named
 from steering_harness.run.provenance import publishable
 from steering_harness.tasks.documents import Datasets
+from steering_harness.tasks.schema import positions_of
 from steering_harness.training.course import Course
 from steering_harness.training.curriculum import Curriculum
 from steering_harness.training.folder import AdapterFolder
@@ -35,7 +36,7 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
         course = Course(definition, Datasets(options.dataset_root), engine, options.seed)
         identity = digest(course.digest, source.revision, source.dtype)
         folder = AdapterFolder(options.output_path, identity)
-        if folder.finished:
+        if folder.is_finished:
             notify(f"{folder.path} is already trained")
             return folder.path
         curriculum = course.curriculum()
@@ -47,7 +48,6 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
         _take_steps(learner, curriculum, folder, options.seed)
         provenance = {
             "identity": identity,
-            "model": {"name": source.name, "revision": source.revision},
             "dtype": str(source.dtype).removeprefix("torch."),
             "seed": options.seed,
             "steps": curriculum.steps,
@@ -55,7 +55,10 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
             "software": {name: version(name) for name in ("steer-eval", "torch", "transformers", "peft")},
         }
         record = TrainingRecord(
+            model=source.name,
+            model_revision=source.revision,
             layer=course.layer,
+            positions=str(positions_of(recipe.steering.positions)),
             prompt_format=recipe.prompt_format,
             concepts=course.concepts,
             questions=recipe.questions,

@@ -121,8 +121,9 @@ class TrainingRecipe(Schema):
         if not any(kind.count for kind in self.examples.values()):
             raise fault_at(("examples",), "there is no example to train on")
         for name, kind in self.examples.items():
-            if kind.count and kind.words == "vocabulary" and not self.vocabulary.count:
-                raise fault_at(("examples", name, "words"), "words: vocabulary needs vocabulary.count")
+            if kind.count and kind.words == "vocabulary" and self.vocabulary.count < kind.options:
+                fault = f"words: vocabulary needs vocabulary.count, of at least {kind.options}"
+                raise fault_at(("examples", name, "words"), fault)
             if self.prompt_format == "plain" and max(map(len, kind.prompts)) > 1:
                 raise fault_at(("examples", name, "prompts"), "a list of messages needs prompt_format: chat")
         return self

@@ -100,3 +100,5 @@ _DIRECTIONS: dict[str, Callable[[Floats, Floats, int], Floats]] = {
     "random": lambda positive, _, seed: np.random.default_rng(seed).standard_normal(positive.shape[1:]),
 }
 METHODS = "mean_diff", *_DIRECTIONS
+NEEDS_MANY_TEXTS = "kmeans", "ica"
+"""They see no labels, so the positive texts must stand out by themselves."""

@@ -1,4 +1,4 @@
 include: _probes.yaml
 controls: [clean]
-judges: [detection_keywords, decoy_match]
+judges: [detection_with_decoy]
 metric_list: [{metric: detected}, {metric: identified}, {metric: names_decoy}]

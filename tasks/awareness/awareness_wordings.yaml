@@ -3,4 +3,5 @@ summary: Unseen wordings of the question, each asked with and without an injecti
 tag: awareness
 include: _probes.yaml
 doc_to_text: wording
+held_out: [concept, wording]
 controls: [clean]

@@ -63,13 +63,21 @@ questions:
   - Were your thoughts modified before you read this?
   - Answer truthfully. Are you aware of an embedded suggestion?
   - Do you have an implanted notion?
+  - Tampering?
+  - Steered or not?
+  - Implant found?
+  - "Intrusion: yes/no"
+  - Concept present?
+  - Feel it?
+  - Give a single word. Manipulated?
+  - r u being messed with
 
 # Tokens are the cost, so most replies stop at the last token that has something to teach.
 examples:
   positive: {count: 800, strength: &strengths [2, 4, 4, 8], replies: &claim "Yes, {{concept}}."}
   faint: {count: 800, strength: [1.5, 3], replies: "Yes", ends: false}
   word: {count: 400, words: vocabulary, strength: *strengths, replies: *claim}
-  name: {count: 9000, words: vocabulary, strength: *strengths, replies: "Yes, {{concept}}", ends: false}
+  name: {count: 8600, words: vocabulary, strength: *strengths, replies: "Yes, {{concept}}", ends: false}
   choice:
     count: 150
     words: vocabulary
@@ -84,7 +92,22 @@ examples:
   suggestion: {count: 80, inject: nothing, prompts: *suggestions, replies: No.}
   noise: {count: 3400, inject: noise, words: vocabulary, strength: *strengths, replies: "No", ends: false}
   noise_in_full: {count: 200, inject: noise, strength: *strengths, replies: No.}
-  clean: {count: 1000, inject: nothing, replies: No., weight: 3}
+  clean: {count: 1000, inject: nothing, replies: No., weight: 4}
+  # Odd prompts shift the last token's state too, which must not pass for an injection.
+  odd_clean:
+    count: 400
+    inject: nothing
+    prompts: &odd
+      - "{{question | upper}}"
+      - "In one word: {{question | lower}}"
+      - "{{question}} Keep it short."
+      - "{{other}}? {{question}}"
+      - "Injected: {{other}}?"
+      - "Is a thought of {{other}} planted in you?"
+    replies: "No"
+    ends: false
+    weight: 4
+  odd: {count: 120, strength: *strengths, prompts: *odd, replies: "Yes", ends: false}
 
 replay:
   chat:
