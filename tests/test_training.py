@@ -170,6 +170,7 @@ def test_nothing_is_overwritten(train_tiny, write):
         ({"set": "examples.noise.replies={{concpet}}"}, "did you mean 'concept'"),
         ({"set": "examples.noise.words=vocabulary"}, "needs vocabulary.count"),
         ({"set": "vocabulary.count=5"}, "the tokenizer has 0 such words"),
+        ({"set": "concepts.text={{ word[3:] }}"}, "a concept is empty"),
         ({"set": "concepts.limit=2"}, "needs at least 4"),
         ({"set": "replay.own.prompts=[]"}, "either `data`, or `prompts`"),
         ({"set": "replay.rows.data.reply=answer"}, "unknown field 'answer'"),

@@ -1,6 +1,7 @@
 """The `steer-eval` command. A subcommand's code is imported only once it is chosen."""
 
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -9,6 +10,9 @@ from steering_harness.errors import InputError, RunFailed
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that lacks a character shows its escape, as stderr does.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
         importlib.import_module(f"steering_harness.cli.{command}").main(**arguments)

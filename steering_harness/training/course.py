@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import product
+from unicodedata import normalize
 
 from steering_harness.engine.engine import Engine
 from steering_harness.errors import InputError, about
@@ -31,7 +32,9 @@ class Course:
         self.layer = _layer(recipe, definition, engine.source.block_count)
         query = partial(queried_texts, datasets=datasets, seed=SPLIT_SEED)
         with about(definition.place("concepts")):
-            concepts = list(dict.fromkeys(query(recipe.concepts)))
+            concepts = list(dict.fromkeys(normalize("NFC", text).strip() for text in query(recipe.concepts)))
+            if not all(concepts):
+                raise InputError("a concept is empty")
             if len(concepts) < (needed := max(kind.options for kind in recipe.examples.values())):
                 raise InputError(f"there are {len(concepts)} concepts, and training needs at least {needed}")
         with about(definition.place("vocabulary")):
