@@ -98,6 +98,11 @@ class Grid:
 
 def best_batched_hook(grid, tokens):
     """Time one batch of each size, then the whole grid at the fastest."""
+    if grid.given is not grid.model:
+        # A detector's rare long reply holds up its batch, so one batch does not predict the grid.
+        runs = {size: timed(grid.with_hook, grid.trials, tokens, size) for size in BATCH_SIZES[:3]}
+        best = min(runs, key=lambda size: runs[size][0])
+        return best, *runs[best]
     shuffled = random.Random(0).sample(grid.trials, len(grid.trials))
     runs = {size: timed(grid.with_hook, shuffled[:size], tokens, size) for size in BATCH_SIZES}
     rates = {size: round(size / seconds, 2) for size, (seconds, _) in runs.items()}
