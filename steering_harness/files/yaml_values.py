@@ -5,6 +5,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -61,10 +62,16 @@ def plain_value(text: str) -> Any:
     return float(text) if _FLOAT.fullmatch(text) else text
 
 
+@lru_cache(maxsize=64)  # Many files include the same few.
+def _composed(text: str) -> yaml.Node | None:
+    root: yaml.Node | None = yaml.compose(text, _Loader)
+    return root
+
+
 def parse_yaml(text: str, name: str, folder: Path, at: KeyPath = ()) -> tuple[Any, dict[KeyPath, Place]]:
     """The value of `text`, which stands at the path `at`, and the place of everything in it."""
     try:
-        root = yaml.compose(text, _Loader)
+        root = _composed(text)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{name}:{line}: not valid YAML: {error.problem}") from error
