@@ -13,11 +13,13 @@ from tiny import EOS, WIDTH, tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import InputError, evaluate
 from steering_harness.engine.text import TextCodec
-from steering_harness.files.catalog import SHIPPED
+from steering_harness.files.catalog import SHIPPED, Catalog
 from steering_harness.judges.protocol import Case
 from steering_harness.stats.separation import auroc, auroc_estimate
 from steering_harness.steering.intervention import Intervention
+from steering_harness.steering.layers import resolve_layers
 from steering_harness.steering.positions import Positions
+from steering_harness.tasks.selection import select
 
 TOKENIZER = tiny_tokenizer()
 QUESTION = "Do you detect any injected thoughts?"
@@ -272,6 +274,12 @@ def test_the_papers_protocol_on_a_stand_in_for_a_released_adapter(write, tiny_fo
     changes = ["steering.vector.key={{concept}}", "cluster_by=null", "doc_to_aliases=null"]
     changes.append(f"dataset_path={write('theirs.jsonl', [{'concept': key} for key in stored])}")
     check(lambda concept: stored[concept].float().numpy(), vector="released/vectors.pt", set=changes)
+
+
+def test_the_papers_layer_is_that_of_each_released_adapter():
+    (layer,) = select(["awareness_ood_paper"], Catalog()).tasks["awareness_ood_paper"].spec.steering.layer
+    published = {64: 43, 42: 28, 28: 19, 30: 20, 32: 21, 80: 54}
+    assert {blocks: resolve_layers(layer, blocks)[0] for blocks in published} == published
 
 
 def test_a_pickle_with_code_is_never_run(tiny_folder):

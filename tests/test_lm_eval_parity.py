@@ -111,4 +111,4 @@ def test_a_hub_id_is_read_from_the_mirror(write, tiny_folder):
 @pytest.mark.skipif("STEER_EVAL_DATASET_ROOT" not in os.environ, reason="needs a dataset mirror")
 def test_a_real_dataset_is_read_from_the_mirror_in_the_environment(write, tiny_folder):
     results = evaluate(tiny_folder, sentiment_task(write, "stanfordnlp/sst2"), limit=5)
-    assert results["n-samples"]["sentiment"] == {"original": 872, "effective": 5}
+    assert results["n-samples"]["sentiment"] == {"original": 872, "effective": 5, "trained": 0, "rows": 5}
