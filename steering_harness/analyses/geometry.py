@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from steering_harness.analyses.study import Floats, Study, cosines
+from steering_harness.analyses.study import Study, cosines
 from steering_harness.hashing import seed_from
 from steering_harness.results.samples import Sample
+from steering_harness.stats.intervals import Floats
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions
 from steering_harness.vectors.controls import norm_matched_gaussian

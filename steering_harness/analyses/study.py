@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Capture
@@ -14,8 +13,7 @@ from steering_harness.results.samples import Sample
 from steering_harness.run.plan import Trial
 from steering_harness.run.scoring import sample_of, unscored_sample
 from steering_harness.run.trials import run_trials, trial_key
-
-Floats = NDArray[np.float64]
+from steering_harness.stats.intervals import Floats
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any
 
 import jinja2
 from jinja2 import meta
 from jinja2.sandbox import SandboxedEnvironment
+from pydantic import AfterValidator
 
 from steering_harness.errors import InputError, nearest, unknown
 from steering_harness.files.functions import Function
@@ -58,6 +59,17 @@ def variables(template: str) -> set[str]:
         )
     except jinja2.TemplateSyntaxError as error:
         raise InputError(f"the template {template!r:.80} is not valid: {error.message}") from error
+
+
+def using_only(known: Collection[str]) -> AfterValidator:
+    """For a schema's template, whose variables are known in advance."""
+
+    def checked(template: str) -> str:
+        for name in sorted(variables(template) - set(known)):
+            raise ValueError(unknown("variable", name, known))
+        return template
+
+    return AfterValidator(checked)
 
 
 def render(template: str, doc: Row, keep_type: bool = False) -> Any:

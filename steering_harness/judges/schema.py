@@ -3,24 +3,12 @@
 from abc import abstractmethod
 from typing import Annotated, Any
 
-from pydantic import AfterValidator
-
-from steering_harness.errors import unknown
 from steering_harness.files.schema import Name, OneOrMore, Schema
-from steering_harness.files.templates import variables
+from steering_harness.files.templates import using_only
 from steering_harness.judges.protocol import Case, Judge
 from steering_harness.judges.services import Services
 
-_VARIABLES = list(Case("", "", ("",)).variables())
-
-
-def _case_template(template: str) -> str:
-    for name in sorted(variables(template) - set(_VARIABLES)):
-        raise ValueError(unknown("variable", name, _VARIABLES))
-    return template
-
-
-CaseTemplate = Annotated[str, AfterValidator(_case_template)]
+CaseTemplate = Annotated[str, using_only(Case("", "", ("",)).variables())]
 
 
 class JudgeSpec(Schema):

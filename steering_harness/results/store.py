@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from steering_harness.errors import InputError, first_line
+from steering_harness.files.folders import make_writable
 from steering_harness.files.schema import checked_name
 from steering_harness.files.text import read_text
 from steering_harness.results.samples import Sample
@@ -32,11 +32,7 @@ class Output:
         else:
             name = re.sub(r"[^\w.-]+", "__", f"{model}/{Path(adapter).name}" if adapter else model)
             self._folder, self._stem = output_path / (name[-120:].strip("_.") or "model"), "results"
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=self._folder).close()
-        except OSError as error:
-            raise InputError(f"cannot write results in {self._folder}: {error.strerror}") from error
+        make_writable(self._folder, "results")
 
     def write(self, results: Mapping[str, Any], samples: Mapping[str, Iterable[Sample]]) -> Path:
         """The results file comes last, so that where it exists its samples do too."""

@@ -53,7 +53,8 @@ def run(
 
     judged = {material.task.name: material.metrics.judged for material in materials}
     panel.score(samples, judged)
-    measures = {plan.material.task.name: _measures(plan, panel, samples) for plan in plans}
+    plan_of = {plan.material.task.name: plan for plan in plans}
+    measures = {task: _measures(plan, panel, samples[task]) for task, plan in plan_of.items()}
     results = {
         "format_version": FORMAT_VERSION,
         **summarise(subjects_of(layout, measures), samples, judged),
@@ -83,11 +84,11 @@ def _samples(
     return samples
 
 
-def _measures(plan: ArmPlan, panel: Panel, samples: dict[str, list[Sample]]) -> list[Measure]:
+def _measures(plan: ArmPlan, panel: Panel, samples: Sequence[Sample]) -> list[Measure]:
     metrics, aggregations = plan.material.metrics, plan.bridge.aggregations
     computed = [
         Measure(m, m, aggregation=aggregations.get(m)) for m in metrics.names if m not in metrics.judged
     ]
-    scored = dict.fromkeys(name for sample in samples[plan.material.task.name] for name in sample.scores)
+    scored = dict.fromkeys(name for sample in samples for name in sample.scores)
     from_analyses = [Measure(name, name, is_scale=True) for name in scored if name not in metrics.names]
     return panel.measures(metrics.judged) + computed + from_analyses

@@ -63,10 +63,6 @@ class Group:
     tasks: list[Task]
     """Those of its subgroups too."""
 
-    @property
-    def task_names(self) -> list[str]:
-        return [task.name for task in self.tasks]
-
 
 @dataclass
 class Selection:

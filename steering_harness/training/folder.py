@@ -10,6 +10,7 @@ import torch
 from steering_harness.engine import training_record
 from steering_harness.engine.training_record import TrainingRecord, read_record
 from steering_harness.errors import InputError
+from steering_harness.files.folders import make_writable
 from steering_harness.training.learner import Learner
 
 _CHECKPOINT, _CONFIGURATION = "checkpoint.pt", "adapter_config.json"
@@ -21,11 +22,7 @@ class AdapterFolder:
     def __init__(self, path: Path, identity: str) -> None:
         self.path, self._identity = path, identity
         self._checkpoint = path / _CHECKPOINT
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=path).close()
-        except OSError as error:
-            raise InputError(f"cannot write an adapter in {path}: {error.strerror}") from error
+        make_writable(path, "an adapter")
         self._saved = self._read_checkpoint()
         # The checkpoint goes last, so while it is there the adapter may not be whole.
         record = None if self._saved else read_record(path)

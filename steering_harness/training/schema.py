@@ -2,28 +2,21 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from steering_harness.errors import unknown
 from steering_harness.files.schema import Name, OneOrMore, Schema, fault_at
-from steering_harness.files.templates import variables
+from steering_harness.files.templates import using_only
 from steering_harness.tasks.schema import Data, Layer, Message, PositionsSpec, PromptFormat, Recipe, TextQuery
 
 MAX_EXAMPLES = 10_000_000
 VARIABLES = "question", "concept", "other", "options", "letter"
 
 
-def _example_template(template: str) -> str:
-    for name in sorted(variables(template) - set(VARIABLES)):
-        raise ValueError(unknown("variable", name, VARIABLES))
-    return template
-
-
 def _conversation(prompt: Any) -> Any:
     return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
 
 
-ExampleTemplate = Annotated[str, AfterValidator(_example_template)]
+ExampleTemplate = Annotated[str, using_only(VARIABLES)]
 Count = Annotated[int, Field(ge=0, le=MAX_EXAMPLES)]
 
 
