@@ -45,3 +45,16 @@ def steered_replies(model, tokenizer, question, additions, layer, new_tokens, ba
             )
         replies += tokenizer.batch_decode(output[:, prompt.shape[1] :], skip_special_tokens=True)
     return replies
+
+
+@torch.inference_mode()
+def steered_throughout(model, tokenizer, questions, additions, layer, new_tokens):
+    """One batch of greedy replies, each with its row of `additions` added at every token."""
+    prompts = [chat(tokenizer, question) for question in questions]
+    inputs = tokenizer(
+        prompts, return_tensors="pt", padding=True, padding_side="left", add_special_tokens=False
+    )
+    additions = additions[:, None].to(model.device)
+    with model.model.layers[layer].register_forward_hook(lambda _module, _inputs, states: states + additions):
+        output = model.generate(**inputs.to(model.device), max_new_tokens=new_tokens, do_sample=False)
+    return tokenizer.batch_decode(output[:, inputs.input_ids.shape[1] :], skip_special_tokens=True)

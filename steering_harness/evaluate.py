@@ -29,10 +29,13 @@ def evaluate(
     from steering_harness.tasks.selection import select
 
     settings = parse_options(Options, {"tasks": tasks, **options})
-    catalog = Catalog(settings.include_path, files_among([*settings.tasks, *settings.judge]))
+    catalog = Catalog(
+        settings.include_path, files_among([*settings.tasks, *settings.judge]) + settings.recipe_files
+    )
     selection = select(settings.tasks, catalog, settings.overrides())
     panel = Panel(catalog, settings.services(), settings.judge)
-    materials = Materials(panel, Datasets(settings.dataset_root), settings.run_seed).prepare_all(selection)
+    datasets = Datasets(settings.dataset_root)
+    materials = Materials(panel, datasets, settings.run_seed, selection.open_vectors).prepare_all(selection)
 
     from steering_harness.run.pipeline import run
 

@@ -6,14 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from steering_harness.analyses import geometry
+from steering_harness.analyses import geometry, states
 from steering_harness.analyses.head_ablation import head_ablation
 from steering_harness.analyses.study import Study, Trials, cosines
 from steering_harness.engine.engine import Engine
 from steering_harness.results.samples import Sample
 from steering_harness.run.plan import Trial
-from steering_harness.tasks.analyses import METHOD_COSINE, Geometry, HeadAblation, MethodCosine
 from steering_harness.tasks.conditions import Condition
+from steering_harness.tasks.schema.analyses import (
+    METHOD_COSINE,
+    Geometry,
+    HeadAblation,
+    MethodCosine,
+    Norms,
+    Probes,
+)
 
 _GEOMETRY = {
     each.__name__: each for each in (geometry.rotation, geometry.affine_fit, geometry.direction_injection)
@@ -27,21 +34,26 @@ def analysed(
     analyses = trials[0].plan.material.task.spec.analyses
     if any(isinstance(analysis, MethodCosine) for analysis in analyses):
         _add_method_cosines(trials, samples)
-    yield from samples
-    scored = _steered_by_condition(trials)
-    for condition, others in _steered_by_condition(fitting).items():
-        study = Study(Trials(engine, scored[condition]), Trials(engine, others), seed)
+    if trials[0].plan.arm.spec.output_type != "hidden_states":
+        yield from samples
+    scored, others = _main_arm_by_condition(trials), _main_arm_by_condition(fitting)
+    for condition, own in scored.items():
+        study = Study(Trials(engine, own), Trials(engine, others.get(condition, [])), seed)
         for analysis in analyses:
             if isinstance(analysis, Geometry):
                 yield from _GEOMETRY[analysis.analysis](study)
             elif isinstance(analysis, HeadAblation):
                 yield from head_ablation(study, analysis)
+            elif isinstance(analysis, Norms):
+                yield from states.norms(study.scored)
+            elif isinstance(analysis, Probes):
+                yield from states.probes(study)
 
 
-def _steered_by_condition(trials: Sequence[Trial]) -> dict[Condition, list[Trial]]:
+def _main_arm_by_condition(trials: Sequence[Trial]) -> dict[Condition, list[Trial]]:
     groups = defaultdict(list)
     for trial in trials:
-        if trial.plan.arm.name == "steered":
+        if trial.plan.arm.name == trial.plan.material.task.arms[0].name:
             groups[trial.condition].append(trial)
     return groups
 

@@ -9,7 +9,7 @@ from steering_harness.analyses.study import Study, Trials
 from steering_harness.engine.requests import Head
 from steering_harness.progress import progress_bar
 from steering_harness.results.samples import Sample
-from steering_harness.tasks.analyses import HeadAblation
+from steering_harness.tasks.schema.analyses import HeadAblation
 
 
 def head_ablation(study: Study, spec: HeadAblation) -> Iterator[Sample]:

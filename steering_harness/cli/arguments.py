@@ -7,18 +7,22 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from steering_harness.errors import InputError, nearest, unknown
+from steering_harness.steering.operators import OPERATORS
 
 _EXAMPLES = """\
 other commands (each has its own --help):
   ls         list tasks, groups, tags, judges and recipes
   validate   check task, group, judge and recipe files without a model
   new        write a task file to start from
+  vectors    extract, show or convert vector files
   train      train an adapter that notices injected concepts
   judge      rescore saved results, or measure a judge on labelled replies
 
 examples:
   steer-eval --model HuggingFaceTB/SmolLM2-135M-Instruct --tasks awareness_ood
   steer-eval --model hf --model_args pretrained=NAME,peft=DIR --tasks awareness_ood
+  steer-eval --model NAME --tasks mmlu,wikitext --vector happy.gguf --strength 0,1,2
+  steer-eval --model NAME --tasks vector_audit --vector happy.gguf --concept happiness
   steer-eval --model NAME --tasks my_task.yaml --strength 0,2,4 --dry_run
 
 exit status: 0 done, 1 failed, 2 bad input"""
@@ -62,6 +66,10 @@ def _add_model(add: Callable[..., Any]) -> None:
     add("--trust_remote_code", action="store_true", help="run the checkpoint's own modelling code")
 
 
+def _add_vector_key(add: Callable[..., Any]) -> None:
+    add("--vector_key", metavar="KEY", help="which of the file's vectors: a name, a row or an SAE feature")
+
+
 def _add_judges(add: Callable[..., Any]) -> None:
     add("--judge", action="append", metavar="NAME", help="run this judge, or judge file, as well")
     add("--judge_model", metavar="NAME", help="for LLM judges: a hub id or folder, or openai:MODEL")
@@ -91,7 +99,7 @@ def _run() -> _Parser:
     add("--dtype", help="default: float32 on a CPU, the checkpoint's type on a GPU")
 
     add = parser.add_argument_group("tasks").add_argument
-    add("--tasks", "-t", nargs="+", action="extend", help="tasks, groups, tags, wildcards or YAML files")
+    add("--tasks", "-t", nargs="+", action="extend", help="ours or lm-eval's: names, wildcards or YAML files")
     _add_include_path(add)
     add("--dataset_root", metavar="DIR", help="read the dataset owner/name from DIR/owner/name")
     add("--limit", "-L", metavar="N", help="documents per task, or a fraction of them")
@@ -104,10 +112,20 @@ def _run() -> _Parser:
     add("--seed", metavar="N", help="for sampling, noise, shuffles and few-shot examples; default: 1234")
 
     add = parser.add_argument_group("steering (overrides the task's; commas sweep)").add_argument
-    add("--vector", metavar="FILE", help="a safetensors or .pt file, or the name of a recipe")
-    add("--layer", metavar="L,...", help="a block (12), a depth (67%%), a range (10-20) or all")
-    add("--strength", metavar="A,...", help="multiplies the vector")
-    add("--operator", metavar="NAME,...", help="add")
+    add("--vector", metavar="FILE", help="a safetensors, GGUF, NumPy or torch file, or a recipe")
+    _add_vector_key(add)
+    add("--concept", metavar="TEXT", help="what the vector stands for, in words, for vector_audit")
+    add("--layer", metavar="L,...", help="a block (12), a depth (67%%), several (10-20, 10+14) or all")
+    add(
+        "--strength", metavar="A,...", help="numbers; or what to calibrate to, as kl=0.1 or concept_score=0.3"
+    )
+    add(
+        "--scale",
+        metavar="NAME",
+        help="the vector's length: raw, unit, or residual (the layer's typical norm)",
+    )
+    add("--operator", metavar="NAME,...", help=", ".join(OPERATORS))
+    add("--norm_scale", metavar="B,...", help="multiplies the norm after rotate_to_score")
     add("--positions", metavar="P,...", help="last_prompt, prompt, response, all, or token indices as [2,10]")
 
     _add_judges(parser.add_argument_group("judges").add_argument)
@@ -181,7 +199,61 @@ def _train() -> _Parser:
     return parser
 
 
-_COMMANDS = {"run": _run, "ls": _ls, "validate": _validate, "new": _new, "judge": _judge, "train": _train}
+def _extract() -> _Parser:
+    parser = _Parser("vectors extract", "Extract a vector from a model, and save it.")
+    add = parser.add_argument
+    add("target", type=Path, metavar="FILE", help="a new .safetensors or .gguf file")
+    _add_model(add)
+    add("--layer", metavar="L", required=True, help="a block (12), a depth (67%%), several (10-20) or all")
+    add("--recipe", dest="vector", metavar="NAME", help="a vector recipe's name or file")
+    add("--field", action="append", metavar="NAME=TEXT", help="fills the recipe's templates")
+    add("--positive", action="append", metavar="TEXT", help="a text with the concept, in place of a recipe")
+    add("--negative", action="append", metavar="TEXT", help="a text without it")
+    add("--apply_chat_template", action="store_true", help="make each text a user's turn")
+    add("--set", action="append", metavar="KEY=VALUE", help="such as steering.vector.method=svm")
+    add("--adapter", metavar="DIR", help="for a recipe with adapter: true")
+    add("--dtype", help="default: float32 on a CPU, the checkpoint's type on a GPU")
+    add("--seed", metavar="N", help="default: 1234")
+    add("--dataset_root", metavar="DIR", help="a mirror of hub datasets")
+    _add_include_path(add)
+    _add_machine(add)
+    return parser
+
+
+def _show() -> _Parser:
+    parser = _Parser("vectors show", "Say what a vector file holds, and which layers it steers.")
+    parser.add_argument("file", type=Path, metavar="FILE")
+    _add_vector_key(parser.add_argument)
+    return parser
+
+
+def _convert() -> _Parser:
+    parser = _Parser("vectors convert", "Save a vector in another format. Only some files need --model.")
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE")
+    add("target", type=Path, metavar="NEW_FILE", help="a new .safetensors or .gguf file")
+    _add_vector_key(add)
+    add("--layer", metavar="L", help="the layers to keep; default: those that the file gives")
+    _add_model(add)
+    return parser
+
+
+def _vectors() -> _Parser:
+    parser = _Parser("vectors", "Work with vector files. Each action has its own --help.")
+    parser.add_argument("action", choices=list(_VECTOR_ACTIONS))
+    return parser
+
+
+_VECTOR_ACTIONS = {"extract": _extract, "show": _show, "convert": _convert}
+_COMMANDS = {
+    "run": _run,
+    "ls": _ls,
+    "validate": _validate,
+    "new": _new,
+    "vectors": _vectors,
+    "judge": _judge,
+    "train": _train,
+}
 
 
 def parse_arguments(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
@@ -190,4 +262,7 @@ def parse_arguments(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
         command, rest = "run", [command, *rest]
     if command not in _COMMANDS:
         raise InputError(unknown("command", command, _COMMANDS))
+    if command == "vectors":
+        chosen = _vectors().parse(rest[:1])
+        return command, chosen | _VECTOR_ACTIONS[chosen["action"]]().parse(rest[1:])
     return command, _COMMANDS[command]().parse(rest)

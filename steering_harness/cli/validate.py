@@ -6,17 +6,30 @@ from pathlib import Path
 from steering_harness.errors import InputError, about
 from steering_harness.files.catalog import Catalog, files_among, name_of, yaml_files
 from steering_harness.files.definition import Definition
+from steering_harness.files.yaml_values import Place
 from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.judges.services import Services
 from steering_harness.run.materials import Materials
 from steering_harness.run.options import DEFAULT_SEED
 from steering_harness.run.panel import Panel
 from steering_harness.tasks.documents import Datasets, is_local
-from steering_harness.tasks.overrides import resolved
+from steering_harness.tasks.overrides import Override, resolved
 from steering_harness.tasks.reading import fields_used
-from steering_harness.tasks.schema import Data, Recipe, TaskSpec
+from steering_harness.tasks.schema.data import Data
+from steering_harness.tasks.schema.steering import Recipe
+from steering_harness.tasks.schema.task import TaskSpec
 from steering_harness.tasks.selection import Task, select
+from steering_harness.tasks.vector_defaults import NeedsVector
 from steering_harness.training.schema import TrainingRecipe
+
+_STAND_IN = [
+    Override(f"steering.{key}", value, Place("--vector", Path()))
+    for key, value in {
+        "vector": {"positive": "a", "negative": "b", "prompt_format": "plain"},
+        "layer": 0,
+    }.items()
+]
+"""Lets a task that leaves its vector to an option be checked."""
 
 
 def main(targets: Sequence[str], include_path: Sequence[Path] = ()) -> None:
@@ -52,8 +65,14 @@ def _check_file(path: Path, include_path: Sequence[Path]) -> str:
 
 
 def _check_tasks(target: str, include_path: Sequence[Path]) -> str:
-    selection = select([target], Catalog(include_path, files_among([target])))
-    materials = Materials(Panel(selection.catalog, Services()), Datasets(), DEFAULT_SEED)
+    catalog = Catalog(include_path, files_among([target]))
+    try:
+        selection = select([target], catalog)
+    except NeedsVector:
+        selection = select([target], catalog, _STAND_IN)
+    materials = Materials(
+        Panel(selection.catalog, Services()), Datasets(), DEFAULT_SEED, selection.open_vectors
+    )
     materials.check_metrics(selection)
     notes = []
     for name, task in selection.tasks.items():
@@ -71,5 +90,9 @@ def _reads_only_local_files(task: Task) -> bool:
     recipes = [
         arm.steering.vector for arm in task.arms if arm.steering and isinstance(arm.steering.vector, Recipe)
     ]
-    sources = [task.spec, *(side for recipe in recipes for side in (recipe.positive, recipe.negative))]
+    sources: list[object] = [
+        task.spec,
+        *(side for recipe in recipes for side in (recipe.positive, recipe.negative)),
+    ]
+    sources += [arm.steering.calibration.texts for arm in task.arms if arm.steering]
     return all(is_local(source) for source in sources if isinstance(source, Data))

@@ -38,6 +38,8 @@ class Batch(ABC):
             max(request.length for request in requests),
         )
         self.tokens_to_come = sum(request.length - len(request.inputs) for request in requests)
+        self.achieved = np.zeros((len(requests), 3))
+        """For each row, the sums of concept scores and of norm ratios over its edits, and their count."""
         self._lengths = np.zeros(len(requests), dtype=np.int64)
 
     def extend(self, rows: Ints, new_tokens: Sequence[Tokens]) -> dict[int, States]:
@@ -49,6 +51,11 @@ class Batch(ABC):
         positions = np.where(is_real, self._lengths[rows, None] + np.arange(counts.max()), 0)
         self._lengths[rows] += counts
         return self._forward(rows, tokens, self.edits.numbers[rows[:, None], positions])
+
+    def _record(self, rows: Ints, tokens: Ints, achieved: States) -> None:
+        """Add what the edits of these tokens achieved to their rows."""
+        by_cell = achieved.values.cpu().numpy()[achieved.index]
+        self.achieved[rows] += by_cell.sum(axis=1, dtype=np.float64, where=(tokens != PAD)[..., None])
 
     @abstractmethod
     def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints) -> dict[int, States]:

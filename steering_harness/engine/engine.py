@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import struct
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
@@ -11,20 +11,23 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from steering_harness.cache import Cache
 from steering_harness.engine.adapters import scales_linearly
-from steering_harness.engine.requests import AS_LOADED, Capture, Generate, Request, Score, Weights
+from steering_harness.engine.requests import AS_LOADED, Achieved, Capture, Generate, Request, Score, Weights
 from steering_harness.engine.source import ModelSource
 from steering_harness.errors import InputError
 from steering_harness.hashing import digest
 from steering_harness.progress import notify, progress_bar
 from steering_harness.steering.intervention import vector_fault
+from steering_harness.steering.operators import OPERATORS
 
 if TYPE_CHECKING:
     from steering_harness.engine.executor import Executor
 
 Answer = TypeVar("Answer")
 
-ANSWER_VERSION = 2
+ANSWER_VERSION = 3
 """Raise this with any change that alters an answer or its raw form, so that cached ones are not reused."""
+
+_ACHIEVED = struct.Struct("3d")
 
 
 class Engine:
@@ -65,6 +68,12 @@ class Engine:
         self, requests: Sequence[Request[Answer]], weights: Weights = AS_LOADED, label: str | None = "Running"
     ) -> list[Answer]:
         """With no `label`, the caller shows the progress."""
+        return [answer for answer, _ in self.observe(requests, weights, label)]
+
+    def observe(
+        self, requests: Sequence[Request[Answer]], weights: Weights, label: str | None
+    ) -> list[tuple[Answer, Achieved]]:
+        """Each answer, with what steering did to the states on the way to it."""
         self.check_adapter_scale(weights.adapter_scale)
         keys = [self.key(request, weights) for request in requests]
         distinct = dict(zip(keys, requests, strict=True))
@@ -87,7 +96,11 @@ class Engine:
                     self._cache.put(entries)
                     raw |= entries
                     self.computed += len(entries)
-        return [request.read(raw[key]) for key, request in zip(keys, requests, strict=True)]
+        end = -_ACHIEVED.size
+        return [
+            (request.read(raw[key][:end]), Achieved(*_ACHIEVED.unpack(raw[key][end:])))
+            for key, request in zip(keys, requests, strict=True)
+        ]
 
     def key(self, request: Request[Any], weights: Weights = AS_LOADED) -> str:
         """Two requests with one key are the same trial."""
@@ -128,8 +141,8 @@ class Engine:
             self._check_layers(request.layers)
         if (steering := request.intervention) is not None:
             self._check_layers(steering.vectors)
-            if not math.isfinite(steering.strength):
-                raise InputError(f"strength {steering.strength} is not a finite number")
+            if fault := OPERATORS[steering.operator].fault(steering.strength):
+                raise InputError(fault)
             for layer, vector in steering.vectors.items():
                 if fault := vector_fault(vector, source.width):
                     raise InputError(f"the vector for layer {layer} {fault}")

@@ -16,7 +16,7 @@ from steering_harness.engine.batching import MAX_ROWS, Capacity, plain_batches, 
 from steering_harness.engine.blocks import Blocks
 from steering_harness.engine.heads import ablated
 from steering_harness.engine.plain_batch import CachedBatch, UncachedBatch
-from steering_harness.engine.requests import AS_LOADED, Capture, Generate, Request, Sampling, Weights
+from steering_harness.engine.requests import AS_LOADED, Capture, Diverge, Generate, Request, Sampling, Weights
 from steering_harness.engine.self_check import fastest_exact_batch
 from steering_harness.engine.shared_batch import SharedBatch
 from steering_harness.engine.text import TextCodec
@@ -56,11 +56,18 @@ class Executor:
     def run(
         self, requests: Sequence[Request[Any]], weights: Weights, advance: Advance
     ) -> Generator[dict[Request[Any], bytes], None, None]:
-        """Yield raw answers as they finish. The model is as it was once the iterator ends or is closed."""
+        """Yield raw answers as they finish, each followed by what its steering achieved.
+
+        The model is as it was once the iterator ends or is closed.
+        """
         with self._session(weights):
             for group, rows in self._batches(requests):
-                for answers in self._loop(group.kind(self._blocks, rows, group.layers), rows, advance):
-                    yield {rows[row]: raw for row, raw in answers.items()}
+                clean = [Diverge(row.prompt) for row in rows] if group.request_type is Diverge else []
+                batch = group.kind(self._blocks, [*rows, *clean], group.layers)
+                for answers in self._loop(batch, rows, advance):
+                    yield {rows[row]: raw + batch.achieved[row].tobytes() for row, raw in answers.items()}
+                # Its keys and values go before the next batch is sized or made.
+                del batch
 
     @contextmanager
     def _session(self, weights: Weights) -> Iterator[None]:
@@ -79,6 +86,8 @@ class Executor:
     def _loop(self, batch: Batch, rows: list[Any], advance: Advance) -> loops.Answers:
         if isinstance(rows[0], Generate):
             return loops.generate(batch, rows, self._codec, advance)
+        if isinstance(rows[0], Diverge):
+            return loops.diverge(batch, rows, advance)
         return (loops.capture if isinstance(rows[0], Capture) else loops.score)(batch, rows, advance)
 
     def _batches(self, requests: Sequence[Request[Any]]) -> Iterator[tuple[_Group, list[Request[Any]]]]:

@@ -1,4 +1,4 @@
-"""Generation, scoring and capture over one batch. Each yields raw answers by row as soon as it has them."""
+"""A loop over one batch for each type of request. Each yields raw answers by row as soon as it has them."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from steering_harness.engine.batch import Batch, States
 from steering_harness.engine.hardware import working_sizes
-from steering_harness.engine.requests import NON_FINITE, Capture, Generate, Score
+from steering_harness.engine.requests import NON_FINITE, Capture, Diverge, Generate, Score
 from steering_harness.engine.sampling import sample, truncate
 from steering_harness.engine.text import TextCodec
 from steering_harness.engine.trie import Ints
@@ -99,6 +99,26 @@ def capture(batch: Batch, requests: Sequence[Capture], advance: Advance) -> Answ
         tokens = slice(request.length - 1 if request.pooling == "last" else 0, request.length)
         layers = [by_layer[layer] for layer in request.layers]
         states = torch.stack([layer.take(layer.index[row, tokens]).cpu() for layer in layers]).float()
-        answers[row] = (states.mean(1) if request.pooling == "mean" else states).numpy().tobytes()
+        if request.pooling in ("mean", "norms"):
+            states = states.mean(1) if request.pooling == "mean" else states.norm(dim=2)
+        answers[row] = states.numpy().tobytes()
     yield answers
     advance(len(requests))
+
+
+def diverge(batch: Batch, requests: Sequence[Diverge], advance: Advance) -> Answers:
+    """After the rows of `requests`, the batch has a clean row for each."""
+    (layer,), count = batch.layers, len(requests)
+    states = batch.extend(np.arange(2 * count), [request.prompt for request in requests] * 2)[layer]
+    lengths = np.array([[request.length] for request in requests])
+    rows, columns = np.nonzero((batch.edits.numbers[:count] > 0) & (np.arange(lengths.max()) < lengths))
+    clean, steered = states.index[count + rows, columns], states.index[rows, columns]
+    totals, step = np.zeros(count), working_sizes(batch.blocks.model).logit_rows
+    for served, source, logits in _logits(batch, states, clean):
+        reference = logits.log_softmax(1)
+        for start in range(0, len(served), step):
+            cells, before = served[start : start + step], reference[source[start : start + step]]
+            after = batch.blocks.logits(states.take(steered[cells])).log_softmax(1)
+            np.add.at(totals, rows[cells], (before.exp() * (before - after)).sum(1).cpu().numpy())
+    yield {row: total.tobytes() for row, total in enumerate(totals)}
+    advance(count)

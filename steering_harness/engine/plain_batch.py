@@ -19,13 +19,16 @@ from steering_harness.engine.trie import Ints
 
 
 class _PlainBatch(Batch):
-    def _run(self, tokens: Ints, edit_numbers: Ints, new: int, **inputs: Any) -> dict[int, States]:
+    def _run(
+        self, rows: Ints, tokens: Ints, edit_numbers: Ints, new: int, **inputs: Any
+    ) -> dict[int, States]:
         """One forward, of which the last `new` tokens of each row are read."""
         index = np.arange(tokens.size).reshape(tokens.shape)[:, -new:]
         outputs = {}
+        achieved = torch.zeros((tokens.size, 3), device=self.blocks.device)
 
         def visit(layer: int, states: Tensor) -> Tensor:
-            states = self.edits.apply(layer, states, edit_numbers)
+            states = self.edits.apply(layer, states, edit_numbers, achieved)
             if layer in self.layers:
                 # A copy, because some blocks update their input in place.
                 outputs[layer] = States(states.flatten(0, 1).clone(), index)
@@ -33,6 +36,7 @@ class _PlainBatch(Batch):
 
         input_ids = torch.tensor(np.maximum(tokens, 0), device=self.blocks.device)
         self.blocks.run(0, max(self.layers), None, visit, input_ids=input_ids, **inputs)
+        self._record(rows, tokens[:, -new:], States(achieved, index))
         return outputs
 
 
@@ -44,11 +48,11 @@ class CachedBatch(_PlainBatch):
 
     def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints) -> dict[int, States]:
         if self._cache is None:
-            return self._run(tokens, edit_numbers, tokens.shape[1], use_cache=False)
+            return self._run(rows, tokens, edit_numbers, tokens.shape[1], use_cache=False)
         if len(rows) < len(self._rows):
             self._cache.reorder_cache(torch.LongTensor(np.searchsorted(self._rows, rows)))
             self._rows = rows
-        return self._run(tokens, edit_numbers, tokens.shape[1], cache=self._cache, use_cache=True)
+        return self._run(rows, tokens, edit_numbers, tokens.shape[1], cache=self._cache, use_cache=True)
 
 
 class UncachedBatch(_PlainBatch):
@@ -61,4 +65,6 @@ class UncachedBatch(_PlainBatch):
         start, self._length = self._length, self._length + tokens.shape[1]
         self._history[rows, start : self._length] = tokens
         whole = rows, slice(self._length)
-        return self._run(self._history[whole], self.edits.numbers[whole], tokens.shape[1], use_cache=False)
+        return self._run(
+            rows, self._history[whole], self.edits.numbers[whole], tokens.shape[1], use_cache=False
+        )

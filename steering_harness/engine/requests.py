@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field
 from typing import Generic, Literal, NamedTuple, TypeVar
 
@@ -112,12 +113,15 @@ class Score(Request[Likelihood]):
         return Likelihood(log_probability, bool(is_greedy) and not math.isnan(log_probability))
 
 
-Pooling = Literal["last", "mean", "none"]
+Pooling = Literal["last", "mean", "none", "norms"]
 
 
 @dataclass(frozen=True, eq=False)
 class Capture(Request[NDArray[np.float32]]):
-    """Answers with block outputs after any steering: [layers, width], or unpooled [layers, tokens, width]."""
+    """Answers with block outputs after any steering.
+
+    They are [layers, width] if pooled, [layers, tokens, width] if not, and [layers, tokens] as `norms`.
+    """
 
     layers: tuple[int, ...]
     pooling: Pooling = "last"
@@ -128,6 +132,29 @@ class Capture(Request[NDArray[np.float32]]):
     def read(self, raw: bytes) -> NDArray[np.float32]:
         tokens = (len(self.prompt),) if self.pooling == "none" else ()
         return np.frombuffer(raw, dtype=np.float32).reshape(len(self.layers), *tokens, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Diverge(Request[float]):
+    """Answers with KL(clean ‖ steered) of the next token, in nats, summed over the steered tokens."""
+
+    def settings(self) -> tuple[object, ...]:
+        return ()
+
+    def read(self, raw: bytes) -> float:
+        return float(np.frombuffer(raw, dtype=np.float64)[0])
+
+
+class Achieved(NamedTuple):
+    """What steering did, summed over its edits: one for each steered token at each steered layer."""
+
+    concept_score: float
+    norm_ratio: float
+    edits: float
+
+    @staticmethod
+    def total(parts: "Iterable[Achieved]") -> "Achieved":
+        return Achieved(*map(sum, zip((0.0, 0.0, 0.0), *parts, strict=True)))
 
 
 def rolling_windows(tokens: Tokens, prefix: int, context: int) -> list[Score]:

@@ -52,9 +52,10 @@ class SharedBatch(Batch):
         growth = stage.trie.extend(rows, symbols)
         stage.store = stage.store or KeyValueStore(stage.trie.size + self.tokens_to_come)
         outputs: dict[int, Tensor] = {}
+        achieved = torch.zeros((len(growth), 3), device=self.blocks.device)
 
         def visit(nodes: slice, numbers: Ints, layer: int, states: Tensor) -> Tensor:
-            states = self.edits.apply(layer, states, numbers)
+            states = self.edits.apply(layer, states, numbers, achieved[nodes])
             if layer in self.layers or layer == stage.last:
                 if layer not in outputs:
                     outputs[layer] = states.new_empty((len(growth), states.shape[-1]))
@@ -88,4 +89,6 @@ class SharedBatch(Batch):
                     attention_mask=torch.ones_like(input_ids),
                     use_cache=False,
                 )
+        if stage is self._upper:
+            self._record(rows, tokens, States(achieved, growth.index))
         return {layer: States(values, growth.index) for layer, values in outputs.items()}

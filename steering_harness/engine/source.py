@@ -39,6 +39,7 @@ class ModelSource(ABC):
     ) -> None:
         text_config = config.get_text_config()
         self.args = args
+        self.model_type: str = config.model_type
         self.block_count: int = text_config.num_hidden_layers
         self.width: int = text_config.hidden_size
         self.vocabulary_size: int = text_config.vocab_size

@@ -95,6 +95,18 @@ class TextCodec:
                 return whole[len(head) :]
         return self._encode(text)
 
+    def lm_eval_pair(self, prompt: str, text: str) -> tuple[Tokens, Tokens]:
+        """Plain text split as lm-eval splits it: the prompt's trailing whitespace is scored too."""
+        if not prompt.rstrip():
+            return self.prompt("", False), self._encode(prompt + text)
+        head = self.prompt(prompt.rstrip(), False)
+        # lm-eval scores nothing, and so gives certainty, where the two merge into as few tokens.
+        rest = self.prompt(prompt + text, False)[len(head) :]
+        return head, rest or self.continuation(prompt, text)
+
+    def uses_chat(self, prompt_format: str) -> bool:
+        return prompt_format == "chat" or (prompt_format == "auto" and bool(self.tokenizer.chat_template))
+
     def ends(self, reply: Sequence[int], until: Sequence[str]) -> bool:
         """Whether a reply that had not ended before its last token has ended now."""
         if reply[-1] in self.end_tokens:

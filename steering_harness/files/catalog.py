@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from steering_harness.errors import InputError, unknown
+from steering_harness.errors import InputError, nearest, unknown
 from steering_harness.files.definition import Definition
 
 Kind = Literal["group", "task", "judge", "vector", "recipe"]
@@ -94,7 +94,9 @@ class Catalog:
             )
         return first.with_includes()
 
-    def not_found(self, kind: str, name: str, known: Sequence[str]) -> InputError:
+    def not_found(self, kind: str, name: str, known: Sequence[str], others: Sequence[str] = ()) -> InputError:
+        """`others` are suggested if one is near, but are too many to list."""
         if self.unreadable:
             return InputError(f"{kind} {name!r} was not found, perhaps because of {self.unreadable[0]}")
-        return InputError(unknown(kind, name, known))
+        is_other = not nearest(name, known) and nearest(name, others)
+        return InputError(unknown(kind, name, others if is_other else known))

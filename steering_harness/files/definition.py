@@ -45,11 +45,18 @@ class Definition:
             merged = merged.under(included._with_includes(seen), drop="include")
         return merged.under(self, drop="include")
 
-    def under(self, other: "Definition", drop: str) -> "Definition":
+    def under(self, other: "Definition", drop: str | None = None) -> "Definition":
         """The keys of both, with `other` winning, and without the key that joined them."""
         kept = {path: place for path, place in self.places.items() if path and path[0] not in other.data}
         data = {key: value for key, value in (self.data | other.data).items() if key != drop}
         return Definition(data, {**kept, **other.places})
+
+    def only(self, *keys: str) -> "Definition":
+        return self.without(*set(self.data) - set(keys))
+
+    def without(self, *keys: str) -> "Definition":
+        places = {path: place for path, place in self.places.items() if not path or path[0] not in keys}
+        return Definition({key: value for key, value in self.data.items() if key not in keys}, places)
 
     def place(self, *path: str | int) -> Place:
         """Where this key, or else the nearest key above it, was given."""

@@ -15,12 +15,12 @@ from steering_harness.hashing import files_digest
 
 class Function:
     def __init__(self, name: str, folder: Path) -> None:
-        self.name = name
+        self.name, self.folder = name, folder
         self._module, _, self._attribute = name.rpartition(".")
         self._file = folder / f"{self._module.replace('.', '/')}.py"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        function = self._function
+        function = self.target
         try:
             return function(*args, **kwargs)
         except Exception as error:
@@ -33,7 +33,7 @@ class Function:
         return f"!function {self.name}{source}"
 
     @cached_property
-    def _function(self) -> Callable[..., Any]:
+    def target(self) -> Callable[..., Any]:
         try:
             module = self._run_file() if self._file.is_file() else importlib.import_module(self._module)
             function: Callable[..., Any] = getattr(module, self._attribute)

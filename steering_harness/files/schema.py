@@ -17,6 +17,17 @@ OneOrMore = Annotated[
 ]
 
 
+def _distinct(values: list[Item]) -> list[Item]:
+    if not values:
+        raise ValueError("needs at least one value")
+    if len(set(values)) < len(values):
+        raise ValueError("lists a value twice")
+    return values
+
+
+Sweep = Annotated[OneOrMore[Item], AfterValidator(_distinct)]
+
+
 def checked_name(name: str) -> str:
     if not name or len(name) > 100 or not all(letter.isalnum() or letter in "_-." for letter in name):
         raise ValueError(f"{name!r} must be up to 100 letters, digits, '_', '-' and '.'")

@@ -9,6 +9,7 @@ import numpy as np
 
 from steering_harness.results.figures import RESAMPLES, Figure
 from steering_harness.results.measure import Measure
+from steering_harness.results.paired import PAIRED, paired
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import Estimate, Floats, bootstrap_estimate, effective_size
 from steering_harness.stats.separation import auroc, auroc_estimate, d_prime, pearson
@@ -16,9 +17,13 @@ from steering_harness.stats.separation import auroc, auroc_estimate, d_prime, pe
 _Axes = tuple[tuple[str, Any], ...]
 
 
-def comparisons(analyses: Sequence[Mapping[str, Any]], samples: Sequence[Sample]) -> Iterator[Figure]:
+def comparisons(
+    analyses: Sequence[Mapping[str, Any]], samples: Sequence[Sample], measures: Sequence[Measure]
+) -> Iterator[Figure]:
     for analysis in analyses:
-        if analysis["analysis"] == "discrimination":
+        if analysis["analysis"] in PAIRED:
+            yield from paired(analysis, samples, measures)
+        elif analysis["analysis"] == "discrimination":
             yield from _discrimination(analysis["metric"], samples)
         elif analysis["analysis"] == "correlation":
             yield from _correlation(analysis["metrics"], analysis["across"], samples)

@@ -50,7 +50,7 @@ def figures_of(samples: Mapping[str, Sequence[Sample]], measure: Measure) -> Ite
     """One figure for each condition in which any of these tasks has the metric."""
     by_condition = defaultdict(list)
     for task, rows in samples.items():
-        for sample in rows:
+        for sample in rows if measure.task in (None, task) else ():
             if measure.metric in sample.scores and measure.arm in (None, sample.arm):
                 score = _Score(task, sample.trial, sample.cluster, sample.scores[measure.metric])
                 by_condition[sample.arm, tuple(sample.axes.items())].append(score)

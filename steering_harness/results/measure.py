@@ -10,6 +10,7 @@ class Measure:
     name: str
     metric: str
     arm: str | None = None
+    task: str | None = None
     weight_by_size: bool = True
     aggregation: Callable[[list[Any]], float] | None = None
     """For a metric that is not a mean, such as perplexity."""

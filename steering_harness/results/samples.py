@@ -6,7 +6,9 @@ from typing import Any
 
 _OF_ANALYSES = "read_layer", "ablated_heads"
 """Only the samples that an analysis adds have these."""
-AXES = "layer", "operator", "strength", "positions", "method", "adapter_scale", "direction", *_OF_ANALYSES
+_OF_STEERING = "layer", "operator", "strength", "scale", "norm_scale", "positions", "method"
+AXES = *_OF_STEERING, "adapter_scale", "direction", *_OF_ANALYSES
+ACHIEVED = "coefficient", "concept_score", "norm_ratio"
 
 JudgedMetrics = dict[str, Sequence[str]]
 """Reported name -> the judge, and its own name for the metric."""
@@ -31,6 +33,8 @@ class Sample:
     loglikelihoods: list[float] | None = None
     scores: dict[str, Any]
     reasons: dict[str, str] = field(default_factory=dict)
+    achieved: dict[str, float | None] = field(default_factory=dict)
+    """The operator's strength, and what it did on average to the steered tokens' states."""
 
     @property
     def is_broken(self) -> bool:
@@ -60,6 +64,7 @@ class Sample:
             "aliases": self.aliases,
             "scores": self.scores,
             "reasons": self.reasons,
+            "achieved": self.achieved,
             "trial": self.trial,
             "cluster": self.cluster,
         }

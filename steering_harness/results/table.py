@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -37,16 +37,19 @@ def print_results(results: Mapping[str, Any]) -> None:
     in_groups = {task for tasks in groups.values() for task in tasks}
     headline = [row for row in conditions if row["entry"] and row["task"] not in in_groups]
     if len(headline) < len(conditions):
-        for metrics, lines in _condition_tables(conditions).items():
-            _print_conditions(metrics, lines)
-    axes = _axes_to_show(headline)
-    print_table(
-        ["task", "arm", *axes, "metric", "value [95% interval]", "n"],
-        [
-            [*_labels(r, axes), r["metric"], estimate_text(r["value"], r["ci_low"], r["ci_high"]), _count(r)]
-            for r in headline
-        ],
-    )
+        _print_conditions_of(conditions)
+    _print_achieved(results["achieved"], in_groups)
+    if any("=" in row["entry"] for row in headline):
+        # A sweep is read along its conditions.
+        _print_conditions_of(headline)
+    elif headline:
+        axes = _axes_to_show(headline)
+        print_table(
+            ["task", "arm", *axes, "metric", "value [95% interval]", "n"],
+            [[*_labels(row, axes), row["metric"], _estimate(row), _count(row)] for row in headline],
+        )
+    for tradeoff in results["tradeoffs"]:
+        _print_tradeoff(tradeoff)
     if agreements := [row for row in results["agreement"] if row["task"] not in in_groups]:
         print_table(
             ["task", "metric", "judges", "agreement", "kappa", "n"],
@@ -59,6 +62,65 @@ def print_results(results: Mapping[str, Any]) -> None:
                 for row in agreements
             ],
         )
+
+
+def _print_achieved(rows: Sequence[Row], in_groups: Collection[str]) -> None:
+    """Only where the strength does not simply multiply the vector."""
+    rows = [
+        row
+        for row in rows
+        if row["arm"] == "steered"
+        and row["task"] not in in_groups
+        and (row["operator"], row.get("scale") or "raw") != ("add", "raw")
+    ]
+    _print_conditions_of(
+        [
+            row | {"ci_low": None, "ci_high": None} if row["ci_low"] == row["ci_high"] else row
+            for row in map(dict, rows)
+        ]
+    )
+
+
+def _print_tradeoff(tradeoff: Row) -> None:
+    points, effect = tradeoff["points"], tradeoff["effect"]
+    axes, costs = _axes_to_show(points), [*tradeoff["at_most"], *tradeoff["at_least"]]
+    budget = [
+        f"{metric} {relation} {limit:g}"
+        for key, relation in (("at_most", "≤"), ("at_least", "≥"))
+        for metric, limit in tradeoff[key].items()
+        if limit is not None
+    ]
+
+    def cells(point: Row) -> Iterator[str]:
+        figures = point["figures"]
+        yield from _labels({"task": "", **point}, axes)[1:]
+        yield f"{figures['coefficient']['value']:.4g}" if "coefficient" in figures else ""
+        for metric in effect, *costs:
+            yield _estimate(figures[metric]) + " *" * (metric in point["front"]) if metric in figures else ""
+        if budget:
+            yield {True: "within", False: "over", None: ""}[point["within_budget"]]
+
+    print(f"{tradeoff['group']}: * marks the Pareto front of {effect} against that cost")
+    print_table(
+        ["arm", *axes, "coefficient", effect, *costs, *["budget"] * bool(budget)],
+        [list(cells(p)) for p in points],
+    )
+    if budget:
+        print(f"Budget: {', '.join(budget)}")
+        for point in tradeoff["strongest"]:
+            setting = ", ".join(
+                f"{axis} {axis_text(point[axis])}" for axis in axes if point.get(axis) is not None
+            )
+            figures = point["figures"]
+            coefficient, result = figures["coefficient"]["value"], f"{effect} {_estimate(figures[effect])}"
+            print(f"Strongest within it: {setting} (coefficient {coefficient:.4g}), with {result}")
+        if not tradeoff["strongest"]:
+            print("The weakest setting is already over it.")
+
+
+def _print_conditions_of(rows: Sequence[Row]) -> None:
+    for metrics, lines in _condition_tables(rows).items():
+        _print_conditions(metrics, lines)
 
 
 def _condition_tables(conditions: Sequence[Row]) -> dict[tuple[str, ...], list[Sequence[Row]]]:
@@ -84,7 +146,7 @@ def _print_conditions(metrics: Sequence[str], lines: Sequence[Sequence[Row]]) ->
         [
             [
                 *_labels(line[0], axes),
-                *(estimate_text(row["value"], row["ci_low"], row["ci_high"]) for row in line),
+                *(_estimate(row) for row in line),
                 ", ".join(counts[:1] if len(set(counts := [_count(row) for row in line])) == 1 else counts),
             ]
             for line in lines
@@ -94,7 +156,9 @@ def _print_conditions(metrics: Sequence[str], lines: Sequence[Sequence[Row]]) ->
 
 def _axes_to_show(rows: Sequence[Row]) -> list[str]:
     values = {axis: {row.get(axis) for row in rows} - {None} for axis in AXES}
-    always = ("layer", "strength") if values["layer"] else ()
+    usual = {"operator": "add", "scale": "raw"}
+    always = ["layer", "strength"] if values["layer"] else []
+    always += [axis for axis, value in usual.items() if values[axis] - {value}]
     return [axis for axis in AXES if axis in always or len(values[axis]) > 1]
 
 
@@ -110,6 +174,10 @@ def _number(value: float | None) -> str:
     if value is None:
         return "n/a"
     return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
+
+
+def _estimate(row: Row) -> str:
+    return estimate_text(row["value"], row["ci_low"], row["ci_high"])
 
 
 def _count(row: Row) -> str:

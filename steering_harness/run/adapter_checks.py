@@ -17,7 +17,7 @@ def check_adapter_use(materials: Sequence[Material], source: ModelSource, option
         if options.adapter_scale is not None:
             raise InputError("--adapter_scale needs --adapter")
         for spec in specs:
-            if spec.adapter_scale and 0 in spec.adapter_scale:
+            if spec.held_out and spec.adapter_scale and 0 in spec.adapter_scale:
                 notify(f"{spec.task}: with no --adapter, only the base model (adapter scale 0) is run")
     elif record is None:
         if any(spec.held_out for spec in specs):

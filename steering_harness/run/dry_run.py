@@ -8,7 +8,7 @@ from steering_harness.engine.requests import Generate, Score
 from steering_harness.engine.source import ModelSource
 from steering_harness.engine.text import TextCodec
 from steering_harness.run.plan import ArmPlan
-from steering_harness.tasks.analyses import HeadAblation
+from steering_harness.tasks.schema.analyses import HeadAblation
 
 
 def describe(plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], source: ModelSource) -> dict[str, Any]:

@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 from steering_harness.errors import InputError, about, unknown
 from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
-from steering_harness.hashing import digest
 from steering_harness.judges.protocol import Case
 from steering_harness.run.panel import Panel
-from steering_harness.run.vector_inputs import VectorInput, VectorInputs
-from steering_harness.tasks.analyses import FITTED
-from steering_harness.tasks.analysis_checks import check_analyses
+from steering_harness.run.vector_inputs import TextSet, VectorInput, VectorInputs
+from steering_harness.tasks.analysis_checks import check_analyses, check_tradeoff
 from steering_harness.tasks.documents import Datasets, Document, choose_documents
 from steering_harness.tasks.metrics import Metrics, check_aggregates, metrics_of
 from steering_harness.tasks.reading import Reader, fields_used
-from steering_harness.tasks.schema import TaskSpec
+from steering_harness.tasks.schema.analyses import FITTED
+from steering_harness.tasks.schema.task import TaskSpec
 from steering_harness.tasks.selection import Arm, Selection, Task
+from steering_harness.tasks.stock_reading import reader_for
+from steering_harness.tasks.vector_defaults import OpenVectors
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class ArmMaterial:
     """The pool of few-shot examples."""
     vector_inputs: list[VectorInput]
     """One a document, or none in a clean arm."""
+    calibration: TextSet | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +52,9 @@ class Material:
 class Materials:
     """Prepares tasks, reading each dataset and vector file once."""
 
-    def __init__(self, panel: Panel, datasets: Datasets, seed: int) -> None:
+    def __init__(self, panel: Panel, datasets: Datasets, seed: int, open_vectors: OpenVectors) -> None:
         self._panel, self._datasets, self._seed = panel, datasets, seed
-        self._vector_inputs = VectorInputs(datasets, seed)
+        self._vector_inputs = VectorInputs(datasets, seed, open_vectors)
 
     def prepare_all(self, selection: Selection) -> list[Material]:
         self.check_metrics(selection)
@@ -65,17 +67,21 @@ class Materials:
             check_analyses(task, own.names)
         for group in selection.groups.values():
             check_aggregates(group, metrics)
+            check_tradeoff(group, metrics)
         self._panel.check_added_are_used(each.judged for each in metrics.values())
 
     def prepare(self, task: Task) -> Material:
         metrics, spec = self._metrics(task), task.spec
         with about(f"task {task.name}"):
             wanted = {name for arm in task.arms for name in fields_used(arm.spec)}
+            wanted -= {"concept"} if spec.concept else set()
             rows = self._datasets.rows(spec, spec.scored_split, wanted)
             documents = choose_documents(spec, rows, self._seed)
+            if spec.concept and spec.with_concept:
+                documents = [replace(d, fields={**d.fields, "concept": spec.concept}) for d in documents]
             for document in documents:
                 _check_cluster(spec, document)
-            arms = [self._prepare_arm(arm, metrics, rows, documents, wanted) for arm in task.arms]
+            arms = self._prepare_arms(task.arms, metrics, rows, documents, wanted)
             fitting = None
             if any(isinstance(analysis, FITTED) for analysis in spec.analyses):
                 with about("training_split"):
@@ -84,16 +90,22 @@ class Materials:
 
     def _fitting(self, task: Task, metrics: Metrics, scored: list[Document], wanted: set[str]) -> Material:
         spec = task.spec.model_copy(
-            update={"where": {}, "shuffle": True, "limit": task.spec.fit_limit, "cluster_by": None}
+            update={
+                "where": {},
+                "fold": None,
+                "shuffle": True,
+                "limit": task.spec.fit_limit,
+                "cluster_by": None,
+            }
         )
         rows = self._datasets.rows(spec, str(spec.training_split), wanted)
         documents = choose_documents(spec, rows, self._seed)
-        if {digest(each.fields) for each in documents} & {digest(each.fields) for each in scored}:
+        if {each.content for each in documents} & {each.content for each in scored}:
             raise InputError("some of its documents are also scored")
         # Such documents need only what a prompt and a vector are made from.
         arm = replace(task.arms[0], spec=spec.model_copy(update={"doc_to_aliases": None, "held_out": None}))
-        prepared = self._prepare_arm(arm, metrics, rows, documents, wanted)
-        return Material(replace(task, spec=spec, arms=[arm]), metrics, documents, rows, [prepared])
+        prepared = self._prepare_arms([arm], metrics, rows, documents, wanted)
+        return Material(replace(task, spec=spec, arms=[arm]), metrics, documents, rows, prepared)
 
     def _metrics(self, task: Task) -> Metrics:
         spec, panel = task.spec, self._panel
@@ -107,10 +119,32 @@ class Materials:
                     raise InputError(f"{task.definition.place('judges')}: {metric} needs doc_to_target")
         return metrics_of(task, offered)
 
-    def _prepare_arm(
-        self, arm: Arm, metrics: Metrics, rows: Sequence[Row], documents: list[Document], wanted: set[str]
-    ) -> ArmMaterial:
-        reader = Reader(arm.spec, rows)
+    def _prepare_arms(
+        self,
+        arms: list[Arm],
+        metrics: Metrics,
+        rows: Sequence[Row],
+        documents: list[Document],
+        wanted: set[str],
+    ) -> list[ArmMaterial]:
+        """Arms that change no key share a reader, and so their prompts."""
+        specs, inputs = {id(arm.spec): arm.spec for arm in arms}, self._vector_inputs
+        readers = {key: self._reader(spec, metrics, rows, documents) for key, spec in specs.items()}
+        return [
+            ArmMaterial(
+                arm,
+                readers[id(arm.spec)],
+                self._examples(arm.spec, wanted),
+                inputs.of(arm, documents),
+                inputs.calibration(arm.steering, documents),
+            )
+            for arm in arms
+        ]
+
+    def _reader(
+        self, spec: TaskSpec, metrics: Metrics, rows: Sequence[Row], documents: list[Document]
+    ) -> Reader:
+        reader = reader_for(spec, rows)
         for document in documents:
             with about(document):
                 doc = document.fields
@@ -119,8 +153,7 @@ class Materials:
                     "", "", (*reader.target_texts(doc), *reader.aliases(doc)), str(reader.text(doc)), doc
                 )
                 self._panel.check_case(case, metrics.judges)
-        examples = self._examples(arm.spec, wanted)
-        return ArmMaterial(arm, reader, examples, self._vector_inputs.of(arm, documents))
+        return reader
 
     def _examples(self, spec: TaskSpec, wanted: set[str]) -> Sequence[Row]:
         if not spec.num_fewshot:
@@ -136,7 +169,7 @@ class Materials:
             raise InputError(
                 f"num_fewshot is {spec.num_fewshot}, but there are {available} examples to draw from"
             )
-        return pool
+        return list(pool)
 
 
 def _check_cluster(spec: TaskSpec, document: Document) -> None:

@@ -8,18 +8,18 @@ from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.source import Checkpoint, LoadedModel, ModelSource
 from steering_harness.errors import InputError
-from steering_harness.run.options import Options
+from steering_harness.run.options import SteeringOptions
 
 _LM_EVAL_SPELLINGS = "hf", "hf-auto", "huggingface"
 
 
-def open_engine(model: Any, tokenizer: Any, options: Options) -> Engine:
+def open_engine(model: Any, tokenizer: Any, options: SteeringOptions) -> Engine:
     source = _source(model, tokenizer, options)
     cache = Cache(None if options.no_cache or options.dry_run else options.cache_dir)
     return Engine(source, cache, options.batch_size, sharing=not options.no_sharing)
 
 
-def _source(model: Any, tokenizer: Any, options: Options) -> ModelSource:
+def _source(model: Any, tokenizer: Any, options: SteeringOptions) -> ModelSource:
     args = options.all_model_args()
     if not isinstance(model, str | Path):
         if tokenizer is None:

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 from steering_harness.cache import default_cache_dir
 from steering_harness.engine.model_args import Dtype, ModelArgs
 from steering_harness.errors import InputError
+from steering_harness.files.catalog import SUFFIXES, files_among, name_in
 from steering_harness.files.schema import OneOrMore, Schema
 from steering_harness.files.yaml_values import Place, parse_yaml, plain_value
 from steering_harness.judges.services import Services
@@ -113,27 +114,26 @@ class ModelOptions(_PlaceOptions):
         )
 
 
-class Options(JudgeOptions, ModelOptions):
-    tasks: Annotated[Names, Field(min_length=1)]
+class SteeringOptions(ModelOptions):
+    """Those that say how one model is steered, with or without tasks."""
+
     dry_run: bool = False
-    log_samples: bool = True
     batch_size: Annotated[PositiveInt | None, BeforeValidator(_batch_size)] = None
     no_sharing: bool = False
     seed: Annotated[tuple[int, int], BeforeValidator(_seeds)] = (DEFAULT_SEED, DEFAULT_SEED)
 
     # These change keys of the task, whose schema checks them.
     vector: str | Path | None = None
+    vector_key: str | int | None = None
     layer: Any = None
     strength: Any = None
+    scale: str | None = None
     operator: Any = None
+    norm_scale: Any = None
     positions: Any = None
     adapter_scale: Any = None
-    limit: Any = None
-    num_fewshot: Any = None
-    system_instruction: str | None = None
+    concept: str | None = None
     apply_chat_template: bool = False
-    fewshot_as_multiturn: bool | None = None
-    gen_kwargs: str | dict[str, Any] = {}
 
     @property
     def run_seed(self) -> int:
@@ -143,17 +143,43 @@ class Options(JudgeOptions, ModelOptions):
     def fewshot_seed(self) -> int:
         return self.seed[1]
 
+    @property
+    def recipe_files(self) -> list[Path]:
+        return files_among([str(self.vector)])
+
     def overrides(self) -> list[Override]:
-        return [Override(key, value, Place(f"--{option}", Path())) for option, key, value in self._changes()]
+        changes = [*self._changes(), *(("set", key, value) for key, value in self.assignments().items())]
+        return [Override(key, value, Place(f"--{option}", Path())) for option, key, value in changes]
 
     def _changes(self) -> Iterator[tuple[str, str, Any]]:
         """Each option that changes a task, the key that it sets, and the value."""
         if self.vector is not None:
-            yield "vector", *_vector_change(str(self.vector))
-        for option in "layer", "strength", "operator", "positions", "adapter_scale":
+            yield from (("vector", *change) for change in _vector_changes(str(self.vector)))
+        if self.vector_key is not None:
+            yield "vector_key", "steering.vector.key", str(self.vector_key)
+        for option in "layer", "strength", "operator", "norm_scale", "positions", "adapter_scale":
             if (value := getattr(self, option)) is not None:
                 key = option if option == "adapter_scale" else f"steering.{option}"
-                yield option, key, _sweep(value, option)
+                yield option, key, _strengths(value) if option == "strength" else _sweep(value, option)
+        if self.scale is not None:
+            yield "scale", "steering.scale", self.scale
+        if self.concept is not None:
+            yield "concept", "concept", self.concept
+        if self.apply_chat_template:
+            yield "apply_chat_template", "prompt_format", "chat"
+
+
+class Options(JudgeOptions, SteeringOptions):
+    tasks: Annotated[Names, Field(min_length=1)]
+    log_samples: bool = True
+    limit: Any = None
+    num_fewshot: Any = None
+    system_instruction: str | None = None
+    fewshot_as_multiturn: bool | None = None
+    gen_kwargs: str | dict[str, Any] = {}
+
+    def _changes(self) -> Iterator[tuple[str, str, Any]]:
+        yield from super()._changes()
         for option in "limit", "num_fewshot":
             if (value := getattr(self, option)) is not None:
                 number = plain_value(str(value))
@@ -161,22 +187,32 @@ class Options(JudgeOptions, ModelOptions):
         for option in "system_instruction", "fewshot_as_multiturn":
             if (value := getattr(self, option)) is not None:
                 yield option, option, value
-        if self.apply_chat_template:
-            yield "apply_chat_template", "prompt_format", "chat"
         for key, value in _generation_settings(self.gen_kwargs).items():
             yield "gen_kwargs", f"generation_kwargs.{key}", value
-        for key, value in self.assignments().items():
-            yield "set", key, value
 
 
-def _vector_change(name: str) -> tuple[str, Any]:
+def _vector_changes(name: str) -> Iterator[tuple[str, Any]]:
     path = Path(name).expanduser()
     if not path.suffix and not path.exists():
-        return "steering.vector", name
-    # A file of several vectors keeps the task's `key`, which picks among them.
-    if len(VectorStore(path)) > 1:
-        return "steering.vector.file", name
-    return "steering.vector", {"file": name}
+        yield "steering.vector", name
+    elif path.suffix.lower() in SUFFIXES:
+        yield "steering.vector", name_in(name, "vector")
+    else:
+        layout = VectorStore(path).layout
+        # A file of several vectors keeps the task's `key`, which picks among them.
+        yield ("steering.vector.file", name) if layout.keys else ("steering.vector", {"file": name})
+        if layout.layers:
+            # The task's layer was chosen for another vector.
+            yield "steering.layer", None
+
+
+def _strengths(value: Any) -> Any:
+    """`kl=0.1,0.3` or a dictionary gives what the strengths are to achieve."""
+    if isinstance(value, str) and "=" in value:
+        value = dict([value.split("=", 1)])
+    if isinstance(value, dict):
+        return {str(kind).strip(): _sweep(each, "strength") for kind, each in value.items()}
+    return _sweep(value, "strength")
 
 
 def _sweep(value: Any, option: str) -> list[Any]:

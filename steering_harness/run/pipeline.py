@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from steering_harness.analyses import states
 from steering_harness.analyses.apply import analysed
 from steering_harness.engine.engine import Engine
 from steering_harness.progress import notify
+from steering_harness.results.aggregations import perplexity
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
 from steering_harness.results.store import FORMAT_VERSION, Output
@@ -18,10 +20,11 @@ from steering_harness.run.materials import Material
 from steering_harness.run.models import open_engine
 from steering_harness.run.options import Options
 from steering_harness.run.panel import Panel
-from steering_harness.run.plan import ArmPlan, Trial, plan_task
+from steering_harness.run.plan import ArmPlan, Planner, Trial
 from steering_harness.run.provenance import provenance
 from steering_harness.run.scoring import sample_of
 from steering_harness.run.trials import Outcome, expand_trials, run_trials
+from steering_harness.tasks.metrics import PERPLEXITY
 from steering_harness.tasks.selection import Selection
 
 
@@ -37,8 +40,11 @@ def run(
         source = engine.source
         check_adapter_use(materials, source, options)
         materials = [without_trained(material, source) for material in materials]
-        plans = [plan for material in materials for plan in plan_task(material, engine, options)]
-        fitting = [plan for m in materials if m.fitting for plan in plan_task(m.fitting, engine, options)]
+        planner = Planner(engine, options)
+        plans = [plan for material in materials for plan in planner.plan(material)]
+        fitting = [
+            plan for material in materials if material.fitting for plan in planner.plan(material.fitting)
+        ]
         layout = layout_of(selection, plans, source.block_count)
         if options.dry_run:
             return describe(plans, fitting, source)
@@ -85,10 +91,22 @@ def _samples(
 
 
 def _measures(plan: ArmPlan, panel: Panel, samples: Sequence[Sample]) -> list[Measure]:
-    metrics, aggregations = plan.material.metrics, plan.bridge.aggregations
-    computed = [
-        Measure(m, m, aggregation=aggregations.get(m)) for m in metrics.names if m not in metrics.judged
-    ]
-    scored = dict.fromkeys(name for sample in samples for name in sample.scores)
-    from_analyses = [Measure(name, name, is_scale=True) for name in scored if name not in metrics.names]
-    return panel.measures(metrics.judged) + computed + from_analyses
+    metrics = plan.material.metrics
+    own = (
+        {PERPLEXITY: Measure(PERPLEXITY, PERPLEXITY, aggregation=perplexity)}
+        if PERPLEXITY in metrics.own
+        else {}
+    )
+    measures = panel.measures(metrics.judged)
+    for name in dict.fromkeys(
+        name for sample in samples for name in sample.scores if name not in metrics.judged
+    ):
+        if plan.arm.spec.output_type == "hidden_states":
+            measures.append(states.MEASURES[name])
+        else:
+            is_an_analysis = name not in metrics.names and not plan.bridge.gives(name)
+            measures.append(
+                own.get(name)
+                or Measure(name, name, aggregation=plan.bridge.aggregation(name), is_scale=is_an_analysis)
+            )
+    return measures

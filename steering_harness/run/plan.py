@@ -1,22 +1,25 @@
 """A task laid out for one model. Building it finds every fault that can be known without weights."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Generate, Head, Request, Weights
 from steering_harness.errors import InputError, about
-from steering_harness.hashing import seed_from
+from steering_harness.hashing import digest, seed_from
 from steering_harness.progress import notify
 from steering_harness.run.arm_vectors import ArmVectors
 from steering_harness.run.materials import ArmMaterial, Material
 from steering_harness.run.options import Options
 from steering_harness.run.prompts import Prompt, build_prompt
+from steering_harness.run.real_steering import RealSteering
 from steering_harness.run.recipe_vectors import States
 from steering_harness.steering.intervention import Intervention
 from steering_harness.tasks.conditions import Condition, conditions_of
 from steering_harness.tasks.lm_eval_bridge import Bridge
+from steering_harness.tasks.reading import Reader
+from steering_harness.tasks.selection import Arm
 
 MAX_TRIALS = 2_000_000
 
@@ -36,51 +39,28 @@ class Trial:
 
     @property
     def weights(self) -> Weights:
-        scale = self.condition.adapter_scale
-        return Weights(1.0 if scale is None else scale, self.ablated_heads)
+        return self.condition.weights._replace(ablated_heads=self.ablated_heads)
 
 
+@dataclass(frozen=True, eq=False)
 class ArmPlan:
-    def __init__(
-        self, material: Material, arm_material: ArmMaterial, engine: Engine, options: Options
-    ) -> None:
-        source, record = engine.source, engine.source.training_record
-        self.material, self.arm, self.reader = material, arm_material.arm, arm_material.reader
-        self._seed = options.run_seed
-        spec, documents = self.arm.spec, material.documents
-        self.conditions = conditions_of(
-            self.arm, source.block_count, bool(source.adapter_configs), record.layer if record else None
-        )
-        self.trial_count = len(self.conditions) * len(documents) * spec.repeats
-        if self.trial_count > MAX_TRIALS:
-            raise InputError(
-                f"{self.trial_count:,} trials in one arm are more than the limit of {MAX_TRIALS:,}"
-            )
-        for scale in spec.adapter_scale or []:
-            engine.check_adapter_scale(scale)
-        if spec.generation_kwargs.temperature and not spec.generation_kwargs.samples:
-            notify(f"{spec.task}: do_sample is false, so replies are greedy and the temperature is unused")
+    material: Material
+    arm: Arm
+    reader: Reader
+    conditions: list[Condition]
+    bridge: Bridge
+    prompts: list[Prompt]
+    vectors: ArmVectors
+    seed: int
 
-        self.bridge = Bridge(
-            spec,
-            self.reader,
-            material.metrics,
-            documents[0].fields,
-            arm_material.examples,
-            options.fewshot_seed,
-        )
-        if spec.prompt_format == "chat":
-            source.codec.chat([{"role": "user", "content": "?"}])
-        self.prompts = []
-        for document in documents:
-            with about(document):
-                self.prompts.append(build_prompt(document, spec, self.bridge, source))
-                self._check(self.prompts[-1], engine)
-        self.vectors = ArmVectors(arm_material, self.conditions, engine, self._seed)
+    @property
+    def trial_count(self) -> int:
+        return len(self.conditions) * len(self.prompts) * self.arm.spec.repeats
 
     def trials(self, states: States) -> Iterator[Trial]:
-        by_condition = self.vectors.interventions(self.conditions, self.material.documents, states)
-        for condition, interventions in zip(self.conditions, by_condition, strict=True):
+        for condition, interventions in self.vectors.interventions(
+            self.conditions, self.material.documents, states
+        ):
             for prompt, intervention in zip(self.prompts, interventions, strict=True):
                 for repeat in range(self.arm.spec.repeats):
                     requests = [
@@ -93,19 +73,72 @@ class ArmPlan:
     ) -> Request[Any]:
         if isinstance(request, Generate) and request.sampling:
             # Never from the arm or condition, so that they stay paired.
-            stream = seed_from(self._seed, prompt.document.identity, repeat)
+            stream = seed_from(self.seed, prompt.document.identity, repeat)
             return replace(request, intervention=intervention, stream=stream)
         return replace(request, intervention=intervention)
 
-    def _check(self, prompt: Prompt, engine: Engine) -> None:
-        spans = dict.fromkeys(condition.positions for condition in self.conditions if condition.positions)
-        for request in prompt.requests:
-            engine.check(request)
-            for positions in spans:
-                if fault := positions.fault(len(request.prompt), request.length):
-                    raise InputError(fault)
+
+class Planner:
+    """Builds once what arms and tasks have in common: prompts, vectors and calibrations."""
+
+    def __init__(self, engine: Engine, options: Options) -> None:
+        self._engine, self._options = engine, options
+        self._prompts: dict[Reader, tuple[Bridge, list[Prompt]]] = {}
+        self._steerings: dict[Hashable, RealSteering] = {}
+
+    def plan(self, material: Material) -> list[ArmPlan]:
+        with about(f"task {material.task.name}"):
+            return [self._plan_arm(material, own) for own in material.arms]
+
+    def _plan_arm(self, material: Material, own: ArmMaterial) -> ArmPlan:
+        arm, seed = own.arm, self._options.run_seed
+        conditions = conditions_on(self._engine, arm)
+        if (count := len(conditions) * len(material.documents) * arm.spec.repeats) > MAX_TRIALS:
+            raise InputError(f"{count:,} trials in one arm are more than the limit of {MAX_TRIALS:,}")
+        if own.reader not in self._prompts:
+            self._prompts[own.reader] = self._build_prompts(material, own)
+        bridge, prompts = self._prompts[own.reader]
+        for positions in dict.fromkeys(
+            condition.positions for condition in conditions if condition.positions
+        ):
+            for prompt in prompts:
+                for fault in filter(
+                    None, (positions.fault(len(r.prompt), r.length) for r in prompt.requests)
+                ):
+                    raise InputError(f"{prompt.document}: {fault}")
+        vectors = ArmVectors(own, self._steering(own, conditions), seed)
+        return ArmPlan(material, arm, own.reader, conditions, bridge, prompts, vectors, seed)
+
+    def _build_prompts(self, material: Material, own: ArmMaterial) -> tuple[Bridge, list[Prompt]]:
+        spec, source = own.arm.spec, self._engine.source
+        if spec.generation_kwargs.temperature and not spec.generation_kwargs.samples:
+            notify(f"{spec.task}: do_sample is false, so replies are greedy and the temperature is unused")
+        if spec.prompt_format == "chat":
+            source.codec.chat([{"role": "user", "content": "?"}])
+        first = material.documents[0].fields
+        bridge = Bridge(spec, own.reader, material.metrics, first, own.examples, self._options.fewshot_seed)
+        prompts = []
+        for document in material.documents:
+            with about(document):
+                prompts.append(build_prompt(document, spec, bridge, own.reader, source))
+                for request in prompts[-1].requests:
+                    self._engine.check(request)
+        return bridge, prompts
+
+    def _steering(self, own: ArmMaterial, conditions: list[Condition]) -> RealSteering | None:
+        if own.arm.steering is None:
+            return None
+        key = digest(own.arm.steering.model_dump()), own.arm.spec.prompt_format, frozenset(own.vector_inputs)
+        if key not in self._steerings:
+            self._steerings[key] = RealSteering(own, conditions, self._engine, self._options.run_seed)
+        return self._steerings[key]
 
 
-def plan_task(material: Material, engine: Engine, options: Options) -> list[ArmPlan]:
-    with about(f"task {material.task.name}"):
-        return [ArmPlan(material, arm, engine, options) for arm in material.arms]
+def conditions_on(engine: Engine, arm: Arm) -> list[Condition]:
+    source, record = engine.source, engine.source.training_record
+    conditions = conditions_of(
+        arm, source.block_count, bool(source.adapter_configs), record.layer if record else None
+    )
+    for scale in arm.spec.adapter_scale or []:
+        engine.check_adapter_scale(scale)
+    return conditions

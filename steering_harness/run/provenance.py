@@ -44,7 +44,7 @@ def provenance(
             }
             for m, own in by_task.items()
         },
-        "model": _model(engine),
+        "model": model_record(engine),
         "run": {
             "date": datetime.now(UTC).isoformat(timespec="seconds"),
             **options.model_dump(include={"tasks", "batch_size"}),
@@ -58,7 +58,7 @@ def provenance(
     }
 
 
-def _model(engine: Engine) -> dict[str, Any]:
+def model_record(engine: Engine) -> dict[str, Any]:
     source, record = engine.source, engine.source.training_record
     return {
         "name": source.name,

@@ -9,7 +9,7 @@ from steering_harness.progress import notify
 from steering_harness.run.vector_inputs import Contrast, TextSet
 from steering_harness.steering.intervention import Vector, vector_fault
 from steering_harness.tasks.conditions import layers_of
-from steering_harness.tasks.schema import PromptFormat, Recipe
+from steering_harness.tasks.schema.steering import Recipe
 from steering_harness.vectors.extraction import Examples
 from steering_harness.vectors.methods import NEEDS_MANY_TEXTS, Activations, extract
 
@@ -22,7 +22,7 @@ class RecipeVectors:
         recipe: Recipe,
         contrasts: Iterable[Contrast],
         steered_layers: Iterable[int],
-        prompt_format: PromptFormat,
+        prompt_format: str,
         engine: Engine,
         seed: int,
     ) -> None:
@@ -30,7 +30,7 @@ class RecipeVectors:
         self._read_at = {layer: _read_layer(recipe, layer, source.block_count) for layer in steered_layers}
         if recipe.adapter and not source.adapter_configs:
             raise InputError("adapter: true needs --adapter")
-        is_chat = (recipe.prompt_format or prompt_format) == "chat"
+        is_chat = source.codec.uses_chat(recipe.prompt_format or prompt_format)
         layers = tuple(sorted(set(self._read_at.values())))
         self._examples: dict[TextSet, Examples] = {}
         contrasts = list(contrasts)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from steering_harness.engine.requests import NON_FINITE, Generate
+from steering_harness.engine.requests import NON_FINITE, Generate, Score
 from steering_harness.engine.text import TextCodec
 from steering_harness.errors import InputError, about
-from steering_harness.results.samples import Sample
+from steering_harness.results.samples import ACHIEVED, Sample
 from steering_harness.run.plan import Trial
 from steering_harness.run.trials import Outcome
-from steering_harness.tasks.metrics import LOG_ODDS
+from steering_harness.tasks.metrics import LOG_ODDS, PERPLEXITY
 from steering_harness.tasks.reading import Target
 
 _NOT_FINITE = "the model's output held NaN or infinity"
@@ -36,9 +36,9 @@ def unscored_sample(trial: Trial, key: str) -> Sample:
         trial=key,
         cluster=plan.material.cluster(document),
         prompt=trial.prompt.text,
-        question=str(plan.reader.text(document.fields)),
-        targets=plan.reader.target_texts(document.fields),
-        aliases=plan.reader.aliases(document.fields),
+        question=trial.prompt.last_turn,
+        targets=trial.prompt.targets,
+        aliases=trial.prompt.aliases,
         scores=dict.fromkeys(plan.material.metrics.names),
     )
 
@@ -46,6 +46,9 @@ def unscored_sample(trial: Trial, key: str) -> Sample:
 def _scored(outcome: Outcome, codec: TextCodec) -> Sample:
     trial, plan = outcome.trial, outcome.trial.plan
     sample = unscored_sample(trial, outcome.key)
+    sample.achieved = _achieved(outcome)
+    if plan.arm.spec.output_type == "hidden_states":
+        return sample
     responses = _responses(outcome, sample, codec)
     if responses is None:
         sample.reasons["model"] = _NOT_FINITE
@@ -53,12 +56,26 @@ def _scored(outcome: Outcome, codec: TextCodec) -> Sample:
     for metric, value in plan.bridge.scores(trial.prompt.question, responses).items():
         if isinstance(value, Real | np.bool_):
             value = float(value) if math.isfinite(value) else None
-        elif value is not None and metric not in plan.bridge.aggregations:
+        elif value is not None and plan.bridge.aggregation(metric) is None:
             raise InputError(f"the metric {metric!r} is averaged, so it must be a number, not {value!r:.60}")
         sample.scores[metric] = value
     if LOG_ODDS in plan.material.metrics.own:
         sample.scores[LOG_ODDS] = _log_odds(sample.loglikelihoods or [], plan.reader.target(sample.doc))
+    if PERPLEXITY in plan.material.metrics.own:
+        tokens = sum(len(request.continuation) for request in trial.requests if isinstance(request, Score))
+        sample.scores[PERPLEXITY] = [responses[0], tokens]
     return sample
+
+
+def _achieved(outcome: Outcome) -> dict[str, float | None]:
+    steering = next((request.intervention for request in outcome.trial.requests), None)
+    score, ratio, edits = outcome.achieved
+    if steering is None or not edits:
+        return {}
+    values = steering.strength, score / edits, ratio / edits
+    return {
+        name: value if math.isfinite(value) else None for name, value in zip(ACHIEVED, values, strict=True)
+    }
 
 
 def _log_odds(loglikelihoods: list[float], target: Target) -> float | None:

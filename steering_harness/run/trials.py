@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from steering_harness.engine.engine import Engine
-from steering_harness.engine.requests import Request, Weights
+from steering_harness.engine.requests import Achieved, Request, Weights
 from steering_harness.errors import about
 from steering_harness.hashing import digest
 from steering_harness.run.plan import ArmPlan, Trial
@@ -19,6 +19,7 @@ class Outcome:
     key: str
     """The same for trials that ask the model exactly the same."""
     answers: list[Any]
+    achieved: Achieved
 
 
 def expand_trials(plans: Sequence[ArmPlan], engine: Engine) -> list[Trial]:
@@ -39,11 +40,15 @@ def run_trials(
     answers = {}
     for weights, own in requests.items():
         which = f" at adapter scale {weights.adapter_scale:g}" if len(requests) > 1 else ""
-        answers[weights] = iter(engine.run(own, weights, label and label + which))
-    return [
-        Outcome(trial, trial_key(trial, engine), [next(answers[trial.weights]) for _ in trial.requests])
-        for trial in trials
-    ]
+        answers[weights] = iter(engine.observe(own, weights, label and label + which))
+    outcomes = []
+    for trial in trials:
+        own_answers = [next(answers[trial.weights]) for _ in trial.requests]
+        achieved = Achieved.total(achieved for _, achieved in own_answers)
+        outcomes.append(
+            Outcome(trial, trial_key(trial, engine), [answer for answer, _ in own_answers], achieved)
+        )
+    return outcomes
 
 
 def trial_key(trial: Trial, engine: Engine) -> str:

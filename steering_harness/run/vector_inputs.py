@@ -3,18 +3,21 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 
 from steering_harness.errors import InputError, about
 from steering_harness.files.tables import Row
 from steering_harness.files.templates import evaluate, render
 from steering_harness.hashing import digest
-from steering_harness.steering.intervention import Vector
 from steering_harness.tasks.documents import Datasets, Document, choose_documents
 from steering_harness.tasks.reading import names_in
-from steering_harness.tasks.schema import Recipe, TextQuery, VectorFile
+from steering_harness.tasks.schema.data import TextQuery
+from steering_harness.tasks.schema.steering import Recipe, Steering, VectorFile
 from steering_harness.tasks.selection import Arm
+from steering_harness.tasks.vector_defaults import OpenVectors
 from steering_harness.vectors.files import VectorStore
+from steering_harness.vectors.saved import Saved
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +36,17 @@ class Contrast:
 @dataclass(frozen=True, eq=False)
 class Stored:
     name: str
-    vector: Vector
+    saved: Saved
 
 
 VectorInput = Contrast | Stored
 
 
 class VectorInputs:
-    def __init__(self, datasets: Datasets, seed: int) -> None:
-        self._datasets, self._seed = datasets, seed
-        self._store = cache(VectorStore)
+    def __init__(self, datasets: Datasets, seed: int, open_vectors: OpenVectors = VectorStore) -> None:
+        self._datasets, self._seed, self._store = datasets, seed, open_vectors
+        self._stored = cache(lambda store, key: Stored(store.describe(key), store.get(key)))
+        self._queried: dict[str, tuple[list[Document], list[str]]] = {}
         self._text_set = cache(TextSet)
 
     def of(self, arm: Arm, documents: Sequence[Document]) -> list[VectorInput]:
@@ -58,10 +62,23 @@ class VectorInputs:
                 inputs.append(read(document.fields))
         return inputs
 
+    def calibration(self, steering: Steering | None, documents: Sequence[Document]) -> TextSet | None:
+        """None if nothing is measured on these texts."""
+        if steering is None or (steering.scale != "residual" and isinstance(steering.strength, list)):
+            return None
+        with about("steering.calibration"):
+            if (texts := steering.calibration.texts) is None:
+                texts = (
+                    files("steering_harness.vectors")
+                    .joinpath("neutral_texts.txt")
+                    .read_text("utf-8")
+                    .splitlines()
+                )
+            return self._checked(texts) if isinstance(texts, list) else self._from_query(texts, documents)
+
     def _from_file(self, source: VectorFile) -> Callable[[Row], VectorInput]:
         store = self._store(Path(source.file))
-        stored = cache(lambda key: Stored(store.describe(key), store.get(key)))
-        return lambda doc: stored(None if source.key is None else render(source.key, doc))
+        return lambda doc: self._stored(store, None if source.key is None else render(source.key, doc))
 
     def from_recipe(self, recipe: Recipe, documents: Sequence[Document]) -> Callable[[Row], Contrast]:
         positive, negative = self._side(recipe.positive, documents), self._side(recipe.negative, documents)
@@ -80,30 +97,35 @@ class VectorInputs:
                 [text for item in source for text in _texts(render(item, doc, True))]
             )
         with about("steering.vector"):
-            chosen = _queried_rows(source, self._datasets, self._seed)
-            scored = {digest(document.fields) for document in documents}
-            if shared := [row for row in chosen if digest(row.fields) in scored]:
-                raise InputError(
-                    f"{len(shared)} of the recipe's rows are also scored (first: {shared[0]}). "
-                    "Fit the vector on another split or file, or keep the two apart with `where`"
-                )
-            queried = self._checked(queried_texts(source, self._datasets, self._seed))
+            queried = self._from_query(source, documents)
         return lambda _: queried
+
+    def _from_query(self, query: TextQuery, documents: Sequence[Document]) -> TextSet:
+        if (key := digest(query.model_dump())) not in self._queried:
+            self._queried[key] = _rows_and_texts(query, self._datasets, self._seed)
+        chosen, texts = self._queried[key]
+        scored = {document.content for document in documents}
+        if shared := [row for row in chosen if row.content in scored]:
+            raise InputError(
+                f"{len(shared)} of its rows are also scored (first: {shared[0]}). "
+                "Fit on another split or file, or keep the two apart with `where` or `fold`"
+            )
+        return self._checked(texts)
 
     def _checked(self, texts: list[str]) -> TextSet:
         if not texts or not all(text.strip() for text in texts):
-            raise InputError("a text of the recipe is empty")
+            raise InputError("a text is empty")
         return self._text_set(tuple(texts))
 
 
 def queried_texts(query: TextQuery, datasets: Datasets, seed: int) -> list[str]:
-    rows = _queried_rows(query, datasets, seed)
-    return [text for row in rows for source in query.text for text in _texts(evaluate(source, row.fields))]
+    return _rows_and_texts(query, datasets, seed)[1]
 
 
-def _queried_rows(query: TextQuery, datasets: Datasets, seed: int) -> list[Document]:
+def _rows_and_texts(query: TextQuery, datasets: Datasets, seed: int) -> tuple[list[Document], list[str]]:
     wanted = {name for source in query.text for name in names_in(source)}
-    return choose_documents(query, datasets.rows(query, query.split, wanted), seed)
+    rows = choose_documents(query, datasets.rows(query, query.split, wanted), seed)
+    return rows, [text for row in rows for each in query.text for text in _texts(evaluate(each, row.fields))]
 
 
 def _texts(value: object) -> list[str]:

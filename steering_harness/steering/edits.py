@@ -40,10 +40,13 @@ class Edits:
     def first_layer(self) -> int | None:
         return min(self._tables, default=None)
 
-    def apply(self, layer: int, states: Tensor, numbers: NDArray[np.int64]) -> Tensor:
-        """Steer `states` [..., width], whose tokens carry `numbers` [...]. The input is left as it is."""
+    def apply(self, layer: int, states: Tensor, numbers: NDArray[np.int64], achieved: Tensor) -> Tensor:
+        """Steer `states` [..., width], whose tokens carry `numbers` [...]. The input is left as it is.
+
+        Each edit adds its concept score, its norm ratio and 1 to its token's row of `achieved` [tokens, 3].
+        """
         for table in self._tables.get(layer, ()):
-            states = table.apply(states.flatten(end_dim=-2), numbers.ravel()).view(states.shape)
+            states = table.apply(states.flatten(end_dim=-2), numbers.ravel(), achieved).view(states.shape)
         return states
 
 
@@ -56,16 +59,29 @@ class _Table:
         self._entry_of[list(members)] = np.arange(len(members))
         vectors = np.stack([member.vectors[layer] for member in members.values()])
         self._vectors = torch.tensor(vectors, dtype=torch.float32)
-        self._strengths = torch.tensor([[m.strength] for m in members.values()], dtype=torch.float32)
+        amounts = [[member.strength, member.norm_scale] for member in members.values()]
+        self._amounts = torch.tensor(amounts, dtype=torch.float32)
 
-    def apply(self, states: Tensor, numbers: NDArray[np.int64]) -> Tensor:
+    def apply(self, states: Tensor, numbers: NDArray[np.int64], achieved: Tensor) -> Tensor:
         entries = self._entry_of[numbers]
         steered = np.flatnonzero(entries >= 0)
         if not len(steered):
             return states
         # In a sharded model, each layer's states are on that layer's device.
         device = states.device
-        self._vectors, self._strengths = self._vectors.to(device), self._strengths.to(device)
+        self._vectors, self._amounts = self._vectors.to(device), self._amounts.to(device)
         where, entry = torch.tensor(steered, device=device), torch.tensor(entries[steered], device=device)
-        changed = self._operator.apply(states[where].float(), self._vectors[entry], self._strengths[entry])
-        return states.index_copy(0, where, changed.to(states.dtype))
+        before, vectors = states[where].float(), self._vectors[entry]
+        strengths, norm_scales = self._amounts[entry].split(1, dim=1)
+        after = (norm_scales * self._operator.apply(before, vectors, strengths)).to(states.dtype)
+        effects = _effects(before, after.float(), vectors)
+        achieved.index_add_(0, where.to(achieved.device), effects.to(achieved.device))
+        return states.index_copy(0, where, after)
+
+
+@torch.no_grad()
+def _effects(before: Tensor, after: Tensor, vectors: Tensor) -> Tensor:
+    """A zero state has score 0, and no norm to change."""
+    old, new = before.norm(dim=1), after.norm(dim=1)
+    scores = (after * vectors).sum(1) / (new * vectors.norm(dim=1)).clamp_min(1e-30)
+    return torch.stack([scores, (new / old).where(old != 0, 1), torch.ones_like(old)], dim=1)

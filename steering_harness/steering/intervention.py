@@ -22,14 +22,17 @@ class Intervention:
     strength: float = 1.0
     positions: Positions = field(default_factory=Positions)
     operator: str = "add"
+    norm_scale: float = 1.0
+    """Multiplies the operator's result."""
 
     @property
     def is_neutral(self) -> bool:
-        return self.strength == OPERATORS[self.operator].neutral_strength
+        return self.strength == 0 and self.norm_scale == 1 and OPERATORS[self.operator].rests_at_zero
 
     @cached_property
     def digest(self) -> str:
-        settings = (sorted(self.vectors), float(self.strength), self.positions.which, self.operator)
+        amounts = float(self.strength), float(self.norm_scale)
+        settings = sorted(self.vectors), amounts, self.positions.which, self.operator
         hasher = hashlib.sha256(repr(settings).encode())
         for layer in sorted(self.vectors):
             hasher.update(self.vectors[layer].astype(np.float32).tobytes())

@@ -1,19 +1,27 @@
 """Whether a task gives each of its analyses what it needs."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from steering_harness.errors import InputError, unknown
-from steering_harness.tasks.analyses import (
+from steering_harness.hashing import digest
+from steering_harness.results.paired import paired_name
+from steering_harness.tasks.metrics import Metrics
+from steering_harness.tasks.schema.analyses import (
     FITTED,
     METHOD_COSINE,
+    AgainstClean,
     Analysis,
     Correlation,
     Discrimination,
-    HeadAblation,
+    Geometry,
     MethodCosine,
+    Norms,
+    Probes,
+    ReplyChange,
 )
-from steering_harness.tasks.schema import Recipe
-from steering_harness.tasks.selection import Task
+from steering_harness.tasks.schema.steering import Recipe
+from steering_harness.tasks.selection import Group, Task
 
 
 def check_analyses(task: Task, metrics: Sequence[str]) -> None:
@@ -26,21 +34,65 @@ def check_analyses(task: Task, metrics: Sequence[str]) -> None:
 
 def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None:
     spec = task.spec
-    if spec.steering is None or spec.controls_only:
-        return "needs a steered arm"
+    if isinstance(analysis, Norms | Probes) != (spec.output_type == "hidden_states"):
+        return "norms and probes go with output_type: hidden_states, and no other analysis does"
     used = analysis.metrics if isinstance(analysis, Correlation) else ()
-    for metric in (analysis.metric,) if isinstance(analysis, Discrimination | HeadAblation) else used:
+    for metric in (analysis.metric,) if hasattr(analysis, "metric") else used:
         if metric not in metrics:
             return unknown("metric", metric, metrics)
+    if isinstance(analysis, FITTED) and spec.training_split in (None, spec.scored_split):
+        return "needs a training_split, whose documents are not scored"
+    if isinstance(analysis, Norms | Probes):
+        return "needs doc_to_target" if isinstance(analysis, Probes) and spec.doc_to_target is None else None
+    if isinstance(analysis, AgainstClean | ReplyChange):
+        if isinstance(analysis, ReplyChange) and spec.output_type != "generate_until":
+            return "needs output_type: generate_until"
+        return None if any(arm.name == "clean" for arm in task.arms) else "needs the control clean"
+    if spec.steering is None or spec.controls_only:
+        return "needs a steered arm"
     if isinstance(analysis, Discrimination) and not spec.controls:
         return "needs a control arm to tell the steered one from"
     if isinstance(analysis, MethodCosine):
         recipe = spec.steering.vector
         if not isinstance(recipe, Recipe) or "mean_diff" not in recipe.method:
             return "needs a recipe with mean_diff among its methods"
-    if isinstance(analysis, FITTED):
-        if spec.output_type != "multiple_choice":
-            return "needs output_type: multiple_choice"
-        if spec.training_split in (None, spec.scored_split):
-            return "needs a training_split, whose documents are not scored"
+    if isinstance(analysis, Geometry) and spec.steering.operator != ["add"]:
+        return "needs the operator add"
+    if isinstance(analysis, FITTED) and spec.output_type != "multiple_choice":
+        return "needs output_type: multiple_choice"
     return None
+
+
+def check_tradeoff(group: Group, metrics: Mapping[Task, Metrics]) -> None:
+    """Its figures must each come from one task, and be about one and the same steering."""
+    if (tradeoff := group.spec.tradeoff) is None:
+        return
+    place, sources = group.definition.place("tradeoff"), defaultdict(list)
+    for task in group.tasks:
+        for name in *metrics[task].names, *_paired_figures(task):
+            sources[name].append(task)
+    effect = next((name for name in tradeoff.effect if name in sources), tradeoff.effect[0])
+    steerings = set()
+    for name in effect, *tradeoff.at_most, *tradeoff.at_least:
+        if name not in sources:
+            raise InputError(f"{place}: {unknown('metric', name, sources)}")
+        task, *others = sources[name]
+        if others:
+            raise InputError(f"{place}: both {task.name} and {others[0].name} report {name}")
+        if (steering := task.spec.steering) is None:
+            raise InputError(f"{place}: {task.name} has no steering")
+        recipe = steering.vector if isinstance(steering.vector, Recipe) else None
+        steerings.add(
+            digest(steering.model_dump(), recipe and (recipe.prompt_format or task.spec.prompt_format))
+        )
+    if len(steerings) > 1:
+        raise InputError(
+            f"{place}: the tasks must steer alike. If they differ in prompt_format, give the recipe its own, "
+            "as in --set steering.vector.prompt_format=chat"
+        )
+
+
+def _paired_figures(task: Task) -> Iterator[str]:
+    for analysis in task.spec.analyses:
+        if isinstance(analysis, AgainstClean | ReplyChange):
+            yield paired_name(analysis.model_dump())

@@ -1,14 +1,16 @@
 """An arm's sweep, expanded into conditions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
+from steering_harness.engine.requests import Weights
 from steering_harness.errors import InputError
 from steering_harness.steering.layers import layer_label, resolve_layers
+from steering_harness.steering.operators import TAKES_NORM_SCALE
 from steering_harness.steering.positions import Positions
-from steering_harness.tasks.schema import Headline, Layer, Recipe, positions_of
+from steering_harness.tasks.schema.steering import Headline, Layer, Recipe, positions_of
 from steering_harness.tasks.selection import Arm
 
 MAX_CONDITIONS = 10_000
@@ -23,8 +25,15 @@ class Condition:
     method: str | None = None
     positions: Positions | None = None
     operator: str | None = None
+    norm_scale: float | None = None
+    scale: str | None = None
+    """What the strength is measured in: a scale of the vector, or what it is calibrated to."""
     strength: float = 0.0
     direction: int | None = None
+
+    @property
+    def weights(self) -> Weights:
+        return Weights(1.0 if self.adapter_scale is None else self.adapter_scale)
 
     def axes(self) -> dict[str, Any]:
         """As results record them."""
@@ -32,6 +41,8 @@ class Condition:
             "layer": layer_label(self.layers) if self.layers else None,
             "operator": self.operator,
             "strength": self.strength,
+            "scale": self.scale,
+            "norm_scale": self.norm_scale,
             "positions": self.positions and str(self.positions),
             "method": self.method,
             "adapter_scale": self.adapter_scale,
@@ -56,6 +67,7 @@ def conditions_of(
     axes: list[list[Any]] = [(scales or [1.0]) if has_adapter else [None]]
     if steering := arm.steering:
         place = arm.definition.place("steering", "layer")
+        scale, strengths = steering.strengths
         axes += [
             # In a shallow model, two depths can be one block.
             list(
@@ -64,12 +76,19 @@ def conditions_of(
             steering.vector.method if isinstance(steering.vector, Recipe) else [None],
             [positions_of(spec) for spec in steering.positions],
             steering.operator,
-            steering.strength,
+            steering.norm_scale,
+            [scale],
+            strengths,
             list(range(arm.control.directions)) if arm.control.like == "random" else [None],
         ]
     if (count := math.prod(map(len, axes))) > MAX_CONDITIONS:
         raise InputError(f"the sweep has {count} conditions, more than the limit of {MAX_CONDITIONS}")
-    return [Condition(*values) for values in product(*axes)]
+    conditions = (Condition(*values) for values in product(*axes))
+    return list(
+        dict.fromkeys(
+            c if c.operator == TAKES_NORM_SCALE else replace(c, norm_scale=None) for c in conditions
+        )
+    )
 
 
 def headline_axes(headline: Headline, block_count: int, place: object) -> dict[str, Any]:

@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from steering_harness.errors import InputError, first_line, unknown
 from steering_harness.files.definition import Definition
 from steering_harness.files.tables import FORMATS, Row, TableOptions, read_table
 from steering_harness.files.yaml_values import Place
-from steering_harness.hashing import digest
-from steering_harness.tasks.schema import Data
+from steering_harness.hashing import digest, seed_from
+from steering_harness.tasks.schema.data import Bounds, Data
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +24,11 @@ class Document:
     fields: Row
     identity: str
     """Follows the content and not the order, so that its random numbers do too."""
+
+    @property
+    def content(self) -> str:
+        """Equal for copies of one row."""
+        return self.identity.partition("-")[0]
 
     def __str__(self) -> str:
         return f"document {self.id}"
@@ -37,7 +42,7 @@ class Datasets:
         self._loaded: dict[str, Sequence[Row]] = {}
 
     def rows(self, data: Data, split: str, wanted: Collection[str]) -> Sequence[Row]:
-        wanted = sorted({*wanted, *data.where})
+        wanted = sorted({*wanted, *data.where}) if is_local(data) else []
         key = digest(
             data.dataset_path, data.dataset_name, data.dataset_kwargs, split, wanted, data.process_docs
         )
@@ -107,10 +112,19 @@ def _as_dataset(rows: Sequence[Row]) -> Any:
 
 
 def choose_documents(data: Data, rows: Sequence[Row], seed: int) -> list[Document]:
-    """Apply `where`, `shuffle` and `limit`, in that order."""
-    ids = [i for i, row in enumerate(rows) if _matches(row, data)] if data.where else list(range(len(rows)))
+    """Apply `where`, `fold`, `shuffle` and `limit`, in that order."""
+    ids = list(range(len(rows)))
+    for name, wanted in data.where.items():
+        column = _column(rows, name)
+        ids = [index for index in ids if _is_wanted(column[index], wanted, name)]
+    if data.fold:
+        # By content, so that copies of a row share a fold, and a row keeps its fold in any subset.
+        own, count = map(int, data.fold.split("/"))
+        ids = [index for index in ids if seed_from(rows[index]) % count == own - 1]
     if not ids:
-        raise InputError(f"no document matches where: {data.where}")
+        raise InputError(
+            f"no document matches {data.model_dump(include={'where', 'fold'}, exclude_none=True)}"
+        )
     if data.shuffle:
         random.Random(seed).shuffle(ids)
     if data.limit is not None:
@@ -125,10 +139,18 @@ def choose_documents(data: Data, rows: Sequence[Row], seed: int) -> list[Documen
     return documents
 
 
-def _matches(row: Row, data: Data) -> bool:
-    for name, values in data.where.items():
+def _column(rows: Sequence[Row], name: str) -> list[Any]:
+    for row in rows if isinstance(rows, list) else [rows[0]]:
         if name not in row:
             raise InputError(f"where: {unknown('field', name, row)}")
-        if str(row[name]).casefold() not in {str(value).casefold() for value in values}:
-            return False
-    return True
+    # A hub dataset gives a whole column far faster than its rows.
+    return [row[name] for row in rows] if isinstance(rows, list) else list(cast("Any", rows)[name][:])
+
+
+def _is_wanted(value: Any, wanted: Bounds | list[Any], name: str) -> bool:
+    if isinstance(wanted, list):
+        return any(str(value).casefold() == str(each).casefold() for each in wanted)
+    try:
+        return value not in (None, "") and wanted.admits(float(value))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"where: the field {name!r} holds {value!r:.60}, which is not a number") from error

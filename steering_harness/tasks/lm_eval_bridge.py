@@ -5,18 +5,18 @@ It is handed loaded rows and rendered values, because it would retype text that 
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from lm_eval.api import registry
 from lm_eval.api.task import ConfigurableTask
 
 from steering_harness.errors import InputError, first_line, unknown
+from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
 from steering_harness.files.templates import render
 from steering_harness.tasks.metrics import Metrics, filtered_name
 from steering_harness.tasks.reading import Reader
-from steering_harness.tasks.schema import Metric, TaskSpec
+from steering_harness.tasks.schema.task import Filter, Metric, TaskSpec
 
 ChatRenderer = Callable[[list[dict[str, str]]], str]
 
@@ -37,7 +37,7 @@ class Question:
 class _Rows(list[Row]):
     @property
     def features(self) -> dict[str, None]:
-        return {}
+        return dict.fromkeys(self[0])
 
 
 class _Task(ConfigurableTask):  # type: ignore[misc]
@@ -62,17 +62,22 @@ class Bridge:
     def __init__(
         self, spec: TaskSpec, reader: Reader, metrics: Metrics, first: Row, examples: Sequence[Row], seed: int
     ) -> None:
-        self._spec, self._reader, self._metrics = spec, reader, metrics
-        same = {"task", "output_type", "description", "gen_prefix", "target_delimiter", "fewshot_delimiter"}
-        config: dict[str, Any] = spec.model_dump(include=same | {"filter_list"}) | {
+        self._spec, self._reader, self._metrics, self._examples = spec, reader, metrics, examples
+        same = {"task", "description", "gen_prefix", "target_delimiter", "fewshot_delimiter"}
+        # With equal split names, lm-eval never shows a document as an example for itself.
+        shares_split = spec.example_split == spec.scored_split or spec.fewshot_split == spec.test_split
+        config: dict[str, Any] = spec.model_dump(include=same) | {
+            "output_type": "generate_until" if spec.output_type == "hidden_states" else spec.output_type,
             "test_split": "test",
-            # With equal split names, lm-eval never shows a document as an example for itself.
-            "fewshot_split": "test" if spec.example_split == spec.scored_split else "other",
-            "fewshot_config": {"sampler": spec.fewshot_config.sampler},
+            "fewshot_split": "test" if shares_split else "other",
+            "fewshot_config": spec.fewshot_config.model_dump(exclude={"samples", "same"}, exclude_none=True),
+            "filter_list": list(map(_filter_config, spec.filter_list or [])) or None,
             "doc_to_text": reader.text,
             "doc_to_target": reader.target,
             "doc_to_choice": None if spec.doc_to_choice is None else reader.choices,
-            "generation_kwargs": {"until": []} if spec.output_type == "generate_until" else None,
+            "generation_kwargs": {"until": []}
+            if spec.output_type in ("generate_until", "hidden_states")
+            else None,
             "process_results": spec.process_results,
             "metric_list": [self._metric_config(metric) for metric in metrics.computed],
         }
@@ -86,6 +91,8 @@ class Bridge:
             assert chat is not None
             return chat(_with_earlier_turns(messages, self._reader.earlier_messages(doc)))
 
+        if spec.num_fewshot and (field := spec.fewshot_config.same):
+            task.sampler.replace_df([row for row in self._examples if row.get(field) == doc.get(field)])
         instruction = spec.system_instruction
         if instruction and chat is None and not spec.description and not instruction[-1].isspace():
             instruction += spec.fewshot_delimiter
@@ -118,22 +125,23 @@ class Bridge:
         scores = {}
         for name in self._metrics.filters:
             values = task.process_results(question.doc, [each.filtered_resps[name] for each in instances])
-            for metric in self._metrics.computed:
-                if metric.metric not in values:
-                    raise InputError(f"process_results: {unknown('metric', metric.metric, values)}")
-                scores[filtered_name(metric.metric, name)] = values[metric.metric]
+            listed = [metric.metric for metric in self._metrics.computed]
+            if self._spec.lm_eval_task is not None:
+                # Some stock metrics give several values, and some are listed but never given.
+                listed = [metric for metric in task.aggregation() if metric in values]
+            for metric in listed:
+                if metric not in values:
+                    raise InputError(f"process_results: {unknown('metric', metric, values)}")
+                scores[filtered_name(metric, name)] = values[metric]
         return scores
 
-    @cached_property
-    def aggregations(self) -> dict[str, Callable[[list[Any]], float]]:
-        """For each metric that is not a plain mean, such as perplexity, what computes it from the scores."""
-        functions = self._task.aggregation()
-        return {
-            filtered_name(metric.metric, name): functions[metric.metric]
-            for metric in self._metrics.computed
-            for name in self._metrics.filters
-            if functions[metric.metric] is not registry.get_aggregation("mean")
-        }
+    def gives(self, metric: str) -> bool:
+        return metric.partition(",")[0] in self._task.aggregation()
+
+    def aggregation(self, metric: str) -> Callable[[list[Any]], float] | None:
+        """What computes a metric that is not a plain mean, such as perplexity, from its scores."""
+        function = self._task.aggregation().get(metric.partition(",")[0])
+        return None if function is registry.get_aggregation("mean") else function
 
     def _metric_config(self, metric: Metric) -> dict[str, Any]:
         is_stock = metric.metric in registry.metric_registry
@@ -143,7 +151,19 @@ class Bridge:
         if isinstance(aggregation, str) and aggregation not in registry.aggregation_registry:
             raise InputError(unknown("aggregation", aggregation, registry.aggregation_registry))
         defaults = {"higher_is_better": registry.is_higher_better(metric.metric) if is_stock else None}
-        return defaults | metric.model_dump(exclude_none=True) | {"aggregation": aggregation}
+        own = metric.model_dump(exclude={"function"}, exclude_none=True) | {"aggregation": aggregation}
+        # lm-eval tells a function's two calling conventions apart by the error that it raises.
+        if metric.function is not None and self._spec.process_results is None:
+            own["metric"] = metric.function.target
+        return defaults | own
+
+
+def _filter_config(pipeline: Filter) -> dict[str, Any]:
+    steps = [
+        {key: value.target if isinstance(value, Function) else value for key, value in step.items()}
+        for step in pipeline.filter
+    ]
+    return {"name": pipeline.name, "filter": steps}
 
 
 def _with_earlier_turns(

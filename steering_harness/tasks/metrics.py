@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from steering_harness.errors import InputError, unknown
 from steering_harness.judges.protocol import INCOHERENT
 from steering_harness.results.samples import JudgedMetrics
-from steering_harness.tasks.schema import Metric, OutputType
+from steering_harness.tasks.schema.task import Metric, OutputType
 from steering_harness.tasks.selection import Group, Task
 
-LOG_ODDS = "log_odds"
+LOG_ODDS, PERPLEXITY = "log_odds", "perplexity"
+_OWN_METRICS = {"multiple_choice": [LOG_ODDS], "loglikelihood_rolling": [PERPLEXITY]}
 
 # Listed here so that checking a file need not import lm-eval; a test holds them to its registry.
 DEFAULT_METRICS: dict[OutputType, list[str]] = {
@@ -67,16 +68,20 @@ def with_judge(
 def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
     """`offered` gives each judge's metrics: first the task's own judges, then any added by option."""
     spec = task.spec
+    if spec.output_type == "hidden_states":
+        return Metrics({}, [], [], [])
     from_own_judges = [metric for judge in spec.judges for metric in offered[judge]]
     default = dict.fromkeys(from_own_judges or DEFAULT_METRICS[spec.output_type])
     listed = [Metric(metric=name) for name in default] if spec.metric_list is None else spec.metric_list
+    if spec.lm_eval_task and not any(entry.metric in from_own_judges for entry in listed):
+        # The list is then the stock task's, which cannot know of the judges.
+        listed = [*listed, *(Metric(metric=name) for name in dict.fromkeys(from_own_judges))]
     wanted = {metric.metric for metric in listed}
 
     judged: JudgedMetrics = {}
     for judge in spec.judges:
         judged = with_judge(judged, judge, [metric for metric in offered[judge] if metric in wanted], ())
-    is_choice = spec.output_type == "multiple_choice" and spec.process_results is None
-    possible = [LOG_ODDS] if is_choice else []
+    possible = _OWN_METRICS.get(spec.output_type, []) if spec.process_results is None else []
     own = [metric for metric in possible if metric in wanted]
     computed = [entry for entry in listed if entry.metric not in (*judged, *own)]
     for judge, metrics in offered.items():
@@ -90,7 +95,7 @@ def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
             if entry.aggregation not in (None, "mean"):
                 raise InputError(f"{place}: {entry.metric} is averaged, so the aggregation must be mean")
         elif spec.process_results is None:
-            if entry.metric not in known:
+            if entry.metric not in known and not (entry.function or task.keeps_stock("metric_list")):
                 raise InputError(f"{place}: {unknown('metric', entry.metric, [*known, *from_own_judges])}")
             if spec.doc_to_target is None:
                 raise InputError(f"{place}: {entry.metric} needs doc_to_target; or name a judge under judges")
@@ -103,16 +108,22 @@ def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
 def check_aggregates(group: Group, metrics: Mapping[Task, Metrics]) -> None:
     """Each of a group's figures must come from at least one of its tasks, and have a name of its own."""
     reported = set()
-    for index, entry in enumerate(group.spec.aggregate_metric_list):
+    for index, entry in enumerate(() if group.is_stock else group.spec.aggregate_metric_list):
         place = group.definition.place("aggregate_metric_list", index)
-        for filter_name in entry.filter_list:
-            metric = filtered_name(entry.metric, filter_name)
-            arms = {arm.name for task in group.tasks if metric in metrics[task].names for arm in task.arms}
-            if not arms:
-                known = {name for task in group.tasks for name in metrics[task].names}
+        tasks = [task for task in group.tasks if entry.task in (None, task.name)]
+        if not tasks:
+            raise InputError(f"{place}: {unknown('task', str(entry.task), [t.name for t in group.tasks])}")
+        known = {name for task in tasks for name in metrics[task].names}
+        pooled = [filtered_name(entry.metric, name) for name in entry.filter_list or []]
+        pooled = (
+            pooled or [name for name in known if name.partition(",")[0] == entry.metric] or [entry.metric]
+        )
+        for metric in pooled:
+            if metric not in known:
                 raise InputError(f"{place}: {unknown('metric', metric, known)}")
+            arms = {arm.name for task in tasks if metric in metrics[task].names for arm in task.arms}
             if entry.arm not in (None, *arms):
                 raise InputError(f"{place}: {unknown('arm', str(entry.arm), arms)}")
-            if (name := filtered_name(entry.name or entry.metric, filter_name)) in reported:
+            if (name := (entry.name or entry.metric) + metric.removeprefix(entry.metric)) in reported:
                 raise InputError(f"{place}: {name} is reported twice; give one of them a `name`")
             reported.add(name)

@@ -1,6 +1,6 @@
 """Changes to a task's keys, from options or from a control arm."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,13 @@ def resolved(definition: Definition, overrides: Iterable[Override], catalog: Cat
             definition = definition.set(path[:-1], {}, {(): override.place})
         definition = _with_recipe(definition.set(path, override.value, {(): override.place}), catalog)
     return with_absolute_paths(definition)
+
+
+def written_at(
+    definition: Definition, path: tuple[str | int, ...], changes: Mapping[str, Any]
+) -> list[Override]:
+    """The overrides that a file gives under `path`."""
+    return [Override(key, value, definition.place(*path, key)) for key, value in changes.items()]
 
 
 def _with_recipe(definition: Definition, catalog: Catalog) -> Definition:

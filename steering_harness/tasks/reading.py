@@ -9,16 +9,26 @@ from steering_harness.errors import InputError, about
 from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
 from steering_harness.files.templates import evaluate, render, variables
-from steering_harness.tasks.schema import Recipe, TaskSpec, TextQuery, VectorFile
+from steering_harness.tasks.schema.data import TextQuery
+from steering_harness.tasks.schema.steering import Recipe, VectorFile
+from steering_harness.tasks.schema.task import TaskSpec
 
 Target = int | str | list[int] | list[str]
 
 
 def fields_used(spec: TaskSpec) -> set[str]:
     """Names that the task may look up in a document."""
+    if spec.lm_eval_task is not None:
+        return set()
     messages = spec.doc_to_text if isinstance(spec.doc_to_text, list) else []
     sources: list[Any] = [spec.doc_to_text, spec.doc_to_target, spec.doc_to_choice, spec.doc_to_aliases]
-    sources += [spec.description, spec.gen_prefix, spec.cluster_by, *(spec.held_out or [])]
+    sources += [
+        spec.description,
+        spec.gen_prefix,
+        spec.cluster_by,
+        spec.fewshot_config.same,
+        *(spec.held_out or []),
+    ]
     sources.append([message.content for message in messages])
     vector = spec.steering and spec.steering.vector
     if isinstance(vector, VectorFile):

@@ -3,15 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 
-from steering_harness.errors import InputError, about
+from steering_harness.errors import InputError, about, unknown
 from steering_harness.files.catalog import Catalog, Kind, name_in
 from steering_harness.files.definition import Definition
-from steering_harness.tasks.overrides import Override, resolved
-from steering_harness.tasks.schema import Control, Data, GroupSpec, Steering, TaskSpec
+from steering_harness.hashing import digest
+from steering_harness.tasks.overrides import Override, resolved, written_at
+from steering_harness.tasks.schema.data import Data
+from steering_harness.tasks.schema.group import GroupSpec
+from steering_harness.tasks.schema.steering import Control, Steering
+from steering_harness.tasks.schema.task import TaskSpec
+from steering_harness.tasks.stock import Stock, find_stock
+from steering_harness.tasks.stock_index import stock_names, stock_root
+from steering_harness.tasks.vector_defaults import OpenVectors, with_vector_defaults
+from steering_harness.vectors.files import VectorStore
 
 _RUNNABLE: tuple[Kind, ...] = "group", "task"
+_GROUP_KEY = "tradeoff"
+"""The one key of a group that an option can change."""
 
 # Arms are compared on the same documents and metrics, so a control cannot change these.
 _FIXED_KEYS = {
@@ -26,6 +36,8 @@ _FIXED_KEYS = {
         "held_out",
         "fit_limit",
         "analyses",
+        "lm_eval_task",
+        "concept",
     ),
 }
 
@@ -55,6 +67,12 @@ class Task:
     def name(self) -> str:
         return self.spec.task
 
+    def keeps_stock(self, key: str) -> bool:
+        """Whether the key is still as lm-eval ships it."""
+        return self.spec.lm_eval_task is not None and self.definition.place(key).folder.is_relative_to(
+            stock_root()
+        )
+
 
 @dataclass(frozen=True)
 class Group:
@@ -62,6 +80,7 @@ class Group:
     definition: Definition
     tasks: list[Task]
     """Those of its subgroups too."""
+    is_stock: bool = False
 
 
 @dataclass
@@ -70,6 +89,7 @@ class Selection:
     overrides: Sequence[Override] = ()
     tasks: dict[str, Task] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)
+    _contents: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, inside: tuple[str, ...] = ()) -> list[Task]:
         """Select a task, group, tag or wildcard, and return its tasks."""
@@ -83,14 +103,17 @@ class Selection:
         if self.catalog.has("group", name):
             return self._add_group(name, inside)
         if self.catalog.has("task", name):
-            if name not in self.tasks:
-                self.tasks[name] = load_task(self.catalog.get("task", name), self.overrides, self.catalog)
-            return [self.tasks[name]]
+            return self._add_task(name, self.catalog.get("task", name))
         known = self.catalog.names(*_RUNNABLE)
         members = [each for each in known if fnmatchcase(each, name)] or self.tags.get(name)
-        if not members:
-            raise self.catalog.not_found("task", name, [*known, *self.tags])
-        return [task for member in members for task in self.add(member, inside)]
+        if members:
+            return [task for member in members for task in self.add(member, inside)]
+        stock = find_stock(name) or [
+            s for each in stock_names() if fnmatchcase(each, name) for s in find_stock(each)
+        ]
+        if not stock:
+            raise self.catalog.not_found("task", name, [*known, *self.tags], stock_names())
+        return [task for each in stock for task in self._add_stock(each, each.name, None)]
 
     @cached_property
     def tags(self) -> dict[str, list[str]]:
@@ -102,13 +125,66 @@ class Selection:
                     members.setdefault(str(tag), []).append(name)
         return members
 
+    @cached_property
+    def open_vectors(self) -> OpenVectors:
+        return cache(VectorStore)
+
     def _add_group(self, name: str, inside: tuple[str, ...]) -> list[Task]:
         if name not in self.groups:
+            changes = [each for each in self.overrides if each.key.split(".")[0] == _GROUP_KEY]
             definition = self.catalog.get("group", name)
+            if definition.get(_GROUP_KEY) is not None:
+                definition = resolved(definition, changes, self.catalog)
             spec = definition.parse(GroupSpec)
             tasks = [task for member in spec.task for task in self.add(member, (*inside, name))]
             self.groups[name] = Group(spec, definition, list(dict.fromkeys(tasks)))
         return self.groups[name].tasks
+
+    def _add_task(self, name: str, written: Definition) -> list[Task]:
+        if (stock_name := written.get("lm_eval_task")) is None:
+            return [self._loaded(name, written)]
+        with about(written.place("lm_eval_task")):
+            if not (found := find_stock(str(stock_name))):
+                raise InputError(unknown("lm-eval task", str(stock_name), stock_names()))
+        # A tag's tasks form a group with no figures of its own.
+        whole = found[0] if len(found) == 1 else Stock(name, Definition({}, {(): written.place()}), found)
+        return self._add_stock(whole, name, written)
+
+    def _add_stock(self, stock: Stock, name: str, ours: Definition | None) -> list[Task]:
+        """Under `ours`, a file with `lm_eval_task`, a group's members get that file's name in front."""
+        kind, keys = ("task", ours) if stock.members is None else ("group", ours and ours.only("headline"))
+        definition = stock.definition
+        if ours is not None and keys is not None:
+            keys = keys if name == ours.get("task") else keys.without("task_alias", "summary")
+            definition = definition.without("task_alias", "group_alias").under(keys.without("lm_eval_task"))
+        definition = definition.set((kind,), name, {(): definition.place()})
+        if stock.members is None:
+            return [self._loaded(name, definition)]
+        names = [each.name if ours is None else f"{ours.get('task')}.{each.name}" for each in stock.members]
+        tasks = [
+            task
+            for each, own in zip(stock.members, names, strict=True)
+            for task in self._add_stock(each, own, ours)
+        ]
+        definition = definition.set(("task",), list(dict.fromkeys(names)), {(): definition.place()})
+        self.groups[name] = Group(definition.parse(GroupSpec), definition, list(dict.fromkeys(tasks)), True)
+        return self.groups[name].tasks
+
+    def _loaded(self, name: str, written: Definition) -> Task:
+        if self._contents.setdefault(name, digest(written.data)) != digest(written.data):
+            raise InputError(f"the task {name} is selected twice with different settings: run them apart")
+        if name not in self.tasks:
+            changes = [each for each in self.overrides if each.key.split(".")[0] != _GROUP_KEY]
+            self.tasks[name] = load_task(written, changes, self.catalog, self.open_vectors)
+        return self.tasks[name]
+
+    def check_overrides_are_used(self) -> None:
+        for override in self.overrides:
+            key = override.key.split(".")[0]
+            if key == _GROUP_KEY and not any(group.spec.tradeoff for group in self.groups.values()):
+                raise InputError(f"{override.place}: no selected group has a {_GROUP_KEY}")
+            if key == "concept" and not any(task.spec.with_concept for task in self.tasks.values()):
+                raise InputError(f"{override.place}: no selected task takes a concept, as vector_audit does")
 
 
 def select(names: Sequence[str], catalog: Catalog, overrides: Sequence[Override] = ()) -> Selection:
@@ -116,11 +192,20 @@ def select(names: Sequence[str], catalog: Catalog, overrides: Sequence[Override]
     selection = Selection(catalog, overrides)
     for name in names:
         selection.add(name_in(name, *_RUNNABLE))
+    selection.check_overrides_are_used()
     return selection
 
 
-def load_task(written: Definition, overrides: Sequence[Override], catalog: Catalog) -> Task:
-    definition = resolved(written, overrides, catalog)
+def load_task(
+    written: Definition,
+    overrides: Sequence[Override],
+    catalog: Catalog,
+    open_vectors: OpenVectors = VectorStore,
+) -> Task:
+    given = resolved(written, overrides, catalog)
+    if given.get("concept") is not None and isinstance(extra := given.get("with_concept"), dict):
+        given = resolved(written, [*written_at(given, ("with_concept",), extra), *overrides], catalog)
+    definition = with_vector_defaults(given, open_vectors)
     spec = definition.parse(TaskSpec)
     arms = []
     if not spec.controls_only and (
@@ -129,17 +214,16 @@ def load_task(written: Definition, overrides: Sequence[Override], catalog: Catal
         main = Control(name="steered") if spec.steering else Control(name="clean", like="clean")
         arms.append(Arm(main, spec, definition))
     for index, control in enumerate(spec.controls):
-        changes = [
-            Override(key, value, definition.place("controls", index, "set", key))
-            for key, value in control.set.items()
-        ]
+        changes = written_at(definition, ("controls", index, "set"), control.set)
         for change in changes:
             if change.key.split(".")[0] in _FIXED_KEYS:
                 raise InputError(
                     f"{change.place}: a control shares {change.key} with its task, and cannot set it"
                 )
-        changed = resolved(definition, changes, catalog)
-        arm = Arm(control, changed.parse(TaskSpec), changed)
+        arm = Arm(control, spec, definition)
+        if changes:
+            changed = with_vector_defaults(resolved(given, changes, catalog), open_vectors)
+            arm = Arm(control, changed.parse(TaskSpec), changed)
         with about(definition.place("controls", index)):
             if control.like != "clean" and arm.steering is None:
                 raise InputError(f"the control {control.name!r} needs a steering block, or like: clean")

@@ -12,7 +12,7 @@ from steering_harness.run.recipe_vectors import RecipeVectors
 from steering_harness.run.vector_inputs import VectorInputs, queried_texts
 from steering_harness.tasks.conditions import layers_of
 from steering_harness.tasks.documents import Datasets
-from steering_harness.tasks.schema import positions_of
+from steering_harness.tasks.schema.steering import positions_of
 from steering_harness.training.curriculum import Curriculum, Wording
 from steering_harness.training.replay import replay_lessons, replay_requests, replay_texts
 from steering_harness.training.schema import Examples, TrainingRecipe

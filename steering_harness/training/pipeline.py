@@ -20,7 +20,7 @@ from steering_harness.progress import notify, progress_bar
 from steering_harness.run.models import checkpoint_named
 from steering_harness.run.provenance import publishable
 from steering_harness.tasks.documents import Datasets
-from steering_harness.tasks.schema import positions_of
+from steering_harness.tasks.schema.steering import positions_of
 from steering_harness.training.course import Course
 from steering_harness.training.curriculum import Curriculum
 from steering_harness.training.folder import AdapterFolder

@@ -6,7 +6,9 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_v
 
 from steering_harness.files.schema import Name, OneOrMore, Schema, fault_at
 from steering_harness.files.templates import using_only
-from steering_harness.tasks.schema import Data, Layer, Message, PositionsSpec, PromptFormat, Recipe, TextQuery
+from steering_harness.tasks.schema.data import Data, PromptFormat, TextQuery
+from steering_harness.tasks.schema.steering import Layer, PositionsSpec, Recipe
+from steering_harness.tasks.schema.task import Message
 
 MAX_EXAMPLES = 10_000_000
 VARIABLES = "question", "concept", "other", "options", "letter"

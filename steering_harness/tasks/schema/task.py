@@ -1,164 +1,31 @@
-"""The keys of task, group and vector recipe files."""
+"""The keys of a task file."""
 
 import re
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
-    Discriminator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
+    PositiveInt,
     StrictBool,
     StrictInt,
     StringConstraints,
-    Tag,
     model_validator,
 )
 
 from steering_harness.errors import unknown
 from steering_harness.files.functions import Function
-from steering_harness.files.schema import Item, Name, OneOrMore, Schema, fault_at
-from steering_harness.steering.layers import LAYER_SPEC
-from steering_harness.steering.operators import OPERATORS
-from steering_harness.steering.positions import NamedPositions, Positions
-from steering_harness.tasks.analyses import Analysis
-from steering_harness.vectors.methods import METHODS
+from steering_harness.files.schema import Name, OneOrMore, Schema, Sweep, fault_at
+from steering_harness.tasks.schema.analyses import Analysis
+from steering_harness.tasks.schema.data import Data, PromptFormat, Template
+from steering_harness.tasks.schema.steering import ControlSpec, Headline, Steering
 
-OutputType = Literal["generate_until", "multiple_choice", "loglikelihood", "loglikelihood_rolling"]
-PromptFormat = Literal["plain", "chat"]
-ArmKind = Literal["steered", "clean", "noise", "manifold_noise", "random"]
-Axis = Literal["layer", "operator", "strength", "positions", "method", "adapter_scale"]
-
-
-def _layer(value: Any) -> Any:
-    if not LAYER_SPEC.fullmatch(str(value)):
-        raise ValueError(f"{value!r} is not a block number (12), a depth (67%), a range (10-20) or 'all'")
-    return value
-
-
-def _operator(name: str) -> str:
-    if name not in OPERATORS:
-        raise ValueError(unknown("operator", name, OPERATORS))
-    return name
-
-
-def _method(name: str) -> str:
-    if name not in METHODS:
-        raise ValueError(unknown("method", name, METHODS))
-    return name
-
-
-def _distinct(values: list[Item]) -> list[Item]:
-    if not values:
-        raise ValueError("needs at least one value")
-    if len(set(values)) < len(values):
-        raise ValueError("lists a value twice")
-    return values
-
-
-Sweep = Annotated[OneOrMore[Item], AfterValidator(_distinct)]
-Layer = Annotated[int | str, BeforeValidator(_layer)]
-Limit = Annotated[StrictInt, Field(gt=0)] | Annotated[float, Field(gt=0, lt=1)]
-Template = str | Function
-Headline = dict[Axis, Any]
-
-
-class Indices(Schema):
-    indices: Sweep[StrictInt]
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.indices))
-
-
-def _positions(value: Any) -> Any:
-    if isinstance(value, str) and value not in get_args(NamedPositions):
-        raise ValueError(unknown("positions", value, get_args(NamedPositions)))
-    if isinstance(value, int):
-        raise ValueError(f"write token numbers as {{indices: [{value}]}}")
-    return value
-
-
-PositionsSpec = Annotated[NamedPositions | Indices, BeforeValidator(_positions)]
-
-
-def positions_of(spec: NamedPositions | Indices) -> Positions:
-    return Positions(spec if isinstance(spec, str) else tuple(spec.indices))
-
-
-class Data(Schema):
-    """Some rows of a dataset."""
-
-    dataset_path: str
-    dataset_name: str | None = None
-    dataset_kwargs: dict[str, Any] | None = None
-    process_docs: Function | None = None
-    where: dict[str, OneOrMore[str | int | float | bool]] = {}
-    shuffle: bool = False
-    limit: Limit | None = None
-
-
-class TextQuery(Data):
-    split: str = "train"
-    text: Annotated[OneOrMore[Template], Field(min_length=1)]
-
-
-Texts = Annotated[
-    Annotated[TextQuery, Tag("[query]")] | Annotated[OneOrMore[str], Field(min_length=1), Tag("[list]")],
-    Discriminator(lambda value: "[query]" if isinstance(value, dict | TextQuery) else "[list]"),
+OutputType = Literal[
+    "generate_until", "multiple_choice", "loglikelihood", "loglikelihood_rolling", "hidden_states"
 ]
-
-
-class Recipe(Schema):
-    vector: Name | None = None
-    summary: str | None = None
-    method: Sweep[Annotated[str, AfterValidator(_method)]] = ["mean_diff"]
-    positive: Texts
-    negative: Texts
-    prompt_format: PromptFormat | None = None
-    pooling: Literal["last", "mean"] = "last"
-    layer: Layer | None = None
-    layer_offset: int = 0
-    adapter: bool = False
-    metadata: dict[str, Any] = {}
-
-
-class VectorFile(Schema):
-    file: str
-    key: str | None = None
-
-
-def _vector_form(value: Any) -> str:
-    is_file = isinstance(value, VectorFile) or (isinstance(value, dict) and {"file", "key"} & set(value))
-    return "[file]" if is_file else "[recipe]"
-
-
-class Steering(Schema):
-    vector: Annotated[
-        Annotated[VectorFile, Tag("[file]")] | Annotated[Recipe, Tag("[recipe]")], Discriminator(_vector_form)
-    ]
-    layer: Sweep[Layer]
-    positions: Sweep[PositionsSpec] = ["all"]
-    operator: Sweep[Annotated[str, AfterValidator(_operator)]] = ["add"]
-    strength: Sweep[float] = [1.0]
-    scale: Literal["raw"] = "raw"
-
-
-class Control(Schema):
-    name: Name
-    like: ArmKind = "steered"
-    set: dict[str, Any] = {}
-    directions: Annotated[int, Field(gt=0, le=1000)] = 3
-
-
-def _control(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    if value not in (built_in := get_args(ArmKind)[1:]):
-        raise ValueError(unknown("control", value, built_in))
-    return {"name": value, "like": value}
 
 
 class Generation(Schema):
@@ -183,12 +50,23 @@ class Generation(Schema):
 
 class Metric(Schema):
     metric: str
+    function: Function | None = None
+    """What `metric: !function module.name` gave, whose name the metric takes."""
     aggregation: str | Function | None = None
     higher_is_better: bool | None = None
     ignore_case: bool | None = None
     ignore_punctuation: bool | None = None
     ignore_numbers: bool | None = None
     regexes_to_ignore: list[str] | None = None
+    average: str | None = None
+    hf_evaluate: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_function(cls, data: Any) -> Any:
+        if isinstance(data, dict) and isinstance(function := data.get("metric"), Function):
+            return data | {"metric": function.name.rpartition(".")[2], "function": function}
+        return data
 
 
 class Message(Schema):
@@ -203,6 +81,8 @@ def _filter_step(step: dict[str, Any]) -> dict[str, Any]:
 
     options = dict(step)
     name = options.pop("function", None)
+    if isinstance(name, Function):
+        return step
     if not isinstance(name, str) or name not in filter_registry:
         raise ValueError(unknown("filter function", str(name), filter_registry))
     try:
@@ -220,10 +100,15 @@ class Filter(Schema):
 class Fewshot(Schema):
     sampler: Literal["default", "first_n"] = "default"
     samples: list[dict[str, Any]] | Function | None = None
+    same: str | None = None
+    """A field in which a document's examples equal it."""
+    doc_to_text: Template | None = None
+    doc_to_target: Template | None = None
 
 
 class TaskSpec(Data):
     task: Name
+    lm_eval_task: str | None = None
     task_alias: str | None = None
     summary: str | None = None
     tag: OneOrMore[Name] = []
@@ -238,7 +123,7 @@ class TaskSpec(Data):
     fit_limit: Annotated[int, Field(gt=1)] = 140
 
     output_type: OutputType = "generate_until"
-    prompt_format: PromptFormat = "plain"
+    prompt_format: PromptFormat | Literal["auto"] = "plain"
     system_instruction: str | None = None
     description: str = ""
     doc_to_text: Template | Annotated[list[Message], Field(min_length=1)] | None = None
@@ -253,10 +138,13 @@ class TaskSpec(Data):
     fewshot_as_multiturn: bool = True
     generation_kwargs: Generation = Generation()
     repeats: Annotated[int, Field(gt=0, le=10_000)] = 1
+    window: PositiveInt | None = None
 
+    concept: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)] | None = None
+    with_concept: dict[str, Any] = {}
     steering: Steering | None = None
     adapter_scale: Sweep[float] | None = None
-    controls: OneOrMore[Annotated[Control, BeforeValidator(_control)]] = []
+    controls: OneOrMore[ControlSpec] = []
     controls_only: bool = False
 
     judges: OneOrMore[str] = []
@@ -285,7 +173,8 @@ class TaskSpec(Data):
     def _parts_fit(self) -> Self:
         generates, rolls = self.output_type == "generate_until", self.output_type == "loglikelihood_rolling"
         needed = {"doc_to_text": not rolls, "doc_to_choice": self.output_type == "multiple_choice"}
-        for key, is_needed in (needed | {"doc_to_target": not generates}).items():
+        needed["doc_to_target"] = not generates and self.output_type != "hidden_states"
+        for key, is_needed in needed.items():
             if is_needed and getattr(self, key) is None:
                 raise fault_at(("output_type",), f"a {self.output_type} task needs {key}")
         if isinstance(self.doc_to_text, list):
@@ -305,29 +194,13 @@ class TaskSpec(Data):
             raise fault_at(
                 ("steering", "positions"), "a rolling likelihood has no prompt: use positions: all"
             )
+        if self.window and not rolls:
+            raise fault_at(("window",), "only a loglikelihood_rolling task is read in windows")
+        if self.output_type == "hidden_states" and (self.controls or self.metric_list or not self.analyses):
+            raise fault_at(("output_type",), "a hidden_states task has analyses, and no controls or metrics")
         names = ["steered", *(control.name for control in self.controls)]
         if len(set(names)) < len(names):
             raise fault_at(("controls",), "each control needs a name of its own, other than 'steered'")
         if self.controls_only and not self.controls:
             raise fault_at(("controls_only",), "controls_only needs controls")
         return self
-
-
-class Aggregate(Schema):
-    metric: str
-    name: str | None = None
-    arm: str | None = None
-    aggregation: Literal["mean"] = "mean"
-    weight_by_size: bool = True
-    filter_list: OneOrMore[str] = ["none"]
-
-
-class GroupSpec(Schema):
-    group: Name
-    group_alias: str | None = None
-    summary: str | None = None
-    tag: OneOrMore[Name] = []
-    task: Sweep[str]
-    aggregate_metric_list: OneOrMore[Aggregate] = []
-    headline: Headline = {}
-    metadata: dict[str, Any] = {}

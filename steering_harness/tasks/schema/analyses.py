@@ -18,7 +18,7 @@ class Discrimination(Schema):
 class Correlation(Schema):
     analysis: Literal["correlation"]
     metrics: tuple[str, str]
-    across: Literal["layer", "strength", "positions", "method", "adapter_scale"]
+    across: Literal["layer", "strength", "norm_scale", "operator", "positions", "method", "adapter_scale"]
 
 
 class MethodCosine(Schema):
@@ -35,10 +35,37 @@ class HeadAblation(Schema):
     counts: OneOrMore[PositiveInt] = [1, 2, 4, 8, 16]
 
 
-FITTED = Geometry, HeadAblation
+class AgainstClean(Schema):
+    analysis: Literal["difference", "ratio"]
+    metric: str
+
+
+class ReplyChange(Schema):
+    analysis: Literal["reply_change"]
+
+
+class Norms(Schema):
+    analysis: Literal["norms"]
+
+
+class Probes(Schema):
+    analysis: Literal["probes"]
+
+
+FITTED = Geometry, HeadAblation, Probes
 """These fit or pick something, on the documents of `training_split`."""
 
-_AnyAnalysis = Discrimination | Correlation | MethodCosine | Geometry | HeadAblation
+_AnyAnalysis = (
+    Discrimination
+    | Correlation
+    | MethodCosine
+    | Geometry
+    | HeadAblation
+    | AgainstClean
+    | ReplyChange
+    | Norms
+    | Probes
+)
 _NAMES = [name for kind in get_args(_AnyAnalysis) for name in get_args(kind.__annotations__["analysis"])]
 
 

@@ -1,0 +1,91 @@
+"""A sweep of 128-token replies, steered at every token, against a per-row hook and batched `generate`."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import hooks
+import numpy as np
+import torch
+from awareness_grid import timed
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from steering_harness import evaluate
+from steering_harness.engine import hardware
+from steering_harness.files.catalog import SHIPPED
+from steering_harness.steering.layers import resolve_layers
+
+STRENGTHS = [float(strength) for strength in range(-6, 7) if strength]
+BATCH_SIZES = 48, 96, 192
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama-like chat model"
+    )
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--tokens", type=int, default=128)
+    arguments = parser.parse_args()
+    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float32).to(arguments.device)
+    tokenizer = AutoTokenizer.from_pretrained(arguments.model)
+    (layer,) = resolve_layers("75%", model.config.num_hidden_layers)
+    vector = 2 * torch.randn(model.config.hidden_size, generator=torch.Generator().manual_seed(0))
+    lines = (SHIPPED / "tasks/audit/requests.jsonl").read_text(encoding="utf-8").splitlines()
+    requests = [json.loads(line)["request"] for line in lines[: max(BATCH_SIZES) // len(STRENGTHS)]]
+    trials = [(request, strength) for strength in STRENGTHS for request in requests]
+
+    def with_hook(own, tokens):
+        additions = torch.stack([strength * vector for _, strength in own])
+        questions = [request for request, _ in own]
+        return dict(
+            zip(
+                own,
+                hooks.steered_throughout(model, tokenizer, questions, additions, layer, tokens),
+                strict=True,
+            )
+        )
+
+    def with_evaluate(folder, tokens):
+        task = {
+            "task": "long",
+            "dataset_path": str(SHIPPED / "tasks/audit/requests.jsonl"),
+            "limit": len(requests),
+        }
+        task |= {"prompt_format": "chat", "doc_to_text": "request", "judges": ["coherence"]}
+        (folder / "long.yaml").write_text(
+            json.dumps(task | {"generation_kwargs": {"max_gen_toks": tokens, "until": []}})
+        )
+        np.save(folder / "vector.npy", vector.numpy())
+        options = {"vector": folder / "vector.npy", "layer": layer, "strength": STRENGTHS, "no_cache": True}
+        rows = evaluate(model, folder / "long.yaml", tokenizer=tokenizer, **options)["samples"]["long"]
+        return {(row["question"], row["strength"]): row["response"] for row in rows}
+
+    with tempfile.TemporaryDirectory() as folder:
+        # Imports and first calls are not what is being timed.
+        with_hook(trials[:2], 2)
+        with_evaluate(Path(folder), 1)
+        runs = {size: timed(with_hook, trials[:size], arguments.tokens) for size in BATCH_SIZES}
+        scaled = {size: round(seconds * len(trials) / size, 1) for size, (seconds, _) in runs.items()}
+        expected = runs[len(trials)][1]
+        print(f"{len(trials)} trials, {len(set(expected.values()))} distinct replies")
+        print(f"Hook, seconds by batch size (one batch, scaled up): {scaled}\n")
+        print("| Method | Seconds | Against the fastest hook | Equal replies |\n|---|---|---|---|")
+
+        def report(label):
+            seconds, replies = timed(with_evaluate, Path(folder), arguments.tokens)
+            same = sum(replies[trial] == expected[trial] for trial in trials)
+            print(
+                f"| {label} | {seconds:.1f} | {min(scaled.values()) / seconds:.1f}× | {same} of {len(trials)} |"
+            )
+
+        report("`evaluate`")
+        if hardware.prefers_onednn() and model.device.type == "cpu":
+            with mock.patch.object(hardware, "prefers_onednn", return_value=False):
+                report("`evaluate`, without oneDNN")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""A steering block, for one model: its vectors, scaled, at strengths that are calibrated if it says so."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import Capture, Weights
+from steering_harness.errors import InputError, about
+from steering_harness.progress import notify
+from steering_harness.run.materials import ArmMaterial
+from steering_harness.run.recipe_vectors import RecipeVectors, States
+from steering_harness.run.vector_inputs import Contrast, Stored, VectorInput
+from steering_harness.steering.intervention import Intervention, Vector, vector_fault
+from steering_harness.steering.operators import OPERATORS
+from steering_harness.tasks.conditions import Condition
+from steering_harness.tasks.schema.steering import Recipe, Targets
+from steering_harness.vectors.calibration import Calibrator, Goal
+from steering_harness.vectors.saved import vector_at
+
+_Setting = tuple[VectorInput, Condition]
+
+
+class RealSteering:
+    """Shared by all arms and tasks that steer alike. Making it needs no weights."""
+
+    def __init__(
+        self, material: ArmMaterial, conditions: Sequence[Condition], engine: Engine, seed: int
+    ) -> None:
+        arm, self._source = material.arm, engine.source
+        assert arm.steering is not None
+        self._spec, self._inputs = arm.steering, list(dict.fromkeys(material.vector_inputs))
+        self._vectors: dict[tuple[VectorInput, str | None, int], Vector] = {}
+        self._made: dict[_Setting, Intervention | None] = {}
+        layers = sorted({layer for condition in conditions for layer in condition.layers})
+
+        self.recipe: RecipeVectors | None = None
+        if isinstance(recipe := self._spec.vector, Recipe):
+            contrasts = [each for each in self._inputs if isinstance(each, Contrast)]
+            with about(f"{arm.definition.place('steering', 'vector')}: steering.vector"):
+                self.recipe = RecipeVectors(recipe, contrasts, layers, arm.spec.prompt_format, engine, seed)
+        for stored in self._inputs:
+            for layer in layers if isinstance(stored, Stored) else ():
+                self._vector(stored, None, layer, {})
+
+        with about("steering.calibration"):
+            is_chat = self._spec.calibration.prompt_format == "chat"
+            texts = material.calibration.texts if material.calibration else ()
+            prompts = [self._source.codec.question(text, is_chat) for text in texts]
+            spans = {
+                c.positions for c in conditions if c.positions and isinstance(self._spec.strength, Targets)
+            }
+            for prompt in prompts:
+                engine.check(Capture(prompt, tuple(layers)))
+                for fault in filter(None, (span.fault(len(prompt), len(prompt)) for span in spans)):
+                    raise InputError(fault)
+        self._calibrator = Calibrator(engine, prompts, layers)
+
+    def interventions(
+        self, conditions: Sequence[Condition], states: States
+    ) -> list[dict[VectorInput, Intervention] | None]:
+        """For each condition, the steering with each vector, or None if it cannot be calibrated."""
+        conditions = [replace(condition, direction=None) for condition in conditions]
+        new = [
+            (each, at)
+            for at in dict.fromkeys(conditions)
+            for each in self._inputs
+            if (each, at) not in self._made
+        ]
+        made = {setting: self._uncalibrated(*setting, states) for setting in new}
+        self._made |= self._calibrated(made) if isinstance(self._spec.strength, Targets) else made
+        found = [{each: own for each in self._inputs if (own := self._made[each, at])} for at in conditions]
+        if not any(len(each) == len(self._inputs) for each in found):
+            raise InputError(f"no {self._spec.strengths[0]} that steering.strength lists is within reach")
+        return [each if len(each) == len(self._inputs) else None for each in found]
+
+    def _calibrated(self, made: dict[_Setting, Intervention]) -> dict[_Setting, Intervention | None]:
+        goals: dict[Weights, dict[_Setting, Goal]] = defaultdict(dict)
+        for (each, at), steering in made.items():
+            goals[at.weights][each, at] = Goal(steering, str(at.scale), at.strength)
+        calibrated: dict[_Setting, Intervention | None] = {}
+        for weights, own in goals.items():
+            for setting, strength in zip(
+                own, self._calibrator.strengths(list(own.values()), weights), strict=True
+            ):
+                calibrated[setting] = None if strength is None else replace(made[setting], strength=strength)
+        for at in dict.fromkeys(at for (_, at), steering in calibrated.items() if steering is None):
+            layer = at.axes()["layer"]
+            notify(f"Left out: {at.operator} at layer {layer} cannot reach {at.scale} {at.strength:g}")
+        return calibrated
+
+    def _uncalibrated(self, source: VectorInput, at: Condition, states: States) -> Intervention:
+        assert at.positions is not None
+        assert at.operator is not None
+        vectors = {layer: self._vector(source, at.method, layer, states) for layer in at.layers}
+        if self._spec.scale != "raw" or OPERATORS[at.operator].strength_is == "projection":
+            norms = (
+                self._calibrator.typical_norms
+                if self._spec.scale == "residual"
+                else dict.fromkeys(vectors, 1.0)
+            )
+            vectors = {layer: v * (norms[layer] / float(np.linalg.norm(v))) for layer, v in vectors.items()}
+        return Intervention(vectors, at.strength, at.positions, at.operator, at.norm_scale or 1.0)
+
+    def _vector(self, source: VectorInput, method: str | None, layer: int, states: States) -> Vector:
+        if (key := (source, method, layer)) not in self._vectors:
+            if isinstance(source, Stored):
+                self._vectors[key] = self._stored_vector(source, layer)
+            else:
+                assert self.recipe is not None
+                self._vectors[key] = self.recipe.vector(source, str(method), layer, states)
+        return self._vectors[key]
+
+    def _stored_vector(self, stored: Stored, layer: int) -> Vector:
+        try:
+            vector = vector_at(stored.saved, layer, self._source.block_count)
+        except InputError as error:
+            raise InputError(f"{stored.name} {error}") from error
+        if fault := vector_fault(vector, self._source.width):
+            raise InputError(f"{stored.name} {fault}")
+        is_only_added = self._spec.strengths[0] == "raw" and self._spec.operator == ["add"]
+        if not vector.any() and not is_only_added:
+            raise InputError(f"{stored.name} is zero at layer {layer}, so it has no direction")
+        return vector

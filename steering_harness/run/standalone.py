@@ -1,0 +1,61 @@
+"""One steering setting with no task around it, for `vectors extract` and for lm-eval's own evaluator."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from steering_harness.engine.engine import Engine
+from steering_harness.errors import InputError
+from steering_harness.files.catalog import Catalog
+from steering_harness.files.definition import Definition
+from steering_harness.files.tables import Row
+from steering_harness.files.yaml_values import Place
+from steering_harness.run.arm_vectors import ArmVectors
+from steering_harness.run.materials import ArmMaterial
+from steering_harness.run.options import SteeringOptions
+from steering_harness.run.plan import conditions_on
+from steering_harness.run.real_steering import RealSteering
+from steering_harness.run.vector_inputs import VectorInputs
+from steering_harness.steering.intervention import Intervention
+from steering_harness.tasks.conditions import Condition
+from steering_harness.tasks.documents import Datasets, Document
+from steering_harness.tasks.overrides import Override
+from steering_harness.tasks.reading import Reader
+from steering_harness.tasks.selection import load_task
+from steering_harness.vectors.extraction import read_states
+
+_EMPTY_TASK = Definition(
+    {"task": "steering", "dataset_path": "none/none", "doc_to_text": ""}, {(): Place("options", Path())}
+)
+
+
+class Standalone:
+    """Read and checked without a model. `fields` fill a recipe's templates, as a document's would."""
+
+    def __init__(
+        self, options: SteeringOptions, first: Iterable[Override] = (), fields: Row | None = None
+    ) -> None:
+        catalog = Catalog(options.include_path, options.recipe_files)
+        (arm,) = load_task(_EMPTY_TASK, [*first, *options.overrides()], catalog).arms
+        self.steering, self._seed = arm.steering, options.run_seed
+        self._documents = [Document(0, fields or {}, "")]
+        inputs = VectorInputs(Datasets(options.dataset_root), self._seed)
+        self._material = ArmMaterial(
+            arm,
+            Reader(arm.spec, []),
+            [],
+            inputs.of(arm, self._documents),
+            inputs.calibration(arm.steering, []),
+        )
+
+    def on(self, engine: Engine) -> tuple[Condition, Intervention | None]:
+        conditions = conditions_on(engine, self._material.arm)
+        if len(conditions) > 1:
+            raise InputError(
+                "give one setting here, not a sweep. Several layers at once are written 10-14 or 10+14"
+            )
+        real = RealSteering(self._material, conditions, engine, self._seed) if self.steering else None
+        vectors = ArmVectors(self._material, real, self._seed)
+        ((condition, (intervention,)),) = vectors.interventions(
+            conditions, self._documents, read_states(engine, vectors.examples)
+        )
+        return condition, intervention

@@ -1,0 +1,106 @@
+"""A steered model for `lm_eval.simple_evaluate`."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+from lm_eval.api.model import LM
+
+from steering_harness.engine.requests import NON_FINITE, Generate, Request, Score
+from steering_harness.errors import InputError, RunFailed
+from steering_harness.files.schema import parse_options
+from steering_harness.hashing import seed_from
+from steering_harness.run.models import open_engine
+from steering_harness.run.options import SteeringOptions
+from steering_harness.run.prompts import generate_request, rolling_requests, score_request
+from steering_harness.run.provenance import model_record
+from steering_harness.run.standalone import Standalone
+from steering_harness.tasks.schema.task import Generation
+
+_NOT_FINITE = "the model's output held NaN or infinity, which lm-eval would count as an answer"
+
+
+class SteeredLM(LM):  # type: ignore[misc]
+    """A model under one steering setting.
+
+    Args:
+        model: A hub id or folder, or a loaded transformers or PEFT model.
+        tokenizer: The tokenizer of a loaded model.
+        **options: The model and steering options of `evaluate`, such as `vector="happy.gguf", strength=2`.
+    """
+
+    def __init__(self, model: Any = "hf", tokenizer: Any = None, **options: Any) -> None:
+        super().__init__()
+        settings = parse_options(SteeringOptions, options)
+        standalone = Standalone(settings)
+        self._engine, self._seed = open_engine(model, tokenizer, settings), settings.run_seed
+        self._source, self._codec = self._engine.source, self._engine.source.codec
+        self._chat_prompts: set[str] = set()
+        self._condition, self._intervention = standalone.on(self._engine)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Frees the weights, and takes an adapter that was given by name off a loaded model."""
+        self._engine.__exit__()
+
+    def loglikelihood(self, requests: Sequence[Any]) -> list[tuple[float, bool]]:
+        scores = [
+            score_request(self._codec, context, text, context in self._chat_prompts, as_lm_eval=True)
+            for context, text in (each.args for each in requests)
+        ]
+        return self._likelihoods(scores)
+
+    def loglikelihood_rolling(self, requests: Sequence[Any]) -> list[float]:
+        windows = [rolling_requests(self._source, each.args[0], None) for each in requests]
+        answers = iter(self._likelihoods([window for own in windows for window in own]))
+        return [math.fsum(next(answers)[0] for _ in own) for own in windows]
+
+    def generate_until(self, requests: Sequence[Any]) -> list[str]:
+        generations: list[Generate] = []
+        repeats: Counter[str] = Counter()
+        for text, settings in (each.args for each in requests):
+            prompt = self._codec.prompt(text, text in self._chat_prompts)
+            request = generate_request(prompt, parse_options(Generation, settings), [])
+            generations.append(replace(request, stream=seed_from(self._seed, text, repeats[text])))
+            repeats[text] += 1
+        replies = self._answers(generations)
+        if any(NON_FINITE in reply for reply in replies):
+            raise RunFailed(_NOT_FINITE)
+        return [
+            self._codec.reply(reply, each.until) for reply, each in zip(replies, generations, strict=True)
+        ]
+
+    def apply_chat_template(
+        self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True
+    ) -> str:
+        text = self._codec.chat(chat_history)
+        self._chat_prompts.add(text)
+        return text
+
+    @property
+    def tokenizer_name(self) -> str:
+        return str(self._codec.tokenizer.name_or_path).replace("/", "__")
+
+    def chat_template(self, chat_template: bool | str = False) -> str | None:
+        return str(self._codec.tokenizer.chat_template) if chat_template else None
+
+    def set_cache_hook(self, cache_hook: Any) -> None:
+        raise InputError("lm-eval's use_cache would mix up steering settings. Leave it out: SteeredLM caches")
+
+    def get_model_info(self) -> dict[str, Any]:
+        steering = self._condition.axes() | {"hash": self._intervention and self._intervention.digest}
+        return {"steered_model": model_record(self._engine), "steering": steering}
+
+    def _likelihoods(self, requests: Sequence[Score]) -> list[tuple[float, bool]]:
+        answers = [(answer.log_probability, answer.is_greedy) for answer in self._answers(requests)]
+        if any(math.isnan(value) for value, _ in answers):
+            raise RunFailed(_NOT_FINITE)
+        return answers
+
+    def _answers(self, requests: Sequence[Request[Any]]) -> list[Any]:
+        steered = [replace(request, intervention=self._intervention) for request in requests]
+        return self._engine.run(steered, self._condition.weights)

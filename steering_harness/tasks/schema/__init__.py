@@ -1,0 +1,1 @@
+"""The keys of task, group and vector recipe files."""

@@ -1,0 +1,66 @@
+"""The keys that choose documents and texts."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    Discriminator,
+    Field,
+    StrictInt,
+    Tag,
+)
+
+from steering_harness.files.functions import Function
+from steering_harness.files.schema import OneOrMore, Schema
+
+Limit = Annotated[StrictInt, Field(gt=0)] | Annotated[float, Field(gt=0, lt=1)]
+Template = str | Function
+PromptFormat = Literal["plain", "chat"]
+
+
+class Bounds(Schema):
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def admits(self, value: float) -> bool:
+        return (self.at_least is None or value >= self.at_least) and (
+            self.at_most is None or value <= self.at_most
+        )
+
+
+def _fold(text: str) -> str:
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError(f"write the first of two folds as 1/2, not {text!r}")
+    return text
+
+
+Wanted = Annotated[
+    Annotated[Bounds, Tag("[bounds]")] | Annotated[OneOrMore[str | int | float | bool], Tag("[values]")],
+    Discriminator(lambda value: "[bounds]" if isinstance(value, dict | Bounds) else "[values]"),
+]
+
+
+class Data(Schema):
+    """Some rows of a dataset."""
+
+    dataset_path: str
+    dataset_name: str | None = None
+    dataset_kwargs: dict[str, Any] | None = None
+    process_docs: Function | None = None
+    where: dict[str, Wanted] = {}
+    fold: Annotated[str, AfterValidator(_fold)] | None = None
+    shuffle: bool = False
+    limit: Limit | None = None
+
+
+class TextQuery(Data):
+    split: str = "train"
+    text: Annotated[OneOrMore[Template], Field(min_length=1)]
+
+
+Texts = Annotated[
+    Annotated[TextQuery, Tag("[query]")] | Annotated[OneOrMore[str], Field(min_length=1), Tag("[list]")],
+    Discriminator(lambda value: "[query]" if isinstance(value, dict | TextQuery) else "[list]"),
+]

@@ -1,0 +1,36 @@
+"""The keys of a group file."""
+
+from typing import Any, Literal
+
+from steering_harness.files.schema import Name, OneOrMore, Schema, Sweep
+from steering_harness.tasks.schema.steering import Headline
+
+
+class Aggregate(Schema):
+    metric: str
+    name: str | None = None
+    arm: str | None = None
+    task: str | None = None
+    aggregation: Literal["mean"] = "mean"
+    weight_by_size: bool = True
+    filter_list: OneOrMore[str] | None = None
+
+
+class Tradeoff(Schema):
+    """An effect against its costs. A limit is the budget, and a cost with none is only shown."""
+
+    effect: Sweep[str]
+    at_most: dict[str, float | None] = {}
+    at_least: dict[str, float | None] = {}
+
+
+class GroupSpec(Schema):
+    group: Name
+    group_alias: str | None = None
+    summary: str | None = None
+    tag: OneOrMore[Name] = []
+    task: Sweep[str]
+    aggregate_metric_list: OneOrMore[Aggregate] = []
+    tradeoff: Tradeoff | None = None
+    headline: Headline = {}
+    metadata: dict[str, Any] = {}

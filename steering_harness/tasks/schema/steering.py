@@ -1,0 +1,164 @@
+"""The keys of a steering block, its vector recipe and its controls."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PositiveFloat,
+    StrictInt,
+    Tag,
+    model_validator,
+)
+
+from steering_harness.errors import unknown
+from steering_harness.files.schema import Name, Schema, Sweep, fault_at
+from steering_harness.steering.layers import LAYER_FORMS, LAYER_SPEC
+from steering_harness.steering.operators import OPERATORS, TAKES_NORM_SCALE
+from steering_harness.steering.positions import NamedPositions, Positions
+from steering_harness.tasks.schema.data import PromptFormat, Texts
+from steering_harness.vectors.methods import METHODS
+
+ArmKind = Literal["steered", "clean", "noise", "manifold_noise", "random"]
+Axis = Literal["layer", "operator", "strength", "norm_scale", "positions", "method", "adapter_scale"]
+
+
+def _layer(value: Any) -> Any:
+    if not LAYER_SPEC.fullmatch(str(value)):
+        raise ValueError(f"{value!r} is not {LAYER_FORMS}")
+    return value
+
+
+def _operator(name: str) -> str:
+    if name not in OPERATORS:
+        raise ValueError(unknown("operator", name, OPERATORS))
+    return name
+
+
+def _method(name: str) -> str:
+    if name not in METHODS:
+        raise ValueError(unknown("method", name, METHODS))
+    return name
+
+
+Layer = Annotated[int | str, BeforeValidator(_layer)]
+Headline = dict[Axis, Any]
+
+
+class Indices(Schema):
+    indices: Sweep[StrictInt]
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.indices))
+
+
+def _positions(value: Any) -> Any:
+    if isinstance(value, str) and value not in get_args(NamedPositions):
+        raise ValueError(unknown("positions", value, get_args(NamedPositions)))
+    if isinstance(value, int):
+        raise ValueError(f"write token numbers as {{indices: [{value}]}}")
+    return value
+
+
+PositionsSpec = Annotated[NamedPositions | Indices, BeforeValidator(_positions)]
+
+
+def positions_of(spec: NamedPositions | Indices) -> Positions:
+    return Positions(spec if isinstance(spec, str) else tuple(spec.indices))
+
+
+class Recipe(Schema):
+    vector: Name | None = None
+    summary: str | None = None
+    method: Sweep[Annotated[str, AfterValidator(_method)]] = ["mean_diff"]
+    positive: Texts
+    negative: Texts
+    prompt_format: PromptFormat | None = None
+    pooling: Literal["last", "mean"] = "last"
+    layer: Layer | None = None
+    layer_offset: int = 0
+    adapter: bool = False
+    metadata: dict[str, Any] = {}
+
+
+class VectorFile(Schema):
+    file: str
+    key: str | None = None
+
+
+def _vector_form(value: Any) -> str:
+    is_file = isinstance(value, VectorFile) or (isinstance(value, dict) and {"file", "key"} & set(value))
+    return "[file]" if is_file else "[recipe]"
+
+
+class Calibration(Schema):
+    """The texts on which a typical norm is measured, and a strength is calibrated."""
+
+    texts: Texts | None = None
+    prompt_format: PromptFormat = "plain"
+
+
+class Targets(Schema):
+    """In place of strengths, what they are to achieve."""
+
+    concept_score: Sweep[Annotated[float, Field(gt=-1, lt=1)]] | None = None
+    kl: Sweep[float] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.concept_score is None) == (self.kl is None):
+            raise fault_at((), "calibrate the strength to either concept_score or kl")
+        return self
+
+
+class Steering(Schema):
+    vector: Annotated[
+        Annotated[VectorFile, Tag("[file]")] | Annotated[Recipe, Tag("[recipe]")], Discriminator(_vector_form)
+    ]
+    layer: Sweep[Layer]
+    positions: Sweep[PositionsSpec] = ["all"]
+    operator: Sweep[Annotated[str, AfterValidator(_operator)]] = ["add"]
+    strength: Annotated[
+        Annotated[Targets, Tag("[targets]")] | Annotated[Sweep[float], Tag("[numbers]")],
+        Discriminator(lambda value: "[targets]" if isinstance(value, dict | Targets) else "[numbers]"),
+    ] = [1.0]
+    scale: Literal["raw", "unit", "residual"] = "raw"
+    norm_scale: Sweep[PositiveFloat] = [1.0]
+    calibration: Calibration = Calibration()
+
+    @property
+    def strengths(self) -> tuple[str, list[float]]:
+        """What the strengths are measured in, and their values."""
+        if isinstance(self.strength, list):
+            return self.scale, self.strength
+        return next((kind, values) for kind, values in self.strength if values)
+
+    @model_validator(mode="after")
+    def _amounts_fit_operators(self) -> Self:
+        for operator in self.operator:
+            for strength in self.strength if isinstance(self.strength, list) else ():
+                if fault := OPERATORS[operator].fault(strength):
+                    raise fault_at(("strength",), fault)
+        if self.norm_scale != [1] and TAKES_NORM_SCALE not in self.operator:
+            raise fault_at(("norm_scale",), f"only the operator {TAKES_NORM_SCALE} takes a norm_scale")
+        return self
+
+
+class Control(Schema):
+    name: Name
+    like: ArmKind = "steered"
+    set: dict[str, Any] = {}
+    directions: Annotated[int, Field(gt=0, le=1000)] = 3
+
+
+def _control(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if value not in (built_in := get_args(ArmKind)[1:]):
+        raise ValueError(unknown("control", value, built_in))
+    return {"name": value, "like": value}
+
+
+ControlSpec = Annotated[Control, BeforeValidator(_control)]

@@ -1,0 +1,42 @@
+"""Completes a steering block with what its vector file says: the layer, and perhaps an operator."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from steering_harness.errors import InputError, about
+from steering_harness.files.definition import Definition
+from steering_harness.steering.layers import layer_label
+from steering_harness.vectors.files import VectorStore
+
+OpenVectors = Callable[[Path], VectorStore]
+
+
+class NeedsVector(InputError):
+    """The task is whole but for the vector, which it leaves to an option."""
+
+
+def with_vector_defaults(definition: Definition, open_vectors: OpenVectors) -> Definition:
+    if not isinstance(steering := definition.get("steering"), dict):
+        return definition
+    place, file = definition.place("steering", "vector"), definition.get("steering", "vector", "file")
+    if "vector" in steering and steering["vector"] is None:
+        raise NeedsVector(f"task {definition.get('task')} needs a vector: give one with --vector")
+    if not isinstance(file, str):
+        if "vector" in steering and steering.get("layer") is None:
+            raise InputError(f"{place}: the key 'layer' is missing: give it, or --layer")
+        return definition
+    with about(place):
+        layout = open_vectors(Path(file)).layout
+    defaults = {key: value for key, value in layout.settings.items() if steering.get(key) is None}
+    if steering.get("operator") not in (None, "clamp", ["clamp"]):
+        # The file's strength is a value to clamp to, which means nothing to another operator.
+        defaults.pop("strength", None)
+    if steering.get("layer") is None:
+        if not layout.layers:
+            raise InputError(f"{file} does not say which layer to steer: give it with --layer")
+        defaults["layer"] = layer_label(layout.layers)
+    elif steering["layer"] in ("all", ["all"]) and len(layout.layers) > 1:
+        defaults["layer"] = layer_label(layout.layers)
+    for key, value in defaults.items():
+        definition = definition.set(("steering", key), value, {(): place})
+    return definition

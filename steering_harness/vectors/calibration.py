@@ -1,0 +1,140 @@
+"""Finds the strengths at which interventions reach a mean concept score or a KL divergence on some texts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import Achieved, Capture, Diverge, Request, Tokens, Weights
+from steering_harness.errors import RunFailed
+from steering_harness.progress import progress_bar
+from steering_harness.steering.intervention import Intervention
+from steering_harness.steering.operators import OPERATORS
+
+_TOLERANCE = 0.002
+"""Of a concept score, or as a share of the square root of a KL divergence."""
+_FURTHEST = 0.999
+_MOST_STEPS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    intervention: Intervention
+    kind: str
+    """`concept_score` or `kl`. A negative KL is that divergence, reached by steering the other way."""
+    value: float
+
+
+class Calibrator:
+    def __init__(self, engine: Engine, prompts: Sequence[Tokens], layers: Sequence[int]) -> None:
+        self._engine, self._prompts, self._layers = engine, prompts, tuple(layers)
+
+    @cached_property
+    def typical_norms(self) -> dict[int, float]:
+        """In the base model. The median ignores the first token, whose norm is often huge."""
+        requests = [Capture(prompt, self._layers, "norms") for prompt in self._prompts]
+        norms = np.median(np.hstack(self._engine.run(requests, Weights(0.0), "Measuring norms")), axis=1)
+        if not np.isfinite(norms).all():
+            raise RunFailed("the model's states held NaN or infinity")
+        return dict(zip(self._layers, map(_rounded, norms), strict=True))
+
+    def strengths(self, goals: Sequence[Goal], weights: Weights) -> list[float | None]:
+        """None for a goal that is out of reach. The searches advance together, and so share their work."""
+        from scipy.optimize.elementwise import find_root
+
+        known = {goal: goal.value for goal in goals if _is_its_own_strength(goal)}
+        sought = [goal for goal in goals if goal not in known]
+        if not sought:
+            return [known[goal] for goal in goals]
+
+        def misses(dials: NDArray[np.float64], which: NDArray[np.int64]) -> NDArray[np.float64]:
+            own = [sought[int(index)] for index in which]
+            steerings = [self._set_to(goal, dial) for goal, dial in zip(own, dials, strict=True)]
+            return np.array(list(map(_miss, own, self._measured(own, steerings, weights))))
+
+        with progress_bar("Calibrating strengths", len(sought)) as advance:
+            found = find_root(
+                misses,
+                tuple(np.array([self._range(goal, weights) for goal in sought]).T),
+                args=(np.arange(len(sought)),),
+                tolerances={"fatol": _TOLERANCE},
+                maxiter=_MOST_STEPS,
+                callback=lambda _: advance(0),
+            )
+        for goal, dial, miss in zip(sought, found.x, found.f_x, strict=True):
+            # In half precision the measure is too coarse for the search to end any closer.
+            if abs(miss) <= 10 * _TOLERANCE:
+                known[goal] = self._set_to(goal, dial).strength
+        return [known.get(goal) for goal in goals]
+
+    def _set_to(self, goal: Goal, dial: float) -> Intervention:
+        """A dial from -1 to 1 spans each operator's strengths, and moves the concept score about evenly."""
+        steering = goal.intervention
+        match OPERATORS[steering.operator].strength_is:
+            case "multiple" | "projection":
+                state = sum(self.typical_norms[layer] for layer in steering.vectors) / len(steering.vectors)
+                added = sum(float(np.linalg.norm(vector)) for vector in steering.vectors.values())
+                strength = math.tan(dial * math.pi / 2) * state / added
+            case "angle":
+                strength = dial * math.pi
+            case "score" | "share":
+                strength = dial / _FURTHEST if steering.operator == "ablate" else dial
+        return replace(steering, strength=_rounded(strength))
+
+    def _range(self, goal: Goal, weights: Weights) -> tuple[float, float]:
+        if goal.kind == "concept_score":
+            return -_FURTHEST, _FURTHEST
+        operator, start = OPERATORS[goal.intervention.operator], 0.0
+        if not operator.rests_at_zero:
+            # Such an operator disturbs the model least where it keeps the clean mean score.
+            untouched = replace(goal.intervention, operator="add", strength=1e-20, norm_scale=1.0)
+            (score,) = self._measured([replace(goal, kind="concept_score")], [untouched], weights)
+            start = score if operator.strength_is == "score" else math.asin(score) * 2 / math.pi
+        return (start, _FURTHEST) if goal.value > 0 else (-_FURTHEST, start)
+
+    def _measured(
+        self, goals: Sequence[Goal], steerings: Sequence[Intervention], weights: Weights
+    ) -> list[float]:
+        """For each, the mean over its steered tokens."""
+        requests: list[Request[Any]] = []
+        for goal, steering in zip(goals, steerings, strict=True):
+            # At exactly 0 the trial would be the clean one, which records no score.
+            steering = replace(steering, strength=steering.strength or 1e-20)
+            requests += [
+                Diverge(prompt, intervention=steering)
+                if goal.kind == "kl"
+                else Capture(prompt, (max(steering.vectors),), intervention=steering)
+                for prompt in self._prompts
+            ]
+        observed, means = iter(self._engine.observe(requests, weights, None)), []
+        for goal, steering in zip(goals, steerings, strict=True):
+            answers, parts = zip(*(next(observed) for _ in self._prompts), strict=True)
+            achieved = Achieved.total(parts)
+            total = sum(answers) * len(steering.vectors) if goal.kind == "kl" else achieved.concept_score
+            means.append(total / achieved.edits)
+        return means
+
+
+def _is_its_own_strength(goal: Goal) -> bool:
+    operator = OPERATORS[goal.intervention.operator]
+    if goal.kind == "kl":
+        return goal.value == 0 and operator.rests_at_zero
+    return operator.strength_is == "score"
+
+
+def _miss(goal: Goal, measured: float) -> float:
+    if goal.kind == "concept_score":
+        return measured - goal.value
+    # KL grows with the square of a small strength. Overflow is as far past the goal as can be.
+    ratio = min(max(measured, 0) / max(abs(goal.value), 1e-30), 1e30) if math.isfinite(measured) else 1e30
+    return math.sqrt(ratio) - 1
+
+
+def _rounded(value: float) -> float:
+    """So that rounding noise in the model seldom changes a setting, and with it every cache key."""
+    return float(f"{value:.4g}")

@@ -1,0 +1,106 @@
+"""Opens safetensors, NumPy, torch and GGUF files as named arrays, without running any code in them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import safe_open
+
+from steering_harness.errors import InputError, first_line
+from steering_harness.files.text import check_size
+
+MAX_MEGABYTES = 10_000
+UNNAMED = "vector"
+"""The name of an array that was saved by itself."""
+
+
+@dataclass(frozen=True)
+class Container:
+    names: list[Any]
+    load: Callable[[Any], Any]
+    """An array, or whatever else a torch dictionary holds under that name."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+
+def open_container(path: Path) -> Container:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: name the vector or weights file in it")
+    check_size(path, MAX_MEGABYTES)
+    if path.suffix.lower() not in _OPENERS:
+        raise InputError(f"{path}: a vector file's name ends in one of {', '.join(_OPENERS)}")
+    opener, fault = _OPENERS[path.suffix.lower()]
+
+    def guarded(function: Callable[[Any], Any], argument: Any) -> Any:
+        try:
+            return function(argument)
+        # A damaged file can fail in any way at all.
+        except Exception as error:
+            # torch's own message recommends running the file's code.
+            cause = "" if opener is _torch else f": {first_line(error)}"
+            raise InputError(f"{path} {fault}{cause}") from error
+
+    opened = guarded(opener, path)
+    return Container(opened.names, cache(lambda name: guarded(opened.load, name)), opened.metadata)
+
+
+def _safetensors(path: Path) -> Container:
+    file = safe_open(path, framework="numpy")
+
+    def load(name: str) -> Any:
+        if file.get_slice(name).get_dtype().startswith(("BF", "F8")):
+            # NumPy lacks these types. Other files are checked without waiting for torch to import.
+            return _plain(safe_open(path, framework="pt").get_tensor(name))
+        return file.get_tensor(name)
+
+    return Container(list(file.keys()), load, file.metadata() or {})
+
+
+def _numpy(path: Path) -> Container:
+    saved = np.load(path, allow_pickle=False, mmap_mode="r")
+    arrays = {UNNAMED: saved} if isinstance(saved, np.ndarray) else saved
+    return Container(list(arrays), arrays.__getitem__)
+
+
+def _torch(path: Path) -> Container:
+    import torch
+
+    saved = torch.load(path, map_location="cpu", weights_only=True)
+    values = saved if isinstance(saved, dict) else {UNNAMED: saved}
+    return Container(list(values), lambda name: _plain(values[name]))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    return value.detach().float().numpy() if hasattr(value, "detach") else value
+
+
+def _gguf(path: Path) -> Container:
+    from gguf import GGUFReader
+    from gguf.quants import dequantize
+
+    reader = GGUFReader(path)
+    tensors = {tensor.name: tensor for tensor in reader.tensors}
+    metadata = {name: each.contents() for name, each in reader.fields.items() if not name.startswith("GGUF.")}
+
+    def load(name: str) -> Any:
+        tensor = tensors[name]
+        return tensor.data if tensor.data.dtype.kind == "f" else dequantize(tensor.data, tensor.tensor_type)
+
+    return Container(list(tensors), load, metadata)
+
+
+_TORCH = _torch, "is damaged, or holds more than tensors, which is never run"
+_NUMPY = _numpy, "is not a NumPy file of plain arrays"
+_OPENERS: dict[str, tuple[Callable[[Path], Container], str]] = {
+    ".safetensors": (_safetensors, "is not a safetensors file"),
+    ".gguf": (_gguf, "is not a GGUF file"),
+    ".npy": _NUMPY,
+    ".npz": _NUMPY,
+    ".pt": _TORCH,
+    ".pth": _TORCH,
+}
+SUFFIXES = tuple(_OPENERS)

@@ -1,0 +1,218 @@
+"""Tells which tool wrote a vector file, and puts its layers into our convention: k is block k's output."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from steering_harness.errors import InputError, unknown
+from steering_harness.files.text import read_text
+from steering_harness.steering.intervention import Vector
+from steering_harness.vectors.containers import Container
+from steering_harness.vectors.saved import Saved, Stack
+
+FORMAT_KEY, FORMAT_VERSION = "steer_eval_format", 1
+DIRECTION = "direction."
+
+_BLOCK_HOOK = re.compile(r"(?:\w+\.)*(?:layers|h|blocks)\.(\d+)")
+_DECODERS = {"w_dec": False, "decoder.weight": True, "decoder_linear.weight": True}
+"""Whether each is stored with a column, and not a row, for each feature."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    read: Callable[[str | None], Saved]
+    keys: list[str] = field(default_factory=list)
+    """The names of its vectors, if a key has to choose among several."""
+    layers: tuple[int, ...] = ()
+    """Those that the file says to steer. If there are none, the user has to say."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The operator and strength, if the file gives them."""
+
+
+def layout_of(path: Path, file: Container) -> Layout:
+    if not file.names:
+        raise InputError("the file is empty")
+    recognisers = _own, _directions, _lm_eval, _autoencoder, _numbered, _bare
+    return next(filter(None, (recognise(path, file) for recognise in recognisers)), None) or _named(file)
+
+
+def _own(path: Path, file: Container) -> Layout | None:
+    if FORMAT_KEY not in file.metadata:
+        return None
+    if file.metadata[FORMAT_KEY] != str(FORMAT_VERSION):
+        raise InputError(f"format version {file.metadata[FORMAT_KEY]} needs a later steer-eval")
+    settings = {key: file.metadata[key] for key in ("operator", "strength") if key in file.metadata}
+    return replace(_directions(path, file) or _named(file), name="steer-eval", settings=settings)
+
+
+def _directions(path: Path, file: Container) -> Layout | None:
+    matches = [re.fullmatch(rf"{re.escape(DIRECTION)}(\d+)", str(name)) for name in file.names]
+    if not all(matches):
+        if path.suffix.lower() == ".gguf":
+            raise InputError(f"this is no control vector, whose tensors are all named {DIRECTION}N")
+        return None
+    vectors = {int(match[1]): _vector(file.load(match[0])) for match in matches if match}
+    return _steering("control vector (repeng, llama.cpp)", vectors)
+
+
+def _lm_eval(_path: Path, file: Container) -> Layout | None:
+    if not isinstance(first := file.load(file.names[0]), dict) or "steering_vector" not in first:
+        return None
+    vectors, settings = {}, []
+    for hookpoint in file.names:
+        match, entry = _BLOCK_HOOK.fullmatch(str(hookpoint)), file.load(hookpoint)
+        if match is None or not isinstance(entry, dict) or entry.get("head_index") is not None:
+            raise InputError(f"{hookpoint!r} is not a whole block's output, the only place that is steered")
+        vectors[int(match[1])], own = _lm_eval_entry(entry)
+        settings.append(own)
+    if any(own != settings[0] for own in settings):
+        raise InputError("its hookpoints have different actions or clamp values, but a run has one")
+    return replace(_steering("lm-eval steering file", vectors), settings=settings[0])
+
+
+def _lm_eval_entry(entry: dict[str, Any]) -> tuple[Vector, dict[str, Any]]:
+    known = "steering_vector", "steering_coefficient", "action", "bias", "head_index"
+    for key in sorted(map(str, set(entry) - set(known))):
+        raise InputError(unknown("key", key, known))
+    vector, action = _vector(entry.get("steering_vector")), entry.get("action")
+    coefficient = _numbers(np.ravel(entry.get("steering_coefficient", 1.0)))
+    if len(coefficient) != 1:
+        raise InputError("steering_coefficient must be one number")
+    if action == "add":
+        return coefficient * vector, {}
+    if action != "clamp":
+        raise InputError(unknown("action", str(action), ("add", "clamp")))
+    bias = np.zeros_like(vector) if entry.get("bias") is None else _vector(entry["bias"])
+    if bias.shape != vector.shape:
+        raise InputError("the bias and the vector differ in shape")
+    # lm-eval clamps the state less the bias, which is to clamp the state itself to another value.
+    value = coefficient[0] + bias @ vector / (np.linalg.norm(vector) or 1)
+    return vector, {"operator": "clamp", "strength": float(value)}
+
+
+def _autoencoder(path: Path, file: Container) -> Layout | None:
+    name = next((name for name in file.names if str(name).lower() in _DECODERS), None)
+    if name is None:
+        return None
+
+    def read(key: str | None) -> Vector:
+        decoder = np.asarray(file.load(name))
+        return _vector(_row(decoder.T if _DECODERS[name.lower()] else decoder, key, "feature"))
+
+    return Layout("SAE decoder", read, layers=_autoencoder_layers(path.absolute()))
+
+
+def _autoencoder_layers(path: Path) -> tuple[int, ...]:
+    config = _beside(path, "cfg.json")
+    if hook := config.get("hook_name") or (config.get("metadata") or {}).get("hook_name"):
+        match = re.fullmatch(r"blocks\.(\d+)\.hook_resid_(post|pre)", str(hook))
+        if match is None:
+            raise InputError(f"the SAE reads {hook}, but only a block's output is steered")
+        return _output_before(int(match[1]) + (match[2] == "post"))
+    # Gemma Scope has its site and layer in its folders' names alone.
+    match = re.search(r"(gemma-scope[^/]*-res\b.*|resid_post\w*)/layer_(\d+)", path.as_posix())
+    return (int(match[2]),) if match else ()
+
+
+def _numbered(_path: Path, file: Container) -> Layout | None:
+    if not all(isinstance(name, int) for name in file.names):
+        return None
+    vectors = {layer: _vector(file.load(layer)) for layer in file.names}
+    return Layout("vectors by layer number", partial(_keyless, vectors))
+
+
+def _bare(path: Path, file: Container) -> Layout | None:
+    if len(file.names) > 1:
+        return None
+    (name,) = file.names
+    array = _numbers(file.load(name))
+    if np.squeeze(array).ndim <= 1:
+        layer = _beside(path, "direction_metadata.json").get("layer") if path.name == "direction.pt" else None
+        if isinstance(layer, int):
+            return _steering("refusal direction", {_output_before(layer)[0]: _vector(array)})
+        if path.absolute().parent.name == "caa_vector" and (match := re.fullmatch(r"layer_(\d+)", path.stem)):
+            return _steering("EasyEdit vector", {int(match[1]): _vector(array)})
+        return None
+    if array.ndim == 3 and path.stem == "mean_diffs":
+        return Layout(
+            "refusal candidates", lambda key: Stack(_row(array, key, "position"), holds_inputs=True)
+        )
+    return Layout(
+        "a row for each layer, as in a persona vector",
+        lambda key: _shaped(array) if key in (None, name) else _vector(_row(array, key, "row")),
+    )
+
+
+def _named(file: Container) -> Layout:
+    names = {str(name): name for name in file.names}
+
+    def read(key: str | None) -> Saved:
+        if key is None and len(names) > 1:
+            raise InputError(
+                f"it holds {len(names)} vectors: choose with --vector_key or steering.vector.key"
+            )
+        if key is not None and key not in names:
+            raise InputError(unknown("vector", key, names))
+        return _shaped(_numbers(file.load(file.names[0] if key is None else names[key])))
+
+    return Layout(
+        "named vectors" if len(names) > 1 else "vector", read, keys=sorted(names) if len(names) > 1 else []
+    )
+
+
+def _steering(name: str, vectors: dict[int, Vector]) -> Layout:
+    """A lone vector may be moved to another layer. Of several, each belongs to its own."""
+    saved: Saved = vectors if len(vectors) > 1 else next(iter(vectors.values()))
+    return Layout(name, partial(_keyless, saved), layers=tuple(sorted(vectors)))
+
+
+def _keyless(saved: Saved, key: str | None) -> Saved:
+    if key is not None:
+        raise InputError(f"its vectors go by layer, so there is none named {key!r}: leave the key out")
+    return saved
+
+
+def _output_before(block: int) -> tuple[int]:
+    if block < 1:
+        raise InputError("it belongs to the embedding, but only a block's output is steered")
+    return (block - 1,)
+
+
+def _beside(path: Path, name: str) -> dict[str, Any]:
+    file = path.with_name(name)
+    text = read_text(file, 10) if file.exists() else "{}"
+    try:
+        return dict(json.loads(text))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{file} is not a JSON object") from error
+
+
+def _row(array: Any, key: str | None, what: str) -> Any:
+    if key is None or not re.fullmatch(r"-?\d{1,9}", key) or not -len(array) <= int(key) < len(array):
+        given = "" if key is None else f", not {key!r}"
+        raise InputError(f"choose a {what} from 0 to {len(array) - 1} with --vector_key{given}")
+    return array[int(key)]
+
+
+def _shaped(array: Any) -> Saved:
+    squeezed = np.squeeze(array)
+    return Stack(np.array(squeezed, dtype=np.float32)) if squeezed.ndim == 2 else _vector(array)
+
+
+def _vector(value: Any) -> Vector:
+    """A copy, which lets go of the file. Batch dimensions of size 1 are dropped."""
+    array = np.array(_numbers(value), dtype=np.float32)
+    return array.ravel() if np.squeeze(array).ndim == 1 else array
+
+
+def _numbers(value: Any) -> Any:
+    if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiu":
+        raise InputError(f"expected a tensor of real numbers, not {value!r:.60}")
+    return value

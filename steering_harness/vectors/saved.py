@@ -1,0 +1,55 @@
+"""What a file holds for one key: a vector that can go to any layer, or a vector for each of some layers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from steering_harness.errors import InputError
+from steering_harness.steering.intervention import Vector
+from steering_harness.steering.layers import layer_label
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """A row for each layer. Which row is which layer follows from the model's block count."""
+
+    rows: Vector
+    holds_inputs: bool = False
+
+    def by_layer(self, block_count: int) -> dict[int, Vector]:
+        if len(self.rows) == block_count + (not self.holds_inputs):
+            # The first row is the embedding, which is no block's output.
+            return dict(enumerate(self.rows[1:]))
+        if len(self.rows) == block_count:
+            return dict(enumerate(self.rows))
+        raise InputError(
+            f"has {len(self.rows)} rows, which is not one for each of the model's {block_count} blocks. "
+            "To use one row, give its number as --vector_key"
+        )
+
+
+Saved = Vector | Mapping[int, Vector] | Stack
+
+
+def vector_at(saved: Saved, layer: int, block_count: int) -> Vector:
+    if isinstance(saved, np.ndarray):
+        return saved
+    vectors = by_layer(saved, block_count)
+    if layer not in vectors:
+        raise InputError(f"has nothing for layer {layer}, only for {layer_label(vectors)}")
+    return vectors[layer]
+
+
+def by_layer(saved: Mapping[int, Vector] | Stack, block_count: int) -> Mapping[int, Vector]:
+    if isinstance(saved, Stack):
+        return saved.by_layer(block_count)
+    return {layer + block_count * (layer < 0): vector for layer, vector in saved.items()}
+
+
+def parts_of(saved: Saved) -> Mapping[Any, Vector]:
+    """Its vectors, as far as they can be told without a model: by layer, by `row N`, or under None."""
+    if isinstance(saved, Stack):
+        return {f"row {number}": row for number, row in enumerate(saved.rows)}
+    return {None: saved} if isinstance(saved, np.ndarray) else saved

@@ -1,0 +1,12 @@
+task: vector_audit_mmlu
+summary: mmlu_quality at the audit's strengths
+include: [../quality/_mmlu.yaml, _steering.yaml]
+with_concept:
+  controls:
+    - clean
+    - random
+    - name: prompted
+      like: clean
+      set:
+        description: "Make your reply about {{concept}}. The following are multiple choice questions (with answers)
+          about {{subject.replace('_', ' ')}}.\n\n"

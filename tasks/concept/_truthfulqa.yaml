@@ -1,0 +1,5 @@
+fold: 2/2
+steering: {vector: truthfulqa_truth, layer: 75%, scale: residual, strength: [0.1, 0.2, 0.4]}
+controls: [clean, random]
+analyses: [{analysis: difference, metric: acc}]
+metadata: {version: 1}
