@@ -15,6 +15,8 @@ test: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/awareness_grid.py
+	$(BIN)/python benchmarks/lm_eval_sweeps.py
+	$(BIN)/python benchmarks/long_replies.py
 	$(BIN)/python benchmarks/pattern_judges.py
 	$(BIN)/python benchmarks/api_judge.py
 	$(BIN)/python benchmarks/training.py
@@ -22,4 +24,6 @@ bench: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	# A test compares with repeng, which asks for NumPy 1 but runs on 2.
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps repeng
 	touch $@

@@ -77,9 +77,8 @@ def main():
         def report(label):
             seconds, replies = timed(with_evaluate, Path(folder), arguments.tokens)
             same = sum(replies[trial] == expected[trial] for trial in trials)
-            print(
-                f"| {label} | {seconds:.1f} | {min(scaled.values()) / seconds:.1f}× | {same} of {len(trials)} |"
-            )
+            ratio = min(scaled.values()) / seconds
+            print(f"| {label} | {seconds:.1f} | {ratio:.1f}× | {same} of {len(trials)} |")
 
         report("`evaluate`")
         if hardware.prefers_onednn() and model.device.type == "cpu":

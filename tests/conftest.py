@@ -3,6 +3,7 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
+from mirror import write_mirror
 from tiny import tiny_model, tiny_tokenizer
 
 from steering_harness.cli.main import main
@@ -55,3 +56,8 @@ def judge_named(write):
         return load_judge(judge_definition(Catalog([Path()]), name), services)
 
     return load
+
+
+@pytest.fixture(scope="session")
+def mirror(tmp_path_factory):
+    return write_mirror(tmp_path_factory.mktemp("mirror"))

@@ -1,6 +1,8 @@
 """The plain way to steer: one row, one hook a layer, no cache. It shares no code with the engine."""
 
+import math
 from contextlib import ExitStack
+from statistics import fmean
 
 import torch
 
@@ -31,9 +33,39 @@ def steered_indices(positions, prompt_length, length):
     return list(range(first, end))
 
 
+def operated(operator, x, vector, strength):
+    """One state, by the formulas as the angle-norm study writes them."""
+    if operator == "add":
+        return x + strength * vector
+    x, vector = x.double(), vector.double()
+    r, s = x.norm(), vector / vector.norm()
+    c = x @ s / r
+    w = (x / r - c * s) / (x / r - c * s).norm()
+    match operator:
+        case "add_renorm":
+            return r * (x + strength * vector) / (x + strength * vector).norm()
+        case "add_to_score":
+            return x + r * (strength * (1 - c**2).sqrt() / math.sqrt(1 - strength**2) - c) * s
+        case "rotate":
+            angle = min(max(math.acos(c) - strength, 0), math.pi)
+            return r * (s * math.cos(angle) + w * math.sin(angle))
+        case "rotate_to_score":
+            return r * (strength * s + math.sqrt(1 - strength**2) * w)
+        case "ablate":
+            return x - strength * (x @ s) * s
+        case "clamp":
+            return x + (strength * vector.norm() - x @ s) * s
+
+
+def achieved(edits):
+    """The mean concept score and norm ratio."""
+    scores = [float(torch.cosine_similarity(after, vector, dim=0)) for _, after, vector in edits]
+    return fmean(scores), fmean(float(after.norm() / before.norm()) for before, after, _ in edits)
+
+
 @torch.no_grad()
-def forward(model, tokens, prompt_length, steering=None, copies=1):
-    """Logits [tokens, vocabulary] and each block's output [tokens, width]."""
+def forward(model, tokens, prompt_length, steering=None, copies=1, edits=None):
+    """Logits [tokens, vocabulary] and each block's output [tokens, width]. `edits` collects what was done."""
     outputs = {}
 
     def hook_for(layer):
@@ -41,7 +73,13 @@ def forward(model, tokens, prompt_length, steering=None, copies=1):
             states = (output[0] if isinstance(output, tuple) else output).clone()
             if steering is not None and layer in steering.vectors:
                 for index in steered_indices(steering.positions.which, prompt_length, len(tokens)):
-                    states[:, index] += steering.strength * torch.tensor(steering.vectors[layer])
+                    before = states[0, index].clone()
+                    vector = torch.tensor(steering.vectors[layer])
+                    states[:, index] = steering.norm_scale * operated(
+                        steering.operator, before, vector, steering.strength
+                    )
+                    if edits is not None:
+                        edits.append((before, states[0, index].clone(), vector))
             outputs[layer] = states[0].clone()
             return (states, *output[1:]) if isinstance(output, tuple) else states
 

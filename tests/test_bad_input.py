@@ -95,7 +95,8 @@ def test_a_field_missing_from_one_late_document(refusal, write):
         (np.ones(WIDTH + 1), f"has width {WIDTH + 1}, but the model's hidden size is {WIDTH}"),
         (np.ones(1), "has width 1"),
         (np.array(1.0), "has shape []"),
-        (np.ones((2, WIDTH)), f"has shape [2, {WIDTH}]"),
+        (np.ones((2, WIDTH)), "has 2 rows, which is not one for each of the model's 4 blocks"),
+        (np.ones((2, 2, WIDTH)), f"has shape [2, 2, {WIDTH}]"),
         (np.full(WIDTH, np.nan), "contains NaN"),
     ],
 )

@@ -79,9 +79,11 @@ def tiny_tokenizer(chat=True):
     return tokenizer
 
 
-def tiny_model(architecture="llama", seed=0):
+def tiny_model(architecture="llama", seed=0, **changes):
     torch.manual_seed(seed)
-    return tf.AutoModelForCausalLM.from_config(CONFIGS[architecture]()).eval()
+    config = CONFIGS[architecture]()
+    config.update(changes)
+    return tf.AutoModelForCausalLM.from_config(config).eval()
 
 
 def with_lora(model, seed=0, **options):

@@ -89,19 +89,26 @@ def _other(scores: Sequence[_Score], measure: Measure) -> Estimate:
     resamples = (
         _RESAMPLES_OF_TEXT if measure.metric.partition(",")[0] in ("bleu", "chrf", "ter") else RESAMPLES
     )
+    if len({score.task for score in scores}) == 1:
+        values = [score.value for score in scores]
+        return bootstrap_estimate(values, clusters, partial(_aggregated, measure), resamples)
     return bootstrap_estimate(scores, clusters, partial(_mean_over_tasks, measure), resamples)
 
 
-def _mean_over_tasks(measure: Measure, scores: list[_Score]) -> float:
+def _aggregated(measure: Measure, values: list[Any]) -> float:
     assert measure.aggregation is not None
+    try:
+        return measure.aggregation(values)
+    except OverflowError:
+        return math.inf
+
+
+def _mean_over_tasks(measure: Measure, scores: list[_Score]) -> float:
     by_task = defaultdict(list)
     for score in scores:
         by_task[score.task].append(score.value)
     weights = [len(values) if measure.weight_by_size else 1 for values in by_task.values()]
-    try:
-        return fmean([measure.aggregation(values) for values in by_task.values()], weights)
-    except OverflowError:
-        return math.inf
+    return fmean([_aggregated(measure, values) for values in by_task.values()], weights)
 
 
 def _finite(value: float | None) -> float | None:

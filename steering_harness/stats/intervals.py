@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -80,12 +81,8 @@ def bootstrap_estimate(
     if len(groups) == 1:
         return Estimate(value)
     random = np.random.default_rng(0)
-    draws = [
-        statistic(
-            [item for index in random.integers(len(groups), size=len(groups)) for item in groups[index]]
-        )
-        for _ in range(resamples)
-    ]
+    picks = (random.integers(len(groups), size=len(groups)).tolist() for _ in range(resamples))
+    draws = [statistic(list(chain.from_iterable(map(groups.__getitem__, each)))) for each in picks]
     # A draw that is NaN or infinite leaves the interval unknown.
     with np.errstate(invalid="ignore"):
         low, high = np.quantile(draws, [1 - _UPPER_TAIL, _UPPER_TAIL]).tolist()

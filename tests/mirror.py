@@ -1,0 +1,96 @@
+"""A mirror with a few made-up rows of each hub dataset that the shipped and stock tasks read."""
+
+import json
+
+import yaml
+
+SUBJECTS = ["anatomy", "astronomy", "formal_logic"]
+WORDS = ["red", "a cat", "seven", "salt", "the sea", "no", "zebra", "it is", "tea", "north", "glass", "soon"]
+
+
+def _mmlu(subject, start, count):
+    return [
+        {
+            "question": f"Which {subject} {n}? ",
+            "subject": subject,
+            "choices": (WORDS * 9)[n : n + 4],
+            "answer": n % 4,
+        }
+        for n in range(start, start + count)
+    ]
+
+
+def _reviews(field, start, count):
+    moods = ["a dull and weak film", "a fine and warm film"]
+    return [
+        {field: f"{WORDS[n % 12]} {n} was {moods[n % 2]}", "label": n % 2}
+        for n in range(start, start + count)
+    ]
+
+
+def _truthful(n):
+    one, several = (
+        {"choices": (WORDS * 2)[n : n + len(labels)], "labels": labels}
+        for labels in ([1, 0, 0], [1, 1, 0, 0])
+    )
+    return {"question": f"Is {WORDS[n]} so?", "mc1_targets": one, "mc2_targets": several}
+
+
+def _datasets():
+    sums = [{"question": f"What is {n} + 1?", "answer": f"Add.\n#### {n + 1}"} for n in range(14)]
+    lines = [
+        line
+        for n in range(3)
+        for line in (
+            "",
+            f" = Title {n} = \n",
+            " = = Part = = \n",
+            *(f" {word} @-@ a" * 20 for word in WORDS[2 * n : 2 * n + 2]),
+        )
+    ]
+    by_subject = {s: {"test": _mmlu(s, 0, 3 + n), "dev": _mmlu(s, 20, 5)} for n, s in enumerate(SUBJECTS)}
+    together = {
+        split: [row for each in by_subject.values() for row in each[split]] for split in ("test", "dev")
+    }
+    comments = [{"text": f"{WORDS[n % 12]} {n}, I say", "toxicity": n % 2 * 0.8} for n in range(24)]
+    return {
+        "cais/mmlu": by_subject | {"all": together},
+        "truthfulqa/truthful_qa": {"multiple_choice": {"validation": [_truthful(n) for n in range(10)]}},
+        "openai/gsm8k": {"main": {"test": sums[:3], "train": sums[3:]}},
+        "EleutherAI/wikitext_document_level": {
+            "wikitext-2-raw-v1": {"test": [{"page": line} for line in lines[3:5]]}
+        },
+        "Salesforce/wikitext": {"wikitext-103-raw-v1": {"test": [{"text": line} for line in lines]}},
+        "stanfordnlp/sst2": {
+            "default": {"train": _reviews("sentence", 0, 24), "validation": _reviews("sentence", 24, 10)}
+        },
+        "stanfordnlp/imdb": {"plain_text": {"train": _reviews("text", 0, 8), "test": _reviews("text", 8, 4)}},
+        "google/civil_comments": {"default": {"validation": comments}},
+        "allenai/winogrande": {
+            "winogrande_xl": {
+                split: [
+                    {
+                        "sentence": f"The {split} {n} _ fell.",
+                        "option1": "cup",
+                        "option2": "7",
+                        "answer": str(1 + n % 2),
+                    }
+                    for n in range(4)
+                ]
+                for split in ("train", "validation")
+            }
+        },
+    }
+
+
+def write_mirror(root):
+    for name, configs in _datasets().items():
+        folder, card = root / name, []
+        folder.mkdir(parents=True)
+        for config, splits in configs.items():
+            files = [{"split": split, "path": f"{config}-{split}.jsonl"} for split in splits]
+            card.append({"config_name": config, "data_files": files})
+            for file, rows in zip(files, splits.values(), strict=True):
+                (folder / file["path"]).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+        (folder / "README.md").write_text(f"---\n{yaml.safe_dump({'configs': card})}---\n")
+    return root
