@@ -56,7 +56,7 @@ def refusal(cli, tiny_folder, monkeypatch):
         (["--batch_size", "many"], "batch_size"),
         (["--judge", "detection"], "unknown judge 'detection'"),
         (["--vector", "absent.safetensors"], "absent.safetensors: no such file"),
-        (["--vector", "mine/cities.jsonl"], "not a safetensors file"),
+        (["--vector", "mine/cities.jsonl"], "name ends in one of .safetensors"),
         (["--num_fewshot", "3"], "there are 2 examples"),
         (["--gen_kwargs", "max_gen_toks=250"], "longer than the model's context of 256"),
         (["--system_instruction", "word " * 60], "document 0: a prompt of 3"),

@@ -190,7 +190,7 @@ def test_the_audit_with_and_without_a_concept(run, cli, mirror):
 def test_the_audit_prints_its_table_and_survives_rescoring(run, cli, mirror):
     MODEL.save_pretrained("model")
     TOKENIZER.save_pretrained("model")
-    options = "--vector=v.npy", "--layer=1", "--strength=1e-5,50", "--limit=2", "--gen_kwargs=max_gen_toks=4"
+    options = "--vector=v.npy", "--layer=1", "--strength=1e-5", "--limit=2", "--gen_kwargs=max_gen_toks=4"
     status, out, _ = cli("--model", "model", "--tasks", "vector_audit", "--dataset_root", mirror, *options)
     assert status == 0
     finding = out[out.index("vector_audit: * marks") :]

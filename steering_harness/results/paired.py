@@ -10,19 +10,11 @@ from statistics import fmean
 from typing import Any
 
 from steering_harness.results.figures import Figure, figures_of
-from steering_harness.results.measure import Measure
+from steering_harness.results.measure import Measure, paired_name
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import Estimate, mean_estimate
 
 PAIRED = "difference", "ratio", "reply_change"
-
-
-def paired_name(analysis: Mapping[str, Any]) -> str:
-    """`acc_difference`, or with a filter `exact_match_difference,strict-match`."""
-    if "metric" not in analysis:
-        return str(analysis["analysis"])
-    metric, comma, filter_name = analysis["metric"].partition(",")
-    return f"{metric}_{analysis['analysis']}{comma}{filter_name}"
 
 
 def paired(

@@ -41,6 +41,7 @@ def print_results(results: Mapping[str, Any]) -> None:
     _print_achieved(results["achieved"], in_groups)
     if any("=" in row["entry"] for row in headline):
         # A sweep is read along its conditions.
+        print("Each figure is a value [95% interval].")
         _print_conditions_of(headline)
     elif headline:
         axes = _axes_to_show(headline)

@@ -7,7 +7,7 @@ from typing import Any
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Generate, Head, Request, Weights
 from steering_harness.errors import InputError, about
-from steering_harness.hashing import digest, seed_from
+from steering_harness.hashing import seed_from
 from steering_harness.progress import notify
 from steering_harness.run.arm_vectors import ArmVectors
 from steering_harness.run.materials import ArmMaterial, Material
@@ -128,7 +128,7 @@ class Planner:
     def _steering(self, own: ArmMaterial, conditions: list[Condition]) -> RealSteering | None:
         if own.arm.steering is None:
             return None
-        key = digest(own.arm.steering.model_dump()), own.arm.spec.prompt_format, frozenset(own.vector_inputs)
+        key = own.arm.spec.steering_identity, frozenset(own.vector_inputs)
         if key not in self._steerings:
             self._steerings[key] = RealSteering(own, conditions, self._engine, self._options.run_seed)
         return self._steerings[key]

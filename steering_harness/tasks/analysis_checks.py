@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from steering_harness.errors import InputError, unknown
-from steering_harness.hashing import digest
-from steering_harness.results.paired import paired_name
+from steering_harness.results.measure import paired_name
 from steering_harness.tasks.metrics import Metrics
 from steering_harness.tasks.schema.analyses import (
     FITTED,
@@ -15,6 +14,7 @@ from steering_harness.tasks.schema.analyses import (
     Correlation,
     Discrimination,
     Geometry,
+    HeadAblation,
     MethodCosine,
     Norms,
     Probes,
@@ -40,6 +40,8 @@ def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None
     for metric in (analysis.metric,) if hasattr(analysis, "metric") else used:
         if metric not in metrics:
             return unknown("metric", metric, metrics)
+    if isinstance(analysis, Geometry | HeadAblation) and spec.output_type != "multiple_choice":
+        return "needs output_type: multiple_choice"
     if isinstance(analysis, FITTED) and spec.training_split in (None, spec.scored_split):
         return "needs a training_split, whose documents are not scored"
     if isinstance(analysis, Norms | Probes):
@@ -58,8 +60,6 @@ def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None
             return "needs a recipe with mean_diff among its methods"
     if isinstance(analysis, Geometry) and spec.steering.operator != ["add"]:
         return "needs the operator add"
-    if isinstance(analysis, FITTED) and spec.output_type != "multiple_choice":
-        return "needs output_type: multiple_choice"
     return None
 
 
@@ -79,12 +79,9 @@ def check_tradeoff(group: Group, metrics: Mapping[Task, Metrics]) -> None:
         task, *others = sources[name]
         if others:
             raise InputError(f"{place}: both {task.name} and {others[0].name} report {name}")
-        if (steering := task.spec.steering) is None:
+        if task.spec.steering is None:
             raise InputError(f"{place}: {task.name} has no steering")
-        recipe = steering.vector if isinstance(steering.vector, Recipe) else None
-        steerings.add(
-            digest(steering.model_dump(), recipe and (recipe.prompt_format or task.spec.prompt_format))
-        )
+        steerings.add(task.spec.steering_identity)
     if len(steerings) > 1:
         raise InputError(
             f"{place}: the tasks must steer alike. If they differ in prompt_format, give the recipe its own, "

@@ -19,9 +19,10 @@ from pydantic import (
 from steering_harness.errors import unknown
 from steering_harness.files.functions import Function
 from steering_harness.files.schema import Name, OneOrMore, Schema, Sweep, fault_at
+from steering_harness.hashing import digest
 from steering_harness.tasks.schema.analyses import Analysis
 from steering_harness.tasks.schema.data import Data, PromptFormat, Template
-from steering_harness.tasks.schema.steering import ControlSpec, Headline, Steering
+from steering_harness.tasks.schema.steering import ControlSpec, Headline, Recipe, Steering
 
 OutputType = Literal[
     "generate_until", "multiple_choice", "loglikelihood", "loglikelihood_rolling", "hidden_states"
@@ -161,6 +162,15 @@ class TaskSpec(Data):
     @property
     def scored_split(self) -> str:
         return self.test_split or self.validation_split or "test"
+
+    @property
+    def steering_identity(self) -> str:
+        """Equal for tasks that steer alike. A recipe with no prompt format takes the task's."""
+        recipe = self.steering.vector if self.steering and isinstance(self.steering.vector, Recipe) else None
+        return digest(
+            self.steering and self.steering.model_dump(),
+            recipe and (recipe.prompt_format or self.prompt_format),
+        )
 
     @property
     def example_split(self) -> str | None:
