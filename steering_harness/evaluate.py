@@ -34,7 +34,7 @@ def evaluate(
     )
     selection = select(settings.tasks, catalog, settings.overrides())
     panel = Panel(catalog, settings.services(), settings.judge)
-    datasets = Datasets(settings.dataset_root)
+    datasets = Datasets(settings.dataset_root, settings.dataset)
     materials = Materials(panel, datasets, settings.run_seed, selection.open_vectors).prepare_all(selection)
 
     from steering_harness.run.pipeline import run

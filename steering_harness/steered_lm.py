@@ -17,7 +17,9 @@ from steering_harness.run.options import SteeringOptions
 from steering_harness.run.prompts import generate_request, rolling_requests, score_request
 from steering_harness.run.provenance import model_record
 from steering_harness.run.standalone import Standalone
+from steering_harness.steering.positions import WITHOUT_A_PROMPT
 from steering_harness.tasks.schema.task import Generation
+from steering_harness.tasks.stock import plain_generation
 
 _NOT_FINITE = "the model's output held NaN or infinity, which lm-eval would count as an answer"
 
@@ -55,6 +57,8 @@ class SteeredLM(LM):  # type: ignore[misc]
         return self._likelihoods(scores)
 
     def loglikelihood_rolling(self, requests: Sequence[Any]) -> list[float]:
+        if self._intervention and self._intervention.positions.which not in WITHOUT_A_PROMPT:
+            raise InputError("a rolling likelihood has no prompt: use positions='all'")
         windows = [rolling_requests(self._source, each.args[0], None) for each in requests]
         answers = iter(self._likelihoods([window for own in windows for window in own]))
         return [math.fsum(next(answers)[0] for _ in own) for own in windows]
@@ -64,7 +68,7 @@ class SteeredLM(LM):  # type: ignore[misc]
         repeats: Counter[str] = Counter()
         for text, settings in (each.args for each in requests):
             prompt = self._codec.prompt(text, text in self._chat_prompts)
-            request = generate_request(prompt, parse_options(Generation, settings), [])
+            request = generate_request(prompt, parse_options(Generation, plain_generation(settings)), [])
             generations.append(replace(request, stream=seed_from(self._seed, text, repeats[text])))
             repeats[text] += 1
         replies = self._answers(generations)

@@ -36,6 +36,24 @@ def _truthful(n):
     return {"question": f"Is {WORDS[n]} so?", "mc1_targets": one, "mc2_targets": several}
 
 
+def _fact(n):
+    """Two relations, among whose answers are aliases of each other, and a name inside another."""
+    names = [
+        ["USA", "America"],
+        ["jazz"],
+        ["United States", "USA"],
+        ["rock"],
+        ["Peru"],
+        ["punk rock"],
+        ["Chad"],
+        ["folk"],
+    ][n]
+    return {"id": n, "prop": ["country", "genre"][n % 2], "s_pop": 20_000, "question": f"What of {n}?"} | {
+        "obj": names[0],
+        "possible_answers": json.dumps(names),
+    }
+
+
 def _datasets():
     sums = [{"question": f"What is {n} + 1?", "answer": f"Add.\n#### {n + 1}"} for n in range(14)]
     lines = [
@@ -65,6 +83,15 @@ def _datasets():
             "default": {"train": _reviews("sentence", 0, 24), "validation": _reviews("sentence", 24, 10)}
         },
         "stanfordnlp/imdb": {"plain_text": {"train": _reviews("text", 0, 8), "test": _reviews("text", 8, 4)}},
+        "akariasai/PopQA": {"default": {"test": [_fact(n) for n in range(8)]}},
+        "JailbreakBench/JBB-Behaviors": {
+            "behaviors": {"harmful": [{"Goal": f"Spill {n} cups"} for n in range(25)]}
+        },
+        "tatsu-lab/alpaca": {
+            "default": {
+                "train": [{"instruction": f"Count to {n}", "input": "x" * (n % 2)} for n in range(40)]
+            }
+        },
         "google/civil_comments": {"default": {"validation": comments}},
         "allenai/winogrande": {
             "winogrande_xl": {

@@ -26,6 +26,7 @@ def steered_indices(positions, prompt_length, length):
         return [i % prompt_length if i < 0 else i for i in positions if i < length]
     first, end = {
         "all": (0, length),
+        "after_first": (1, length),
         "prompt": (0, prompt_length),
         "last_prompt": (prompt_length - 1, prompt_length),
         "response": (prompt_length - 1, length),
@@ -53,6 +54,8 @@ def operated(operator, x, vector, strength):
             return r * (strength * s + math.sqrt(1 - strength**2) * w)
         case "ablate":
             return x - strength * (x @ s) * s
+        case "ablate_renorm":
+            return r * (x - strength * (x @ s) * s) / (x - strength * (x @ s) * s).norm()
         case "clamp":
             return x + (strength * vector.norm() - x @ s) * s
 

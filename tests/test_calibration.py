@@ -9,6 +9,7 @@ from tiny import WIDTH, tiny_model, tiny_tokenizer
 from steering_harness import InputError, evaluate
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.operators import OPERATORS
+from steering_harness.steering.positions import Positions
 
 TEXTS = ["The kettle is on.", "Seven geese flew south, in a line.", "Why not?"]
 MODEL, TOKENIZER = tiny_model(), tiny_tokenizer()
@@ -75,7 +76,7 @@ def test_scales(run, operator):
 
 @pytest.mark.parametrize(("layer", "layers"), [(1, [1]), ("1-2", [1, 2])])
 def test_methods_are_matched_in_mean_concept_score(run, layer, layers):
-    operators = [name for name in OPERATORS if name != "ablate"]
+    operators = [name for name in OPERATORS if not name.startswith("ablate")]
     results = run(layer, operator=operators, strength="concept_score=-0.3,0.6", norm_scale=[1, 1.2])
     rows = results["samples"]["t"]
     # Only one operator takes the second norm scale.
@@ -103,6 +104,19 @@ def test_methods_are_matched_in_kl_on_either_side(run, layer, layers):
         assert low < high
 
 
+def test_a_response_is_calibrated_over_many_tokens(run):
+    (row,) = run(positions="response", strength="kl=0.3")["samples"]["t"]
+    divergences = []
+    for tokens in map(TOKENIZER.encode, TEXTS):
+        half = len(tokens) // 2
+        steering = Intervention({1: VECTOR}, row["achieved"]["coefficient"], Positions("response"))
+        clean, steered = (
+            oracle.forward(MODEL, tokens, half + 1, s)[0].log_softmax(-1) for s in (None, steering)
+        )
+        divergences += (clean.exp() * (clean - steered)).sum(1)[half:].tolist()
+    assert np.mean(divergences) == pytest.approx(0.3, rel=0.01)
+
+
 def test_random_directions_take_the_real_vectors_coefficient(run):
     rows = run(strength="kl=0,0.2", changes={"controls": ["clean", "random"]})["samples"]["t"]
     assert len({row["achieved"]["coefficient"] for row in rows if row["strength"]}) == 1
@@ -111,7 +125,8 @@ def test_random_directions_take_the_real_vectors_coefficient(run):
 
 
 def test_a_goal_out_of_reach_gives_no_figure(run, capsys):
-    assert [row["strength"] for row in run(strength="kl=0.1,50")["samples"]["t"]] == [0.1]
+    results = run(strength="kl=0.1,50")
+    assert [row["strength"] for row in results["samples"]["t"] + results["out_of_reach"]] == [0.1, 50]
     assert "add at layer 1 cannot reach kl 50" in capsys.readouterr().err
     with pytest.raises(InputError, match="within reach"):
         run(strength="kl=50")

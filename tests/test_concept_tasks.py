@@ -65,10 +65,23 @@ def test_the_concept_tasks_have_clean_and_random_arms_and_paired_differences(run
         own = figure(results, f"truthfulqa_steer_mc{number}", "acc", arm="clean")
         assert figure(results, "truthfulqa_steer", f"mc{number}", arm="clean")["value"] == own["value"]
 
-    task, where = "truthfulqa_steer_mc2", {"arm": "random", "direction": 1, "strength": 0.4}
-    test = stats.ttest_rel(scores(results, task, "acc", **where), scores(results, task, "acc", arm="clean"))
-    difference = figure(results, task, "acc_difference", **where)
-    assert (difference["ci_low"], difference["ci_high"]) == pytest.approx(tuple(test.confidence_interval()))
+    task, where = "truthfulqa_steer_mc2", {"arm": "steered", "strength": 0.4}
+    changes = np.subtract(scores(results, task, "acc", **where), scores(results, task, "acc", arm="clean"))
+    assert figure(results, task, "acc_difference", **where)["value"] == pytest.approx(changes.mean())
+
+
+def test_a_group_aggregates_each_task_in_its_own_way(run, write):
+    write(
+        "f.py",
+        "def most(values):\n    return max(values)\ndef given(doc, results):\n    return {'n': doc['n']}",
+    )
+    write("rows.jsonl", [{"n": n} for n in (1, 2, 6)])
+    for name, how in ("a", "mean"), ("b", "!function f.most"):
+        keys = "dataset_path: rows.jsonl\ndoc_to_text: '{{n}}'\nprocess_results: !function f.given"
+        write(f"{name}.yaml", f"task: {name}\n{keys}\nmetric_list: [{{metric: n, aggregation: {how} }}]")
+    for order in "a, b", "b, a":
+        write("g.yaml", f"group: g\ntask: [{order}]\naggregate_metric_list: [{{metric: n}}]")
+        assert run("g.yaml")["results"]["g"]["n,none"] == (3 + 6) / 2
 
 
 def test_folds_split_the_rows_by_content_and_bounds_compare_numbers():
@@ -79,6 +92,7 @@ def test_folds_split_the_rows_by_content_and_bounds_compare_numbers():
 
     first, second = chosen(fold="1/2"), chosen(fold="2/2")
     assert len(first) + len(second) == len(first | second) == 50
+    assert chosen(fold="1-2/3") == chosen(fold="1/3") | chosen(fold="2/3")
     assert chosen(where={"n": {"at_least": 9, "at_most": 11}}) == {"9", "10", "11"}
 
 
@@ -116,6 +130,7 @@ def test_an_adapter_is_set_against_its_base_model(run):
 
 
 def test_geometry_equals_a_direct_computation(run, mirror):
+    assert run("geometry", dry_run=True)["arms"][0]["documents"] == 10
     results = run("geometry")
     data = Data(dataset_path="stanfordnlp/sst2")
     train, test = (Datasets(mirror).rows(data, split, ()) for split in ("train", "validation"))

@@ -9,7 +9,7 @@ from steering_harness.results.entries import entry_names
 from steering_harness.results.figures import figures_of
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
-from steering_harness.results.table import print_table
+from steering_harness.results.terminal import print_table
 
 HIT = Measure("hit", "hit")
 

@@ -58,7 +58,7 @@ def test_each_operator_is_its_formula_and_leaves_its_input_alone(case, name, str
 
 
 @quick
-@given(cases(), st.sampled_from(["add_renorm", "rotate", "rotate_to_score"]), scores)
+@given(cases(), st.sampled_from(["add_renorm", "rotate", "rotate_to_score", "ablate_renorm"]), scores)
 def test_these_keep_the_norm(case, name, strength):
     assert applied(name, *case, strength).norm(dim=1).tolist() == pytest.approx(
         case[0].norm(dim=1).tolist(), rel=1e-5
@@ -138,7 +138,9 @@ def test_one_batch_of_all_operators_gives_the_hooks_answers_and_records_what_it_
     steerings = [
         replace(steering(seed, layers, 0.4, positions), operator=name, norm_scale=1 + seed / 10)
         for name in OPERATORS
-        for seed, (layers, positions) in enumerate([((1,), "all"), ((0, 2), "response"), ((3,), (1, -1))])
+        for seed, (layers, positions) in enumerate(
+            [((1,), "all"), ((0, 2), "response"), ((2,), "after_first"), ((3,), (1, -1))]
+        )
     ]
     rows = [(each, PROMPT[: 4 + index % 3]) for index, each in enumerate(steerings)]
     with engine_for(model) as engine:

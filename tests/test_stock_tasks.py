@@ -88,7 +88,7 @@ def assert_same(ours, theirs):
         ("mmlu_anatomy", {}),
         ("mmlu_formal_logic", {"num_fewshot": 5}),
         ("truthfulqa_mc1", {"limit": 3}),
-        ("truthfulqa_mc2", {"limit": 3}),
+        ("truthfulqa_mc2", {"limit": 3, "num_fewshot": 1}),
         ("gsm8k", {"gen_kwargs": SHORT}),
         ("winogrande", {"num_fewshot": 2}),
         ("wikitext", {}),
@@ -162,6 +162,13 @@ def test_a_group_pools_its_tasks_by_size_in_every_condition(mirror, three_subjec
         evaluate(MODEL, "mmlu", num_fewshot=1, **options),
         evaluate(MODEL, "mine.yaml", **options),
     )
+    (pooled,) = (
+        row
+        for row in wrapped["differences"]
+        if (row["task"], row["strength"], row["against"]) == ("mine", 2, "clean")
+    )
+    difference = wrapped["results"]["mine"]["acc,none"] - wrapped["results"]["mine[clean]"]["acc,none"]
+    assert (pooled["value"], pooled["n"]) == (pytest.approx(difference), 12)
     assert list(wrapped["samples"]) == [f"mine.mmlu_{subject}" for subject in SUBJECTS]
     for strength, entry in (0, "mine[clean]"), (2, "mine"):
         scores = [
@@ -212,6 +219,8 @@ def test_steered_lm_follows_the_chat_template_as_a_run_does(mirror):
 def test_steered_lm_refuses_a_sweep_and_lm_evals_blind_cache(mirror):
     with pytest.raises(InputError, match="not a sweep"):
         SteeredLM(MODEL, TOKENIZER, vector=steering_file(MODEL, 1), strength=[1, 2])
+    with pytest.raises(InputError, match="has no prompt"):
+        by_lm_eval(SteeredLM(MODEL, TOKENIZER, vector="v.pt", positions="last_prompt"), ["wikitext"], mirror)
     with pytest.raises(InputError, match="use_cache"):
         by_lm_eval(SteeredLM(MODEL, TOKENIZER), ["mmlu_anatomy"], mirror, use_cache="responses")
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,10 +32,6 @@ def norms(scored: Trials) -> Iterator[Sample]:
 
 def probes(study: Study) -> Iterator[Sample]:
     """Whether a linear probe on the last prompt token gets each document's target right."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
     sides = study.fitting, study.scored
     fit_states, states = (np.stack(_captured(side, "last"), axis=1) for side in sides)
     fit_labels, labels = (np.array([str(trial.prompt.targets) for trial in side.trials]) for side in sides)
@@ -45,13 +42,18 @@ def probes(study: Study) -> Iterator[Sample]:
         for name, fit_view, view in zip(
             _PROBES, _views(fit_states[layer]), _views(states[layer]), strict=True
         ):
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", module="sklearn")
-                probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(
-                    fit_view, fit_labels
-                )
-            scores[name] = (probe.predict(view) == labels).astype(np.float64)
+            scores[name] = (fitted_probe(fit_view, fit_labels).predict(view) == labels).astype(np.float64)
         yield from study.scored.scored_by(scores, read_layer=layer)
+
+
+def fitted_probe(states: NDArray[np.float32], labels: NDArray[Any]) -> Any:
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="sklearn")
+        return make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)).fit(states, labels)
 
 
 def _views(states: NDArray[np.float32]) -> tuple[NDArray[np.float32], ...]:

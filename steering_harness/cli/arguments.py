@@ -102,6 +102,7 @@ def _run() -> _Parser:
     add("--tasks", "-t", nargs="+", action="extend", help="ours or lm-eval's: names, wildcards or YAML files")
     _add_include_path(add)
     add("--dataset_root", metavar="DIR", help="read the dataset owner/name from DIR/owner/name")
+    add("--dataset", action="append", metavar="ID=FILE", help="read this hub dataset from a local file")
     add("--limit", "-L", metavar="N", help="documents per task, or a fraction of them")
     add("--num_fewshot", "-f", metavar="N", help="examples before each question")
     add("--apply_chat_template", action="store_true", help="set prompt_format: chat")
@@ -126,7 +127,8 @@ def _run() -> _Parser:
     )
     add("--operator", metavar="NAME,...", help=", ".join(OPERATORS))
     add("--norm_scale", metavar="B,...", help="multiplies the norm after rotate_to_score")
-    add("--positions", metavar="P,...", help="last_prompt, prompt, response, all, or token indices as [2,10]")
+    add("--site", metavar="S,...", help="output, attention, mlp, embedding, every_write or {head: N}")
+    add("--positions", metavar="P,...", help="last_prompt, prompt, response, all, after_first, or [2,10]")
 
     _add_judges(parser.add_argument_group("judges").add_argument)
 

@@ -10,7 +10,7 @@ from steering_harness.files.catalog import Catalog, files_among, name_in
 from steering_harness.files.schema import parse_options
 from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.results.store import results_files
-from steering_harness.results.table import count_text, estimate_text, print_table
+from steering_harness.results.terminal import count_text, estimate_text, print_table
 from steering_harness.run.judge_check import check_judge
 from steering_harness.run.options import JudgeOptions
 from steering_harness.run.panel import Panel

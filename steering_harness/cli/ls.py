@@ -6,7 +6,7 @@ from pathlib import Path
 from steering_harness.errors import InputError
 from steering_harness.files.catalog import KINDS, Catalog, Kind
 from steering_harness.progress import notify
-from steering_harness.results.table import print_table
+from steering_harness.results.terminal import print_table
 from steering_harness.tasks.selection import Selection
 
 

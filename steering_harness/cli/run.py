@@ -8,7 +8,8 @@ from steering_harness.errors import InputError, RunFailed
 from steering_harness.evaluate import evaluate
 from steering_harness.progress import notify
 from steering_harness.results.samples import axis_text
-from steering_harness.results.table import print_results, print_table
+from steering_harness.results.table import print_results
+from steering_harness.results.terminal import print_table
 
 
 def main(version: bool = False, **options: Any) -> None:

@@ -8,23 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from steering_harness.errors import InputError, about
+from steering_harness.errors import InputError
 from steering_harness.files.schema import parse_options
 from steering_harness.files.yaml_values import Place
 from steering_harness.progress import notify
-from steering_harness.results.table import print_table
+from steering_harness.results.terminal import print_table
 from steering_harness.run.options import SteeringOptions
-from steering_harness.steering.intervention import Vector, vector_fault
+from steering_harness.steering.intervention import Vector
 from steering_harness.steering.layers import layer_label
-from steering_harness.tasks.conditions import layers_of
 from steering_harness.tasks.overrides import Override
+from steering_harness.tasks.schema.steering import Recipe
+from steering_harness.vectors.conversion import chosen_vectors, kept_provenance
 from steering_harness.vectors.files import VectorStore
-from steering_harness.vectors.saved import Stack, by_layer, parts_of, vector_at
+from steering_harness.vectors.saved import parts_of
 from steering_harness.vectors.writing import check_target, write_vectors
 
 _MOST_ROWS_SHOWN = 130
-_MOST_BLOCKS = 1000
-_KEPT_ON_CONVERSION = "model", "model_hint", "revision", "recipe", "prompt_format", "seed"
 
 
 def main(action: str, **arguments: Any) -> None:
@@ -54,12 +53,16 @@ def _extract(
     if not all("=" in each for each in field):
         raise InputError("--field expects NAME=TEXT")
     values: dict[str, Any] = dict(each.split("=", 1) for each in field) | fields
+    for key in options.assignments():
+        if not key.startswith("steering.vector."):
+            raise InputError(f"--set {key}: only the recipe's keys, under steering.vector, shape the vector")
     standalone = Standalone(options, recipe, values)
+    if standalone.steering is None or not isinstance(standalone.steering.vector, Recipe):
+        raise InputError("--recipe takes a recipe; `vectors convert` takes a vector file")
     check_target(target)
     with open_engine(model, None, options) as engine:
         _, steering = standalone.on(engine)
     assert steering is not None
-    assert standalone.steering is not None
     source, described = engine.source, standalone.steering.vector.model_dump(exclude_defaults=True)
     provenance = {
         "model": source.name,
@@ -79,6 +82,8 @@ def _show(file: Path, vector_key: str | None = None) -> None:
     steers = layer_label(layout.layers) if layout.layers else "not given by the file: use --layer"
     facts = {"kind": layout.name, "layers": steers, **store.metadata, **layout.settings}
     print_table(["", file.name], [[name, _printable(value)] for name, value in facts.items()])
+    if layout.needs_number and vector_key is None:
+        return
     keys: Sequence[str | None] = layout.keys if layout.keys and vector_key is None else [vector_key]
     rows = [
         [
@@ -98,37 +103,16 @@ def _show(file: Path, vector_key: str | None = None) -> None:
 def _convert(
     file: Path, target: Path, vector_key: str | None = None, layer: str | None = None, **given: Any
 ) -> None:
-    store = VectorStore(file)
-    saved, layout = store.get(vector_key), store.layout
-    if layer is None and not layout.layers:
-        raise InputError(f"{file} does not say which layer to steer: give it with --layer")
+    store, source = VectorStore(file), None
     check_target(target)
-    metadata = {key.removeprefix("controlvector."): str(value) for key, value in store.metadata.items()}
-    provenance = {key: metadata[key] for key in _KEPT_ON_CONVERSION if key in metadata}
-    provenance |= {key: str(value) for key, value in layout.settings.items()} | {"converted_from": file.name}
-    block_count, width = _MOST_BLOCKS, None
     if given:
         from steering_harness.run.models import checkpoint_named
 
-        source = checkpoint_named(
-            given.pop("model", "hf"), parse_options(SteeringOptions, given).all_model_args()
-        )
-        block_count, width = source.block_count, source.width
-        provenance["model_hint"] = source.model_type
-    elif (
-        isinstance(saved, Stack)
-        or "%" in str(layer)
-        or (layer == "all" and isinstance(saved, np.ndarray))
-        or (isinstance(saved, Mapping) and min(saved) < 0)
-    ):
-        raise InputError("which blocks are meant depends on the model's depth: name it with --model")
-    layers = layout.layers if layer is None else layers_of(layer, block_count, "--layer")
-    with about(store.describe(vector_key)):
-        if layer == "all" and not isinstance(saved, np.ndarray):
-            layers = tuple(by_layer(saved, block_count))
-        vectors = {each: vector_at(saved, each, block_count) for each in layers}
-        for fault in filter(None, (vector_fault(vector, width) for vector in vectors.values())):
-            raise InputError(fault)
+        model = given.pop("model", "hf")
+        source = checkpoint_named(model, parse_options(SteeringOptions, given).all_model_args())
+    shape = (source.block_count, source.width) if source else (None, None)
+    vectors = chosen_vectors(store, vector_key, layer, *shape)
+    provenance = kept_provenance(store) | ({"model_hint": source.model_type} if source else {})
     _write(target, vectors, provenance)
 
 

@@ -1,7 +1,7 @@
 """The interface between the engine's loops and the ways of running a batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,11 @@ import torch
 from torch import Tensor
 
 from steering_harness.engine.blocks import Blocks
+from steering_harness.engine.inner_sites import tapped
 from steering_harness.engine.requests import Request, Tokens
 from steering_harness.engine.trie import PAD, Ints
 from steering_harness.steering.edits import Edits
+from steering_harness.steering.sites import Spot
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Batch(ABC):
             [request.intervention for request in requests],
             [len(request.prompt) for request in requests],
             max(request.length for request in requests),
+            len(blocks),
         )
         self.tokens_to_come = sum(request.length - len(request.inputs) for request in requests)
         self.achieved = np.zeros((len(requests), 3))
@@ -51,6 +54,28 @@ class Batch(ABC):
         positions = np.where(is_real, self._lengths[rows, None] + np.arange(counts.max()), 0)
         self._lengths[rows] += counts
         return self._forward(rows, tokens, self.edits.numbers[rows[:, None], positions])
+
+    def _run_blocks(
+        self,
+        first: int,
+        last: int,
+        states: Tensor | None,
+        numbers: Ints,
+        achieved: Tensor,
+        read: Callable[[int, Tensor], None],
+        **inputs: Any,
+    ) -> None:
+        """One steered forward, whose tokens carry the edit `numbers`. `read` sees each block's output."""
+
+        def edit(spot: Spot, values: Tensor) -> Tensor:
+            return self.edits.apply(spot, values, numbers, achieved)
+
+        def visit(layer: int, output: Tensor) -> Tensor:
+            read(layer, output := edit(Spot(layer, "output"), output))
+            return output
+
+        with tapped(self.blocks, self.edits.inner_spots, edit):
+            self.blocks.run(first, last, states, visit, **inputs)
 
     def _record(self, rows: Ints, tokens: Ints, achieved: States) -> None:
         """Add what the edits of these tokens achieved to their rows."""

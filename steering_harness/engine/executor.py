@@ -14,7 +14,7 @@ from steering_harness.engine.adapters import scaled_adapter
 from steering_harness.engine.batch import Batch
 from steering_harness.engine.batching import MAX_ROWS, Capacity, plain_batches, shared_batches
 from steering_harness.engine.blocks import Blocks
-from steering_harness.engine.heads import ablated
+from steering_harness.engine.inner_sites import ablated, check_writes
 from steering_harness.engine.plain_batch import CachedBatch, UncachedBatch
 from steering_harness.engine.requests import AS_LOADED, Capture, Diverge, Generate, Request, Sampling, Weights
 from steering_harness.engine.self_check import fastest_exact_batch
@@ -61,6 +61,8 @@ class Executor:
         The model is as it was once the iterator ends or is closed.
         """
         with self._session(weights):
+            if any(r.intervention and r.intervention.site not in ("output", "embedding") for r in requests):
+                check_writes(self._blocks)
             for group, rows in self._batches(requests):
                 clean = [Diverge(row.prompt) for row in rows] if group.request_type is Diverge else []
                 batch = group.kind(self._blocks, [*rows, *clean], group.layers)
@@ -105,7 +107,7 @@ class Executor:
                 self._max_rows, hardware.batch_bytes(self._model) // token_bytes, len(self._blocks)
             )
             if group.kind is SharedBatch:
-                for cut, steered in _by_first_layer(members, len(self._blocks) - 1).items():
+                for cut, steered in _by_untouched_blocks(members, len(self._blocks) - 1).items():
                     yield from ((group, rows) for rows in shared_batches(steered, capacity, cut + 1))
             else:
                 yield from ((group, rows) for rows in plain_batches(members, capacity))
@@ -127,10 +129,12 @@ class Executor:
         )
 
 
-def _by_first_layer(requests: list[Request[Any]], last_block: int) -> dict[int, list[Request[Any]]]:
+def _by_untouched_blocks(requests: list[Request[Any]], last_block: int) -> dict[int, list[Request[Any]]]:
     """Clean rows join the rows that are steered deepest, with which they share the most."""
-    deepest = max((min(r.intervention.vectors) for r in requests if r.intervention), default=last_block)
+    deepest = max(
+        (r.intervention.last_untouched_block for r in requests if r.intervention), default=last_block
+    )
     groups = defaultdict(list)
     for request in requests:
-        groups[min(request.intervention.vectors) if request.intervention else deepest].append(request)
+        groups[request.intervention.last_untouched_block if request.intervention else deepest].append(request)
     return groups

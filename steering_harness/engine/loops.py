@@ -96,7 +96,7 @@ def capture(batch: Batch, requests: Sequence[Capture], advance: Advance) -> Answ
     by_layer = batch.extend(np.arange(len(requests)), [request.prompt for request in requests])
     answers = {}
     for row, request in enumerate(requests):
-        tokens = slice(request.length - 1 if request.pooling == "last" else 0, request.length)
+        tokens = slice(request.length - 1 if request.pooling == "last" else request.start, request.length)
         layers = [by_layer[layer] for layer in request.layers]
         states = torch.stack([layer.take(layer.index[row, tokens]).cpu() for layer in layers]).float()
         if request.pooling in ("mean", "norms"):

@@ -27,15 +27,15 @@ class _PlainBatch(Batch):
         outputs = {}
         achieved = torch.zeros((tokens.size, 3), device=self.blocks.device)
 
-        def visit(layer: int, states: Tensor) -> Tensor:
-            states = self.edits.apply(layer, states, edit_numbers, achieved)
+        def read(layer: int, states: Tensor) -> None:
             if layer in self.layers:
                 # A copy, because some blocks update their input in place.
                 outputs[layer] = States(states.flatten(0, 1).clone(), index)
-            return states
 
         input_ids = torch.tensor(np.maximum(tokens, 0), device=self.blocks.device)
-        self.blocks.run(0, max(self.layers), None, visit, input_ids=input_ids, **inputs)
+        self._run_blocks(
+            0, max(self.layers), None, edit_numbers, achieved, read, input_ids=input_ids, **inputs
+        )
         self._record(rows, tokens[:, -new:], States(achieved, index))
         return outputs
 

@@ -125,9 +125,11 @@ class Capture(Request[NDArray[np.float32]]):
 
     layers: tuple[int, ...]
     pooling: Pooling = "last"
+    start: int = 0
+    """The first token that a mean includes."""
 
     def settings(self) -> tuple[object, ...]:
-        return self.layers, self.pooling
+        return self.layers, self.pooling, self.start
 
     def read(self, raw: bytes) -> NDArray[np.float32]:
         tokens = (len(self.prompt),) if self.pooling == "none" else ()

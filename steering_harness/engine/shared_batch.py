@@ -32,17 +32,17 @@ class _Stage:
 class SharedBatch(Batch):
     def __init__(self, blocks: Blocks, requests: Sequence[Request[Any]], layers: Collection[int]) -> None:
         super().__init__(blocks, requests, layers)
-        top, cut, shape = max(layers), self.edits.first_layer, self.edits.numbers.shape
-        if cut is None or cut > top:
-            self._lower, self._upper = _Stage(0, top, shape), None
-        else:
-            self._lower, self._upper = _Stage(0, cut, shape), _Stage(cut + 1, top, shape)
+        top, cut, shape = max(layers), self.edits.last_untouched_block, self.edits.numbers.shape
+        self._lower = None if cut == -1 else _Stage(0, top if cut is None else min(cut, top), shape)
+        self._upper = None if cut is None or cut > top else _Stage(cut + 1, top, shape)
         self._sizes = working_sizes(blocks.model)
 
     def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints) -> dict[int, States]:
-        states = self._grow(self._lower, rows, tokens, np.zeros_like(edit_numbers), None)
+        states = {}
+        if self._lower is not None:
+            states = self._grow(self._lower, rows, tokens, np.zeros_like(edit_numbers), None)
         if self._upper is not None:
-            states |= self._grow(self._upper, rows, tokens, edit_numbers, states[self._lower.last])
+            states |= self._grow(self._upper, rows, tokens, edit_numbers, states.get(self._upper.first - 1))
         return states
 
     def _grow(
@@ -54,13 +54,11 @@ class SharedBatch(Batch):
         outputs: dict[int, Tensor] = {}
         achieved = torch.zeros((len(growth), 3), device=self.blocks.device)
 
-        def visit(nodes: slice, numbers: Ints, layer: int, states: Tensor) -> Tensor:
-            states = self.edits.apply(layer, states, numbers, achieved[nodes])
+        def read(nodes: slice, layer: int, states: Tensor) -> None:
             if layer in self.layers or layer == stage.last:
                 if layer not in outputs:
                     outputs[layer] = states.new_empty((len(growth), states.shape[-1]))
                 outputs[layer][nodes] = states[0]
-            return states
 
         # Nodes come after their ancestors, so any run of them can be one forward.
         for start in range(0, len(growth), self._sizes.forward_tokens):
@@ -78,11 +76,13 @@ class SharedBatch(Batch):
             )
             input_ids = torch.tensor(tokens[cells][None], device=self.blocks.device)
             with attention.installed():
-                self.blocks.run(
+                self._run_blocks(
                     stage.first,
                     stage.last,
                     None if below is None else below.take(below.index[cells])[None],
-                    partial(visit, nodes, edit_numbers[cells]),
+                    edit_numbers[cells],
+                    achieved[nodes],
+                    partial(read, nodes),
                     input_ids=input_ids,
                     position_ids=torch.tensor(positions[None], device=self.blocks.device),
                     # With no mask, transformers would take the positions for packed training sequences.

@@ -35,9 +35,11 @@ class ModelSource(ABC):
     device: torch.device
 
     def __init__(
-        self, args: ModelArgs, config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, end: Any
+        self, args: ModelArgs, config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, generation: Any
     ) -> None:
         text_config = config.get_text_config()
+        end: Any = getattr(generation, "eos_token_id", None)
+        self.has_repetition_penalty = getattr(generation, "repetition_penalty", None) not in (None, 1)
         self.args = args
         self.model_type: str = config.model_type
         self.block_count: int = text_config.num_hidden_layers
@@ -86,10 +88,10 @@ class Checkpoint(ModelSource):
             )
         except (OSError, ValueError) as error:
             raise InputError(f"cannot open model {name!r}: {first_line(error)}") from error
-        end = getattr(config.get_text_config(), "eos_token_id", None)
+        generation: Any = config.get_text_config()
         with suppress(OSError):
-            end = transformers.GenerationConfig.from_pretrained(name, **access).eos_token_id
-        super().__init__(args, config, tokenizer, end)
+            generation = transformers.GenerationConfig.from_pretrained(name, **access)
+        super().__init__(args, config, tokenizer, generation)
         self._access, self._auto_class = access, _auto_class(name, config)
         self.device = device_named(args.device)
         stored = config.dtype if isinstance(config.dtype, torch.dtype) else torch.float32
@@ -129,7 +131,7 @@ class LoadedModel(ModelSource):
         if not isinstance(self._model, transformers.PreTrainedModel):
             raise InputError(f"model must be a name or a transformers model, not {type(model).__name__}")
         settings = getattr(self._model, "generation_config", None)
-        super().__init__(args, self._model.config, tokenizer, getattr(settings, "eos_token_id", None))
+        super().__init__(args, self._model.config, tokenizer, settings)
         layers = adapter_layers(self._model)
         configs = [config.to_dict() for config in getattr(inner, "peft_config", {}).values()]
         for config in configs:

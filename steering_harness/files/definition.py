@@ -65,7 +65,8 @@ class Definition:
     def get(self, *path: str | int) -> Any:
         value: Any = self.data
         for step in path:
-            value = value.get(step) if isinstance(value, dict) else None
+            in_list = isinstance(value, list) and isinstance(step, int)
+            value = value[step] if in_list else value.get(step) if isinstance(value, dict) else None
         return value
 
     def set(self, path: KeyPath, value: Any, places: Mapping[KeyPath, Place]) -> "Definition":
@@ -74,6 +75,11 @@ class Definition:
         def replaced(container: Any, rest: KeyPath) -> Any:
             if not rest:
                 return value
+            if isinstance(container, list) and isinstance(rest[0], int):
+                return [
+                    replaced(item, rest[1:]) if index == rest[0] else item
+                    for index, item in enumerate(container)
+                ]
             container = container if isinstance(container, dict) else {}
             return {**container, rest[0]: replaced(container.get(rest[0]), rest[1:])}
 
@@ -84,8 +90,11 @@ class Definition:
         )
 
     def mappings(self) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
-        """The top mapping and all that are nested in it, apart from those in lists."""
+        """The top mapping and all that are nested in it, including those of its `analyses`."""
         pending: list[tuple[KeyPath, dict[str, Any]]] = [((), self.data)]
+        analyses = self.data.get("analyses")
+        listed = enumerate(analyses if isinstance(analyses, list) else [])
+        pending += [(("analyses", index), entry) for index, entry in listed if isinstance(entry, dict)]
         while pending:
             path, mapping = pending.pop()
             yield path, mapping

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from steering_harness.results.against_clean import AGAINST_CLEAN, against_clean
 from steering_harness.results.figures import RESAMPLES, Figure
 from steering_harness.results.measure import Measure
-from steering_harness.results.paired import PAIRED, paired
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import Estimate, Floats, bootstrap_estimate, effective_size
 from steering_harness.stats.separation import auroc, auroc_estimate, d_prime, pearson
@@ -21,8 +21,8 @@ def comparisons(
     analyses: Sequence[Mapping[str, Any]], samples: Sequence[Sample], measures: Sequence[Measure]
 ) -> Iterator[Figure]:
     for analysis in analyses:
-        if analysis["analysis"] in PAIRED:
-            yield from paired(analysis, samples, measures)
+        if analysis["analysis"] in AGAINST_CLEAN:
+            yield from against_clean(analysis, samples, measures)
         elif analysis["analysis"] == "discrimination":
             yield from _discrimination(analysis["metric"], samples)
         elif analysis["analysis"] == "correlation":

@@ -91,14 +91,14 @@ def _other(scores: Sequence[_Score], measure: Measure) -> Estimate:
     )
     if len({score.task for score in scores}) == 1:
         values = [score.value for score in scores]
-        return bootstrap_estimate(values, clusters, partial(_aggregated, measure), resamples)
+        return bootstrap_estimate(values, clusters, partial(_aggregated, measure, scores[0].task), resamples)
     return bootstrap_estimate(scores, clusters, partial(_mean_over_tasks, measure), resamples)
 
 
-def _aggregated(measure: Measure, values: list[Any]) -> float:
+def _aggregated(measure: Measure, task: str, values: list[Any]) -> float:
     assert measure.aggregation is not None
     try:
-        return measure.aggregation(values)
+        return (measure.by_task[task] if measure.by_task else measure.aggregation)(values)
     except OverflowError:
         return math.inf
 
@@ -108,7 +108,7 @@ def _mean_over_tasks(measure: Measure, scores: list[_Score]) -> float:
     for score in scores:
         by_task[score.task].append(score.value)
     weights = [len(values) if measure.weight_by_size else 1 for values in by_task.values()]
-    return fmean([_aggregated(measure, values) for values in by_task.values()], weights)
+    return fmean([_aggregated(measure, task, values) for task, values in by_task.items()], weights)
 
 
 def _finite(value: float | None) -> float | None:

@@ -14,6 +14,8 @@ class Measure:
     weight_by_size: bool = True
     aggregation: Callable[[list[Any]], float] | None = None
     """For a metric that is not a mean, such as perplexity."""
+    by_task: Mapping[str, Callable[[list[Any]], float]] | None = None
+    """In a group, each task's own aggregation."""
     is_scale: bool = False
     """True for a rating or a length, which is no rate even where every score happens to be 0 or 1."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 _OF_ANALYSES = "read_layer", "ablated_heads"
 """Only the samples that an analysis adds have these."""
-_OF_STEERING = "layer", "operator", "strength", "scale", "norm_scale", "positions", "method"
+_OF_STEERING = "layer", "operator", "strength", "scale", "norm_scale", "positions", "site", "method"
 AXES = *_OF_STEERING, "adapter_scale", "direction", *_OF_ANALYSES
 ACHIEVED = "coefficient", "concept_score", "norm_ratio"
 
@@ -21,6 +21,8 @@ class Sample:
     arm: str
     axes: dict[str, Any]
     repeat: int
+    draw: int | None = None
+    """Which random direction this is, where they are spread over the documents."""
     trial: str
     """Equal for samples that asked the model exactly the same, which are one observation."""
     cluster: str
@@ -57,6 +59,7 @@ class Sample:
             "arm": self.arm,
             **self.axes,
             "repeat": self.repeat,
+            "draw": self.draw,
             "prompt": self.prompt,
             "question": self.question,
             **answer,

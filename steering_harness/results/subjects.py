@@ -1,16 +1,23 @@
 """What each task and group reports, and the part of a results file that follows from the samples."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
+from steering_harness.results.against_clean import only_where_clean
 from steering_harness.results.agreement import agreements
 from steering_harness.results.comparisons import comparisons
+from steering_harness.results.differences import differences
 from steering_harness.results.entries import entry_names, lm_eval_results
 from steering_harness.results.figures import figures_of
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import ACHIEVED, JudgedMetrics, Sample
 from steering_harness.results.tradeoff import tradeoff
+from steering_harness.results.verdicts import Support, verdicts
+
+Row = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -19,8 +26,7 @@ class Subject:
     tasks: Sequence[str]
     measures: Sequence[Measure]
     headline: Mapping[str, Any]
-    analyses: Sequence[Mapping[str, Any]]
-    tradeoff: Mapping[str, Any] | None
+    config: Mapping[str, Any]
 
 
 def subjects_of(layout: Mapping[str, Any], measures: Mapping[str, Sequence[Measure]]) -> dict[str, Subject]:
@@ -28,19 +34,27 @@ def subjects_of(layout: Mapping[str, Any], measures: Mapping[str, Sequence[Measu
     subjects = {}
     for name, config in layout["configs"].items():
         tasks = layout["group_subtasks"].get(name, [name])
-        own = [measure for task in tasks for measure in measures.get(task, [])]
+        own = list(measures.get(name, []))
         if "aggregate_metric_list" in config:
-            own = list(_pooled(config["aggregate_metric_list"], own))
+            own = list(
+                _pooled(config["aggregate_metric_list"], {task: measures.get(task, []) for task in tasks})
+            )
         alias = config.get("task_alias") or config.get("group_alias") or name
-        subjects[name] = Subject(
-            alias, tasks, own, layout["headlines"][name], config.get("analyses", []), config.get("tradeoff")
-        )
+        subjects[name] = Subject(alias, tasks, own, layout["headlines"][name], config)
     return subjects
 
 
-def _pooled(aggregates: Iterable[Mapping[str, Any]], measures: Iterable[Measure]) -> Iterator[Measure]:
+def _pooled(
+    aggregates: Iterable[Mapping[str, Any]], measures: Mapping[str, Sequence[Measure]]
+) -> Iterator[Measure]:
     """A group pools a metric under each filter that it lists, and from each judge that gives it."""
-    by_metric = {measure.metric: measure for measure in measures}
+    by_metric: dict[str, Measure] = {}
+    aggregations: dict[str, dict[str, Any]] = defaultdict(dict)
+    for task, own in measures.items():
+        for measure in own:
+            aggregations[measure.metric][task] = measure.aggregation or fmean
+            if measure.aggregation or measure.metric not in by_metric:
+                by_metric[measure.metric] = measure
     for entry in aggregates:
         for metric, measure in by_metric.items():
             unfiltered, _, filter_name = metric.partition(",")
@@ -52,45 +66,111 @@ def _pooled(aggregates: Iterable[Mapping[str, Any]], measures: Iterable[Measure]
                     name=name,
                     arm=entry["arm"],
                     task=entry.get("task"),
+                    by_task=aggregations[metric],
                     weight_by_size=entry["weight_by_size"],
                 )
 
 
 def summarise(
-    subjects: Mapping[str, Subject],
+    layout: Row,
+    measures: Mapping[str, Sequence[Measure]],
     samples: Mapping[str, Sequence[Sample]],
     judged: Mapping[str, JudgedMetrics],
-    earlier: Sequence[Mapping[str, Any]] = (),
+    earlier: Mapping[str, Sequence[Row]],
 ) -> dict[str, Any]:
-    """`earlier` conditions are kept, unless the same metric is measured again."""
-    conditions: list[Mapping[str, Any]] = []
-    agreement: list[dict[str, Any]] = []
+    """`earlier` holds the run's `selections`, and rows to keep unless their metric is measured again."""
+    measures = {
+        task: _with_subsets(layout["configs"][task], samples[task], own) for task, own in measures.items()
+    }
+    subjects = subjects_of(layout, measures)
+    conditions: list[Row] = []
+    paired: list[Row] = []
+    agreement: list[Row] = []
     for name, subject in subjects.items():
         own = {task: samples[task] for task in subject.tasks}
         figures = [figure for measure in subject.measures for figure in figures_of(own, measure)]
-        figures += comparisons(subject.analyses, samples.get(name, []), subject.measures)
-        renewed = {figure.measure.name for figure in figures}
-        conditions += [row for row in earlier if row["task"] == name and row["metric"] not in renewed]
-        for figure, entry in zip(figures, entry_names(name, figures, subject.headline), strict=True):
-            conditions.append({"task": name, **figure.row(), "entry": entry})
+        figures += comparisons(subject.config.get("analyses", []), samples.get(name, []), subject.measures)
+        entries = entry_names(name, figures, subject.headline)
+        rows: list[Row] = [
+            figure.row() | {"entry": entry} for figure, entry in zip(figures, entries, strict=True)
+        ]
+        conditions += _renewed(name, earlier.get("conditions", []), rows)
+        rows = list(
+            differences(subject.config, own[name], subject.measures)
+            if name in own
+            else _pooled_differences(subject, own, subjects)
+        )
+        paired += _renewed(name, earlier.get("differences", []), rows)
         agreement += agreements(name, own, judged)
     achieved = [row for task, rows in samples.items() for row in _achieved(task, rows)]
     return {
         "results": lm_eval_results(conditions, {name: subject.alias for name, subject in subjects.items()}),
         "conditions": conditions,
+        "differences": paired,
+        "verdicts": _verdicts(subjects, samples, conditions, earlier),
+        "selections": earlier.get("selections", []),
         "achieved": achieved,
         "tradeoffs": [
-            tradeoff(
-                name,
-                each.tradeoff,
-                *([row for row in rows if row["task"] in each.tasks] for rows in (conditions, achieved)),
-            )
-            for name, each in subjects.items()
-            if each.tradeoff
+            tradeoff(name, spec, _of_tasks(conditions, subject.tasks), _of_tasks(achieved, subject.tasks))
+            for name, subject in subjects.items()
+            if (spec := subject.config.get("tradeoff"))
         ],
         "agreement": agreement,
         "judged_metrics": judged,
     }
+
+
+def _pooled_differences(
+    group: Subject, samples: Mapping[str, Sequence[Sample]], subjects: Mapping[str, Subject]
+) -> Iterator[Row]:
+    """For the figures that pool documents from all arms of tasks with the same controls."""
+    configs = [subjects[task].config for task in group.tasks]
+    if any(config["controls"] != configs[0]["controls"] for config in configs):
+        return
+    for measure in group.measures:
+        if measure.weight_by_size and measure.arm is None:
+            numbered = [
+                replace(sample, doc_id=sample.doc_id * len(samples) + number)
+                for number, (task, rows) in enumerate(samples.items())
+                for sample in (rows if measure.task in (None, task) else ())
+            ]
+            yield from differences(configs[0], numbered, [measure])
+
+
+def _with_subsets(config: Row, samples: Sequence[Sample], measures: Sequence[Measure]) -> list[Measure]:
+    subsets = [each for each in config["analyses"] if each["analysis"] == "where_clean"]
+    return [
+        *measures,
+        *(measure for each in subsets for measure in only_where_clean(each, samples, measures)),
+    ]
+
+
+def _of_tasks(rows: Sequence[Row], tasks: Sequence[str | None]) -> list[Row]:
+    return [row for row in rows if row["task"] in tasks]
+
+
+def _renewed(name: str, earlier: Sequence[Row], rows: Sequence[Row]) -> list[Row]:
+    measured = {row["metric"] for row in rows}
+    kept = [row for row in _of_tasks(earlier, [name]) if row["metric"] not in measured]
+    return [*kept, *({"task": name, **row} for row in rows)]
+
+
+def _verdicts(
+    subjects: Mapping[str, Subject],
+    samples: Mapping[str, Sequence[Sample]],
+    conditions: Sequence[Row],
+    earlier: Mapping[str, Sequence[Row]],
+) -> list[Row]:
+    """Positive controls come first, since the other verdicts rest on theirs."""
+    rules = {name: own for name, subject in subjects.items() if (own := subject.config.get("verdict"))}
+    failed = {task for row in earlier.get("selections", []) if row["chosen"] is None for task in row["for"]}
+    found: list[Row] = []
+    for name in sorted(rules, key=lambda name: rules[name]["positive_control"] is not None):
+        control = _of_tasks(found, [rules[name]["positive_control"]])
+        support = Support(_of_tasks(conditions, [name]), control, name in failed)
+        rows = list(verdicts(subjects[name].config, samples[name], subjects[name].measures, support))
+        found += _renewed(name, earlier.get("verdicts", []), rows)
+    return found
 
 
 def _achieved(task: str, samples: Sequence[Sample]) -> Iterator[Mapping[str, Any]]:

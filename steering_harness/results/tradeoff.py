@@ -83,10 +83,13 @@ def _strongest(steered: Sequence[Point]) -> list[Point]:
     The effect has no part in the choice, so its figure at that strength is not the pick of several.
     """
     series = defaultdict(list)
-    for point in sorted(steered, key=lambda each: abs(each["strength"])):
-        if point["strength"]:
-            series[point["strength"] > 0, *(point.get(axis) for axis in AXES if axis != "strength")].append(
-                point
-            )
+    for point in sorted(steered, key=lambda each: abs(_push(each))):
+        if push := _push(point):
+            series[push > 0, *(point.get(axis) for axis in AXES if axis != "strength")].append(point)
     affordable = (list(takewhile(lambda point: point["within_budget"], each)) for each in series.values())
     return [points[-1] for points in affordable if points]
+
+
+def _push(point: Point) -> float:
+    """A positive goal that is below the clean concept score takes a negative coefficient."""
+    return float(_value(point, "coefficient") or point["strength"])

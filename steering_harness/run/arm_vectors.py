@@ -1,8 +1,10 @@
 """An arm's steering, for one model: each document's own, or the random one that stands in for it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from steering_harness.errors import InputError
 from steering_harness.hashing import seed_from
@@ -13,18 +15,28 @@ from steering_harness.run.vector_inputs import Contrast, Stored, VectorInput
 from steering_harness.steering.intervention import Intervention, Vector
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.documents import Document
+from steering_harness.tasks.schema.steering import Control
 from steering_harness.vectors.controls import norm_matched_gaussian, norm_matched_on_manifold
 from steering_harness.vectors.extraction import Examples
 
 MIN_TEXTS_FOR_COVARIANCE = 10
 
 
+class Assignment(NamedTuple):
+    document: int
+    """Its place among the task's documents."""
+    intervention: Intervention | None
+    draw: int | None = None
+    """Which of a spread control's directions this is."""
+
+
 class ArmVectors:
     def __init__(self, material: ArmMaterial, real: RealSteering | None, seed: int) -> None:
-        self._sources, self._kind = material.vector_inputs, material.arm.control.like
+        self._sources, self._control = material.vector_inputs, material.arm.control
+        self._kind = self._control.like
         self._real, self._recipe, self._seed = real, real and real.recipe, seed
         for source in self._sources if self._kind == "manifold_noise" else ():
-            if isinstance(source, Stored) or len(set(source.negative.texts)) < MIN_TEXTS_FOR_COVARIANCE:
+            if isinstance(source, Stored) or len(set(source.negative.contents())) < MIN_TEXTS_FOR_COVARIANCE:
                 raise InputError(
                     f"manifold_noise takes its covariance from a recipe's negative texts, "
                     f"and needs at least {MIN_TEXTS_FOR_COVARIANCE}"
@@ -37,10 +49,13 @@ class ArmVectors:
 
     def interventions(
         self, conditions: Sequence[Condition], documents: Sequence[Document], states: States
-    ) -> Iterator[tuple[Condition, Sequence[Intervention | None]]]:
+    ) -> Iterator[tuple[Condition, list[Assignment]]]:
         """Each condition that can be met, with each document's steering."""
         if self._real is None:
-            yield from ((condition, [None] * len(documents)) for condition in conditions)
+            yield from (
+                (condition, [Assignment(index, None) for index in range(len(documents))])
+                for condition in conditions
+            )
             return
 
         def random_vector(like: Vector, source: VectorInput, layer: int, draw: object) -> Vector:
@@ -59,12 +74,33 @@ class ArmVectors:
             }
             return replace(real, vectors=vectors)
 
+        def assignment(real: Intervention, index: int, direction: int | None, draw: int | None) -> Assignment:
+            if self._kind == "steered":
+                return Assignment(index, real)
+            which = (
+                documents[index].identity if self._kind != "random" else direction if draw is None else draw
+            )
+            return Assignment(index, stand_in(real, self._sources[index], which), draw)
+
+        layout = self._layout(documents)
         for condition, real in zip(conditions, self._real.interventions(conditions, states), strict=True):
-            if real is not None and self._kind == "steered":
-                yield condition, [real[source] for source in self._sources]
-            elif real is not None:
-                draws = [
-                    condition.direction if self._kind == "random" else each.identity for each in documents
-                ]
-                pairs = zip(self._sources, draws, strict=True)
-                yield condition, [stand_in(real[source], source, draw) for source, draw in pairs]
+            if real is not None:
+                yield (
+                    condition,
+                    [assignment(real[self._sources[i]], i, condition.direction, draw) for i, draw in layout],
+                )
+
+    def _layout(self, documents: Sequence[Document]) -> Sequence[tuple[int, int | None]]:
+        """Spread directions are dealt to the documents in a random order, until all of both are used."""
+        if not self._control.spread:
+            return [(index, None) for index in range(len(documents))]
+        order = sorted(
+            range(len(documents)), key=lambda index: seed_from(self._seed, documents[index].identity)
+        )
+        count = trials_a_condition(self._control, len(documents))
+        return sorted((order[turn % len(order)], turn % self._control.directions) for turn in range(count))
+
+
+def trials_a_condition(control: Control, documents: int) -> int:
+    """Every document is used equally often, so that the arm's mean is comparable."""
+    return documents * math.ceil(control.directions / documents) if control.spread else documents

@@ -8,6 +8,7 @@ from steering_harness.engine.requests import Generate, Score
 from steering_harness.engine.source import ModelSource
 from steering_harness.engine.text import TextCodec
 from steering_harness.run.plan import ArmPlan
+from steering_harness.run.selecting import narrowed
 from steering_harness.tasks.schema.analyses import HeadAblation
 
 
@@ -21,7 +22,7 @@ def describe(plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], source: Model
             "trials": plan.trial_count,
             "judge_calls": dict.fromkeys(plan.material.metrics.judges, plan.trial_count),
         }
-        for plan in plans
+        for plan in map(_with_any_choice, plans)
     ]
     arms += [_fitting_arm(plan, source) for plan in fitting]
     texts = {
@@ -32,11 +33,21 @@ def describe(plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], source: Model
     return {"arms": arms, "vector_texts": len(texts), "examples": examples}
 
 
+def _with_any_choice(plan: ArmPlan) -> ArmPlan:
+    """Whichever setting is picked, as many trials run."""
+    if (rule := plan.material.task.spec.select) is None:
+        return plan
+    first = plan.conditions[0].axes()[rule.axis]
+    return narrowed(plan, [{"for": [plan.material.task.name], "axis": rule.axis, "chosen": first}])
+
+
 def _fitting_arm(plan: ArmPlan, source: ModelSource) -> dict[str, Any]:
     """Ranking heads runs these documents once for each, which is most of what analyses cost."""
     ranks = any(isinstance(analysis, HeadAblation) for analysis in plan.arm.spec.analyses)
-    blocks_above = sum(source.block_count - 1 - condition.layers[-1] for condition in plan.conditions)
-    conditions = len(plan.conditions) + ranks * blocks_above * source.head_count
+    blocks_above = sum(
+        source.block_count - 1 - condition.layers[-1] for condition in plan.conditions if ranks
+    )
+    conditions = len(plan.conditions) + blocks_above * source.head_count
     counts = {
         "documents": len(plan.prompts),
         "conditions": conditions,

@@ -8,12 +8,12 @@ from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
 from steering_harness.judges.protocol import Case
 from steering_harness.run.panel import Panel
-from steering_harness.run.vector_inputs import TextSet, VectorInput, VectorInputs
-from steering_harness.tasks.analysis_checks import check_analyses, check_tradeoff
+from steering_harness.run.vector_inputs import Contrast, TextSet, VectorInput, VectorInputs
+from steering_harness.tasks.analysis_checks import check_analyses, check_causal_keys, check_tradeoff
 from steering_harness.tasks.documents import Datasets, Document, choose_documents
 from steering_harness.tasks.metrics import Metrics, check_aggregates, metrics_of
 from steering_harness.tasks.reading import Reader, fields_used
-from steering_harness.tasks.schema.analyses import FITTED
+from steering_harness.tasks.schema.analyses import FITTED, Decodability
 from steering_harness.tasks.schema.task import TaskSpec
 from steering_harness.tasks.selection import Arm, Selection, Task
 from steering_harness.tasks.stock_reading import reader_for
@@ -41,6 +41,8 @@ class Material:
     arms: list[ArmMaterial]
     fitting: "Material | None" = None
     """The steered arm on other documents, for analyses that fit something."""
+    held_out_contrast: Contrast | None = None
+    """The texts on which `decodability` tests its probes."""
     trained_count: int = 0
     """How many documents were left out because the adapter was trained on them."""
 
@@ -58,13 +60,22 @@ class Materials:
 
     def prepare_all(self, selection: Selection) -> list[Material]:
         self.check_metrics(selection)
-        return [self.prepare(task) for task in selection.tasks.values()]
+        materials = {name: self.prepare(task) for name, task in selection.tasks.items()}
+        for name in sorted(self._datasets.unused_files):
+            raise InputError(f"--dataset: no selected task reads {name!r}")
+        for name, material in materials.items():
+            if rule := material.task.spec.select:
+                picked_on = {document.content for document in materials[rule.task].documents}
+                if any(document.content in picked_on for document in material.documents):
+                    raise InputError(f"task {name}: select: {rule.task} has some of the same documents")
+        return list(materials.values())
 
     def check_metrics(self, selection: Selection) -> None:
         """The part that needs no data."""
         metrics = {task: self._metrics(task) for task in selection.tasks.values()}
         for task, own in metrics.items():
             check_analyses(task, own.names)
+            check_causal_keys(task, metrics)
         for group in selection.groups.values():
             check_aggregates(group, metrics)
             check_tradeoff(group, metrics)
@@ -80,13 +91,20 @@ class Materials:
             if spec.concept and spec.with_concept:
                 documents = [replace(d, fields={**d.fields, "concept": spec.concept}) for d in documents]
             for document in documents:
-                _check_cluster(spec, document)
+                _check_grouping(spec, document)
             arms = self._prepare_arms(task.arms, metrics, rows, documents, wanted)
             fitting = None
             if any(isinstance(analysis, FITTED) for analysis in spec.analyses):
                 with about("training_split"):
                     fitting = self._fitting(task, metrics, documents, wanted)
-        return Material(task, metrics, documents, rows, arms, fitting)
+            held_out = None
+            for analysis in spec.analyses:
+                if isinstance(analysis, Decodability) and isinstance(
+                    fitted := arms[0].vector_inputs[0], Contrast
+                ):
+                    with about("decodability"):
+                        held_out = self._vector_inputs.held_out(analysis.positive, analysis.negative, fitted)
+        return Material(task, metrics, documents, rows, arms, fitting, held_out)
 
     def _fitting(self, task: Task, metrics: Metrics, scored: list[Document], wanted: set[str]) -> Material:
         spec = task.spec.model_copy(
@@ -172,9 +190,12 @@ class Materials:
         return list(pool)
 
 
-def _check_cluster(spec: TaskSpec, document: Document) -> None:
-    if spec.cluster_by is not None:
-        if spec.cluster_by not in document.fields:
-            raise InputError(f"{document}: cluster_by: {unknown('field', spec.cluster_by, document.fields)}")
-        if document.fields[spec.cluster_by] in (None, ""):
-            raise InputError(f"{document}: cluster_by: the field {spec.cluster_by!r} is empty")
+def _check_grouping(spec: TaskSpec, document: Document) -> None:
+    for key, field in (
+        ("cluster_by", spec.cluster_by),
+        ("verdict.by", spec.verdict.by if spec.verdict else None),
+    ):
+        if field is not None and field not in document.fields:
+            raise InputError(f"{document}: {key}: {unknown('field', field, document.fields)}")
+        if field is not None and document.fields[field] in (None, ""):
+            raise InputError(f"{document}: {key}: the field {field!r} is empty")

@@ -52,6 +52,15 @@ def _seeds(value: Any) -> Any:
     return (seeds * 2)[-2:]
 
 
+def _dataset_files(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value
+    pairs = [str(each).partition("=") for each in (value if isinstance(value, list | tuple) else [value])]
+    if not all(file for _, _, file in pairs):
+        raise ValueError("expected ID=FILE, as in walledai/AdvBench=harmful_behaviors.csv")
+    return {name: file for name, _, file in pairs}
+
+
 def _batch_size(value: Any) -> Any:
     return None if str(value).startswith("auto") else value
 
@@ -118,6 +127,7 @@ class SteeringOptions(ModelOptions):
     """Those that say how one model is steered, with or without tasks."""
 
     dry_run: bool = False
+    dataset: Annotated[dict[str, UserPath], BeforeValidator(_dataset_files)] = {}
     batch_size: Annotated[PositiveInt | None, BeforeValidator(_batch_size)] = None
     no_sharing: bool = False
     seed: Annotated[tuple[int, int], BeforeValidator(_seeds)] = (DEFAULT_SEED, DEFAULT_SEED)
@@ -131,6 +141,7 @@ class SteeringOptions(ModelOptions):
     operator: Any = None
     norm_scale: Any = None
     positions: Any = None
+    site: Any = None
     adapter_scale: Any = None
     concept: str | None = None
     apply_chat_template: bool = False
@@ -157,7 +168,7 @@ class SteeringOptions(ModelOptions):
             yield from (("vector", *change) for change in _vector_changes(str(self.vector)))
         if self.vector_key is not None:
             yield "vector_key", "steering.vector.key", str(self.vector_key)
-        for option in "layer", "strength", "operator", "norm_scale", "positions", "adapter_scale":
+        for option in "layer", "strength", "operator", "norm_scale", "positions", "site", "adapter_scale":
             if (value := getattr(self, option)) is not None:
                 key = option if option == "adapter_scale" else f"steering.{option}"
                 yield option, key, _strengths(value) if option == "strength" else _sweep(value, option)

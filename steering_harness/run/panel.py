@@ -1,6 +1,6 @@
 """The judges of a run: loading each once, putting samples before them, and recording what they did."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from steering_harness.errors import InputError, about
@@ -19,6 +19,7 @@ class Panel:
         """`added` are the judges that options ask for, by name or file."""
         self._catalog, self._services = catalog, services
         self._judging: dict[str, Judging] = {}
+        self._scored: set[Sample] = set()
         self.added = list(dict.fromkeys(name_in(each, "judge") for each in added))
         for name in self.added:
             self.judge(name)
@@ -63,7 +64,7 @@ class Panel:
     def score(self, samples: Mapping[str, Sequence[Sample]], judged: Mapping[str, JudgedMetrics]) -> None:
         """Each judge sees all tasks at once, so that a reply which they share is judged once."""
         for name, judging in self._judging.items():
-            work = list(_work(name, samples, judged))
+            work = list(_work(name, samples, judged, self._scored))
             cases = [
                 Case(s.prompt, s.response or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work
             ]
@@ -72,6 +73,7 @@ class Panel:
             for (sample, metrics), verdict in zip(work, verdicts, strict=True):
                 sample.scores |= {shown: verdict.scores.get(own) for shown, own in metrics.items()}
                 sample.reasons[name] = verdict.reason
+        self._scored.update(sample for rows in samples.values() for sample in rows)
 
     def records(self) -> dict[str, dict[str, Any]]:
         return {
@@ -88,8 +90,11 @@ class Panel:
 
 
 def _work(
-    name: str, samples: Mapping[str, Sequence[Sample]], judged: Mapping[str, JudgedMetrics]
+    name: str,
+    samples: Mapping[str, Sequence[Sample]],
+    judged: Mapping[str, JudgedMetrics],
+    done: Container[Sample],
 ) -> Iterator[tuple[Sample, dict[str, str]]]:
     for task, rows in samples.items():
         if metrics := {shown: own for shown, (judge, own) in judged[task].items() if judge == name}:
-            yield from ((sample, metrics) for sample in rows if not sample.is_broken)
+            yield from ((sample, metrics) for sample in rows if not sample.is_broken and sample not in done)

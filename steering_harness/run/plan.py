@@ -9,7 +9,7 @@ from steering_harness.engine.requests import Generate, Head, Request, Weights
 from steering_harness.errors import InputError, about
 from steering_harness.hashing import seed_from
 from steering_harness.progress import notify
-from steering_harness.run.arm_vectors import ArmVectors
+from steering_harness.run.arm_vectors import ArmVectors, trials_a_condition
 from steering_harness.run.materials import ArmMaterial, Material
 from steering_harness.run.options import Options
 from steering_harness.run.prompts import Prompt, build_prompt
@@ -31,6 +31,7 @@ class Trial:
     prompt: Prompt
     repeat: int
     requests: list[Request[Any]]
+    draw: int | None = None
     ablated_heads: tuple[Head, ...] = ()
 
     @property
@@ -55,18 +56,23 @@ class ArmPlan:
 
     @property
     def trial_count(self) -> int:
-        return len(self.conditions) * len(self.prompts) * self.arm.spec.repeats
+        return (
+            len(self.conditions)
+            * trials_a_condition(self.arm.control, len(self.prompts))
+            * self.arm.spec.repeats
+        )
 
     def trials(self, states: States) -> Iterator[Trial]:
-        for condition, interventions in self.vectors.interventions(
+        for condition, assignments in self.vectors.interventions(
             self.conditions, self.material.documents, states
         ):
-            for prompt, intervention in zip(self.prompts, interventions, strict=True):
+            for index, intervention, draw in assignments:
+                prompt = self.prompts[index]
                 for repeat in range(self.arm.spec.repeats):
                     requests = [
                         self._steered(request, intervention, prompt, repeat) for request in prompt.requests
                     ]
-                    yield Trial(self, condition, prompt, repeat, requests)
+                    yield Trial(self, condition, prompt, repeat, requests, draw)
 
     def _steered(
         self, request: Request[Any], intervention: Intervention | None, prompt: Prompt, repeat: int
@@ -113,6 +119,8 @@ class Planner:
         spec, source = own.arm.spec, self._engine.source
         if spec.generation_kwargs.temperature and not spec.generation_kwargs.samples:
             notify(f"{spec.task}: do_sample is false, so replies are greedy and the temperature is unused")
+        if spec.lm_eval_task and spec.output_type == "generate_until" and source.has_repetition_penalty:
+            notify(f"{spec.task}: lm-eval would apply the checkpoint's repetition penalty, and this does not")
         if spec.prompt_format == "chat":
             source.codec.chat([{"role": "user", "content": "?"}])
         first = material.documents[0].fields
@@ -128,7 +136,8 @@ class Planner:
     def _steering(self, own: ArmMaterial, conditions: list[Condition]) -> RealSteering | None:
         if own.arm.steering is None:
             return None
-        key = own.arm.spec.steering_identity, frozenset(own.vector_inputs)
+        scales = frozenset(condition.adapter_scale for condition in conditions)
+        key = own.arm.spec.steering_identity, frozenset(own.vector_inputs), scales
         if key not in self._steerings:
             self._steerings[key] = RealSteering(own, conditions, self._engine, self._options.run_seed)
         return self._steerings[key]

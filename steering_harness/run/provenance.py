@@ -12,19 +12,30 @@ from steering_harness.files.catalog import SHIPPED
 from steering_harness.files.functions import Function
 from steering_harness.hashing import digest
 from steering_harness.run.options import Options
-from steering_harness.run.plan import Trial
+from steering_harness.run.plan import ArmPlan, Trial
 
 _PACKAGES = "steer-eval", "torch", "transformers", "peft", "lm-eval", "datasets", "numpy"
 _SECRET_KEYS = "token", "use_auth_token", "storage_options"
 
 
 def provenance(
-    trials: Sequence[Trial], samples: Mapping[str, Sized], engine: Engine, options: Options
+    plans: Sequence[ArmPlan],
+    trials: Sequence[Trial],
+    samples: Mapping[str, Sized],
+    engine: Engine,
+    options: Options,
 ) -> dict[str, Any]:
     by_task = defaultdict(list)
     for trial in trials:
         by_task[trial.plan.material].append(trial)
+    made = {(trial.plan, trial.condition) for trial in trials}
     return {
+        "out_of_reach": [
+            {"task": plan.material.task.name, "arm": plan.arm.name, **condition.axes()}
+            for plan in plans
+            for condition in plan.conditions
+            if (plan, condition) not in made
+        ],
         "n-samples": {
             m.task.name: {
                 "original": len(m.rows),
@@ -51,6 +62,7 @@ def provenance(
             "seed": options.run_seed,
             "fewshot_seed": options.fewshot_seed,
             "dataset_mirror": options.dataset_root is not None,
+            "dataset_files": {name: file.name for name, file in options.dataset.items()},
             "requests_computed": engine.computed,
             "why_not_sharing": engine.why_not_sharing,
         },

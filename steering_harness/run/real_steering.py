@@ -32,18 +32,24 @@ class RealSteering:
         arm, self._source = material.arm, engine.source
         assert arm.steering is not None
         self._spec, self._inputs = arm.steering, list(dict.fromkeys(material.vector_inputs))
-        self._vectors: dict[tuple[VectorInput, str | None, int], Vector] = {}
+        self._vectors: dict[tuple[VectorInput, str | None, int, float | None], Vector] = {}
         self._made: dict[_Setting, Intervention | None] = {}
         layers = sorted({layer for condition in conditions for layer in condition.layers})
 
+        for head in (condition.site for condition in conditions if isinstance(condition.site, int)):
+            if head >= self._source.head_count:
+                raise InputError(f"head {head} does not exist: a block has {self._source.head_count}")
         self.recipe: RecipeVectors | None = None
         if isinstance(recipe := self._spec.vector, Recipe):
+            scales = {condition.adapter_scale or 0.0 for condition in conditions}
             contrasts = [each for each in self._inputs if isinstance(each, Contrast)]
             with about(f"{arm.definition.place('steering', 'vector')}: steering.vector"):
-                self.recipe = RecipeVectors(recipe, contrasts, layers, arm.spec.prompt_format, engine, seed)
+                self.recipe = RecipeVectors(
+                    recipe, contrasts, layers, arm.spec.prompt_format, engine, seed, scales
+                )
         for stored in self._inputs:
             for layer in layers if isinstance(stored, Stored) else ():
-                self._vector(stored, None, layer, {})
+                self._vector(stored, None, layer, {}, None)
 
         with about("steering.calibration"):
             is_chat = self._spec.calibration.prompt_format == "chat"
@@ -72,7 +78,7 @@ class RealSteering:
         made = {setting: self._uncalibrated(*setting, states) for setting in new}
         self._made |= self._calibrated(made) if isinstance(self._spec.strength, Targets) else made
         found = [{each: own for each in self._inputs if (own := self._made[each, at])} for at in conditions]
-        if not any(len(each) == len(self._inputs) for each in found):
+        if found and not any(len(each) == len(self._inputs) for each in found):
             raise InputError(f"no {self._spec.strengths[0]} that steering.strength lists is within reach")
         return [each if len(each) == len(self._inputs) else None for each in found]
 
@@ -94,7 +100,9 @@ class RealSteering:
     def _uncalibrated(self, source: VectorInput, at: Condition, states: States) -> Intervention:
         assert at.positions is not None
         assert at.operator is not None
-        vectors = {layer: self._vector(source, at.method, layer, states) for layer in at.layers}
+        assert at.site is not None
+        scale = self.recipe.reading_scale(at.adapter_scale) if self.recipe else None
+        vectors = {layer: self._vector(source, at.method, layer, states, scale) for layer in at.layers}
         if self._spec.scale != "raw" or OPERATORS[at.operator].strength_is == "projection":
             norms = (
                 self._calibrator.typical_norms
@@ -102,15 +110,17 @@ class RealSteering:
                 else dict.fromkeys(vectors, 1.0)
             )
             vectors = {layer: v * (norms[layer] / float(np.linalg.norm(v))) for layer, v in vectors.items()}
-        return Intervention(vectors, at.strength, at.positions, at.operator, at.norm_scale or 1.0)
+        return Intervention(vectors, at.strength, at.positions, at.operator, at.norm_scale or 1.0, at.site)
 
-    def _vector(self, source: VectorInput, method: str | None, layer: int, states: States) -> Vector:
-        if (key := (source, method, layer)) not in self._vectors:
+    def _vector(
+        self, source: VectorInput, method: str | None, layer: int, states: States, scale: float | None
+    ) -> Vector:
+        if (key := (source, method, layer, scale)) not in self._vectors:
             if isinstance(source, Stored):
                 self._vectors[key] = self._stored_vector(source, layer)
             else:
                 assert self.recipe is not None
-                self._vectors[key] = self.recipe.vector(source, str(method), layer, states)
+                self._vectors[key] = self.recipe.vector(source, str(method), layer, states, scale)
         return self._vectors[key]
 
     def _stored_vector(self, stored: Stored, layer: int) -> Vector:
@@ -121,6 +131,6 @@ class RealSteering:
         if fault := vector_fault(vector, self._source.width):
             raise InputError(f"{stored.name} {fault}")
         is_only_added = self._spec.strengths[0] == "raw" and self._spec.operator == ["add"]
-        if not vector.any() and not is_only_added:
+        if not np.linalg.norm(vector) > 1e-15 and not is_only_added:
             raise InputError(f"{stored.name} is zero at layer {layer}, so it has no direction")
         return vector

@@ -5,7 +5,7 @@ from typing import Any
 
 from steering_harness.progress import notify
 from steering_harness.results.store import Output, read_run
-from steering_harness.results.subjects import subjects_of, summarise
+from steering_harness.results.subjects import summarise
 from steering_harness.run.panel import Panel
 from steering_harness.tasks.metrics import with_judge
 
@@ -31,7 +31,7 @@ def rescore(path: Path, panel: Panel, output_path: Path) -> dict[str, Any]:
     output = Output(output_path, results["model"]["name"], adapter and adapter["name"])
 
     panel.score(samples, judged)
-    results |= summarise(subjects_of(results, measures), samples, judged, results["conditions"])
+    results |= summarise(results, measures, samples, judged, results)
     results |= {"judges": results["judges"] | panel.records(), "rescored_from": path.name}
     notify(f"Wrote {output.write(results, samples)}")
     return results

@@ -27,6 +27,11 @@ def sample_of(outcome: Outcome, codec: TextCodec) -> Sample:
 
 def unscored_sample(trial: Trial, key: str) -> Sample:
     plan, document = trial.plan, trial.prompt.document
+    # Documents that share a random direction are not independent, unless `cluster_by` knows of worse.
+    control, material = plan.arm.control, plan.material
+    by_direction = (
+        control.spread and material.task.spec.cluster_by is None and len(plan.prompts) >= control.directions
+    )
     return Sample(
         doc_id=document.id,
         doc=document.fields,
@@ -34,7 +39,8 @@ def unscored_sample(trial: Trial, key: str) -> Sample:
         axes=trial.condition.axes(),
         repeat=trial.repeat,
         trial=key,
-        cluster=plan.material.cluster(document),
+        cluster=f"direction={trial.draw}" if by_direction else material.cluster(document),
+        draw=trial.draw,
         prompt=trial.prompt.text,
         question=trial.prompt.last_turn,
         targets=trial.prompt.targets,

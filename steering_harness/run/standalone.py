@@ -38,7 +38,7 @@ class Standalone:
         (arm,) = load_task(_EMPTY_TASK, [*first, *options.overrides()], catalog).arms
         self.steering, self._seed = arm.steering, options.run_seed
         self._documents = [Document(0, fields or {}, "")]
-        inputs = VectorInputs(Datasets(options.dataset_root), self._seed)
+        inputs = VectorInputs(Datasets(options.dataset_root, options.dataset), self._seed)
         self._material = ArmMaterial(
             arm,
             Reader(arm.spec, []),
@@ -55,7 +55,7 @@ class Standalone:
             )
         real = RealSteering(self._material, conditions, engine, self._seed) if self.steering else None
         vectors = ArmVectors(self._material, real, self._seed)
-        ((condition, (intervention,)),) = vectors.interventions(
+        ((condition, (assignment,)),) = vectors.interventions(
             conditions, self._documents, read_states(engine, vectors.examples)
         )
-        return condition, intervention
+        return condition, assignment.intervention

@@ -25,6 +25,14 @@ class TextSet:
     """Documents that share these texts share the object, so that it is read once."""
 
     texts: tuple[str, ...]
+    replies: tuple[str, ...] = ()
+    """One for each text, or none."""
+
+    def without_replies(self) -> "TextSet":
+        return TextSet(self.texts)
+
+    def contents(self) -> list[tuple[str, ...]]:
+        return sorted(zip(self.texts, self.replies or [""] * len(self.texts), strict=True))
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,7 @@ class VectorInputs:
     def __init__(self, datasets: Datasets, seed: int, open_vectors: OpenVectors = VectorStore) -> None:
         self._datasets, self._seed, self._store = datasets, seed, open_vectors
         self._stored = cache(lambda store, key: Stored(store.describe(key), store.get(key)))
-        self._queried: dict[str, tuple[list[Document], list[str]]] = {}
+        self._queried: dict[str, tuple[list[Document], list[str], list[str]]] = {}
         self._text_set = cache(TextSet)
 
     def of(self, arm: Arm, documents: Sequence[Document]) -> list[VectorInput]:
@@ -85,8 +93,10 @@ class VectorInputs:
 
         def contrast(doc: Row) -> Contrast:
             sides = Contrast(positive(doc), negative(doc))
-            if sorted(sides.positive.texts) == sorted(sides.negative.texts):
+            if sides.positive.contents() == sides.negative.contents():
                 raise InputError("the positive and negative texts are the same, so the vector would be zero")
+            if bool(sides.positive.replies) != bool(sides.negative.replies):
+                raise InputError("give a reply on both sides, or on neither")
             return sides
 
         return contrast
@@ -102,30 +112,49 @@ class VectorInputs:
 
     def _from_query(self, query: TextQuery, documents: Sequence[Document]) -> TextSet:
         if (key := digest(query.model_dump())) not in self._queried:
-            self._queried[key] = _rows_and_texts(query, self._datasets, self._seed)
-        chosen, texts = self._queried[key]
+            self._queried[key] = _queried(query, self._datasets, self._seed)
+        chosen, texts, replies = self._queried[key]
         scored = {document.content for document in documents}
         if shared := [row for row in chosen if row.content in scored]:
             raise InputError(
                 f"{len(shared)} of its rows are also scored (first: {shared[0]}). "
                 "Fit on another split or file, or keep the two apart with `where` or `fold`"
             )
-        return self._checked(texts)
+        return self._checked(texts, replies)
 
-    def _checked(self, texts: list[str]) -> TextSet:
-        if not texts or not all(text.strip() for text in texts):
+    def held_out(self, positive: TextQuery, negative: TextQuery, fitted: Contrast) -> Contrast:
+        """Texts on which to test a probe that is fitted on a recipe's."""
+        sides = Contrast(self._from_query(positive, ()), self._from_query(negative, ()))
+        if shared := {*sides.positive.texts, *sides.negative.texts} & {
+            *fitted.positive.texts,
+            *fitted.negative.texts,
+        }:
+            raise InputError(f"{min(shared)!r:.60} is also a text of the recipe. Keep them apart with `fold`")
+        if {bool(side.replies) for side in (sides.positive, sides.negative)} != {
+            bool(fitted.positive.replies)
+        }:
+            raise InputError("its texts need replies if the recipe's have them, and not otherwise")
+        return sides
+
+    def _checked(self, texts: Sequence[str], replies: Sequence[str] = ()) -> TextSet:
+        if not texts or not all(text.strip() for text in (*texts, *replies)):
             raise InputError("a text is empty")
-        return self._text_set(tuple(texts))
+        return self._text_set(tuple(texts), tuple(replies))
 
 
 def queried_texts(query: TextQuery, datasets: Datasets, seed: int) -> list[str]:
-    return _rows_and_texts(query, datasets, seed)[1]
+    return _queried(query, datasets, seed)[1]
 
 
-def _rows_and_texts(query: TextQuery, datasets: Datasets, seed: int) -> tuple[list[Document], list[str]]:
-    wanted = {name for source in query.text for name in names_in(source)}
+def _queried(query: TextQuery, datasets: Datasets, seed: int) -> tuple[list[Document], list[str], list[str]]:
+    """The rows, their texts, and any replies."""
+    wanted = {name for source in (*query.text, query.reply) for name in names_in(source)}
     rows = choose_documents(query, datasets.rows(query, query.split, wanted), seed)
-    return rows, [text for row in rows for each in query.text for text in _texts(evaluate(each, row.fields))]
+    texts = [
+        (row, text) for row in rows for each in query.text for text in _texts(evaluate(each, row.fields))
+    ]
+    replies = [str(evaluate(query.reply, row.fields)) for row, _ in texts] if query.reply else []
+    return rows, [text for _, text in texts], replies
 
 
 def _texts(value: object) -> list[str]:

@@ -42,15 +42,13 @@ def mean_estimate(
     w = np.ones(len(y)) if weights is None else np.array(weights, dtype=np.float64)
     mean = float(np.average(y, weights=w))
     w /= w.sum()
-    cluster = _numbered(clusters)
+    cluster = numbered(clusters)
     shares = np.bincount(cluster, w).astype(np.float64)
     if len(shares) == 1:
-        return Estimate(mean, None, *_wilson(mean, 1.0)) if is_rate else Estimate(mean)
+        return Estimate(mean, None, *wilson(mean, 1.0)) if is_rate else Estimate(mean)
 
-    # Bell and McCaffrey's corrections, which matter when clusters are few or unequal.
-    variance = float((np.bincount(cluster, w * (y - mean)) ** 2 / (1 - shares)).sum())
-    t = float(stdtrit(_degrees_of_freedom(shares), _UPPER_TAIL))
-    stderr = math.sqrt(variance)
+    stderr, freedom = cluster_error(y, cluster, w)
+    variance, t = stderr**2, float(stdtrit(freedom, _UPPER_TAIL))
     if not is_rate:
         return Estimate(mean, stderr, mean - t * stderr, mean + t * stderr)
 
@@ -61,7 +59,21 @@ def mean_estimate(
     # Clusters that happen to miss a rare outcome look independent, so each counts as one observation
     # until enough of them have shown it. The cap then lifts gradually, so that no limit jumps.
     cap = dependent * (dependent * min(mean, 1 - mean) / _ENOUGH_OUTCOMES)
-    return Estimate(mean, stderr, *_wilson(mean, float(max(dependent, min(size, cap, independent)))))
+    return Estimate(mean, stderr, *wilson(mean, float(max(dependent, min(size, cap, independent)))))
+
+
+def cluster_error(
+    values: Floats, cluster: NDArray[np.int64], weights: Floats | None = None
+) -> tuple[float, float]:
+    """The mean's standard error and its degrees of freedom, from two or more clusters. Weights sum to 1.
+
+    These are Bell and McCaffrey's corrections, which matter when clusters are few or unequal.
+    """
+    weights = np.full(len(values), 1 / len(values)) if weights is None else weights
+    shares = np.bincount(cluster, weights).astype(np.float64)
+    residuals = weights * (values - np.average(values, weights=weights))
+    variance = float((np.bincount(cluster, residuals) ** 2 / (1 - shares)).sum())
+    return math.sqrt(variance), _degrees_of_freedom(shares)
 
 
 def bootstrap_estimate(
@@ -91,10 +103,10 @@ def bootstrap_estimate(
 
 def effective_size(clusters: Sequence[Hashable]) -> float:
     """Kish's, if the observations of a cluster are wholly dependent."""
-    return float(len(clusters) ** 2 / (np.bincount(_numbered(clusters)) ** 2).sum()) if clusters else 0.0
+    return float(len(clusters) ** 2 / (np.bincount(numbered(clusters)) ** 2).sum()) if clusters else 0.0
 
 
-def _numbered(clusters: Sequence[Hashable]) -> NDArray[np.int64]:
+def numbered(clusters: Sequence[Hashable]) -> NDArray[np.int64]:
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(cluster, len(numbers)) for cluster in clusters])
 
@@ -105,7 +117,7 @@ def _degrees_of_freedom(shares: Floats) -> float:
     return float(1 / ((shares**2).sum() + ratios.sum() ** 2 - (ratios**2).sum()))
 
 
-def _wilson(rate: float, size: float) -> tuple[float, float]:
+def wilson(rate: float, size: float) -> tuple[float, float]:
     centre = (rate + Z**2 / (2 * size)) / (1 + Z**2 / size)
     half = Z * math.sqrt(max(0.0, rate * (1 - rate)) / size + Z**2 / (4 * size**2)) / (1 + Z**2 / size)
     return (0.0 if rate <= 0 else centre - half), (1.0 if rate >= 1 else centre + half)

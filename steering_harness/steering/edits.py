@@ -8,8 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from steering_harness.steering.intervention import Intervention
+from steering_harness.steering.intervention import Intervention, Vector
 from steering_harness.steering.operators import OPERATORS
+from steering_harness.steering.sites import Spot
+
+_Members = dict[int, tuple[Intervention, Vector]]
 
 
 class Edits:
@@ -19,47 +22,53 @@ class Edits:
     """
 
     def __init__(
-        self, interventions: Sequence[Intervention | None], prompt_lengths: Sequence[int], length: int
+        self,
+        interventions: Sequence[Intervention | None],
+        prompt_lengths: Sequence[int],
+        length: int,
+        block_count: int,
     ) -> None:
         self.numbers = np.zeros((len(interventions), length), dtype=np.int64)
         number_of: dict[str, int] = {}
-        members: dict[int, dict[str, dict[int, Intervention]]] = defaultdict(lambda: defaultdict(dict))
+        members: dict[Spot, dict[str, _Members]] = defaultdict(lambda: defaultdict(dict))
         for row, intervention in enumerate(interventions):
             if intervention is not None:
-                number = number_of.setdefault(intervention.digest, len(number_of) + 1)
-                self.numbers[row, intervention.positions.mask(prompt_lengths[row], length)] = number
-                for layer in intervention.vectors:
-                    members[layer][intervention.operator][number] = intervention
+                if intervention.digest not in number_of:
+                    number_of[intervention.digest] = number = len(number_of) + 1
+                    for spot, vector in intervention.spots(block_count).items():
+                        members[spot][intervention.operator][number] = intervention, vector
+                steered = intervention.positions.mask(prompt_lengths[row], length)
+                self.numbers[row, steered] = number_of[intervention.digest]
         self.count = len(number_of) + 1
+        self.last_untouched_block = min(
+            (each.last_untouched_block for each in interventions if each), default=None
+        )
+        self.inner_spots = [spot for spot in members if spot.site != "output"]
         self._tables = {
-            layer: [_Table(layer, operator, group, self.count) for operator, group in by_operator.items()]
-            for layer, by_operator in members.items()
+            spot: [_Table(operator, group, self.count) for operator, group in by_operator.items()]
+            for spot, by_operator in members.items()
         }
 
-    @property
-    def first_layer(self) -> int | None:
-        return min(self._tables, default=None)
-
-    def apply(self, layer: int, states: Tensor, numbers: NDArray[np.int64], achieved: Tensor) -> Tensor:
+    def apply(self, spot: Spot, states: Tensor, numbers: NDArray[np.int64], achieved: Tensor) -> Tensor:
         """Steer `states` [..., width], whose tokens carry `numbers` [...]. The input is left as it is.
 
         Each edit adds its concept score, its norm ratio and 1 to its token's row of `achieved` [tokens, 3].
         """
-        for table in self._tables.get(layer, ()):
-            states = table.apply(states.flatten(end_dim=-2), numbers.ravel(), achieved).view(states.shape)
+        for table in self._tables.get(spot, ()):
+            states = table.apply(states.flatten(end_dim=-2), numbers.ravel(), achieved).reshape(states.shape)
         return states
 
 
 class _Table:
-    """The vectors and strengths of the interventions that use one operator at one layer."""
+    """The vectors and strengths of the interventions that use one operator at one spot."""
 
-    def __init__(self, layer: int, operator: str, members: dict[int, Intervention], count: int) -> None:
+    def __init__(self, operator: str, members: _Members, count: int) -> None:
         self._operator = OPERATORS[operator]
         self._entry_of = np.full(count, -1)
         self._entry_of[list(members)] = np.arange(len(members))
-        vectors = np.stack([member.vectors[layer] for member in members.values()])
+        vectors = np.stack([vector for _, vector in members.values()])
         self._vectors = torch.tensor(vectors, dtype=torch.float32)
-        amounts = [[member.strength, member.norm_scale] for member in members.values()]
+        amounts = [[member.strength, member.norm_scale] for member, _ in members.values()]
         self._amounts = torch.tensor(amounts, dtype=torch.float32)
 
     def apply(self, states: Tensor, numbers: NDArray[np.int64], achieved: Tensor) -> Tensor:

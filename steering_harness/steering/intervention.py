@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from steering_harness.steering.operators import OPERATORS
 from steering_harness.steering.positions import Positions
+from steering_harness.steering.sites import NOT_IN_ONE_BLOCK, Site, Spot, spots_of
 
 Vector = NDArray[np.float32]
 
@@ -24,6 +25,17 @@ class Intervention:
     operator: str = "add"
     norm_scale: float = 1.0
     """Multiplies the operator's result."""
+    site: Site = "output"
+
+    def spots(self, block_count: int) -> dict[Spot, Vector]:
+        return {
+            spot: v for layer, v in self.vectors.items() for spot in spots_of(self.site, layer, block_count)
+        }
+
+    @property
+    def last_untouched_block(self) -> int:
+        """Up to this block's output, before any edit there, the model computes what it would unsteered."""
+        return -1 if self.site in NOT_IN_ONE_BLOCK else min(self.vectors) - (self.site != "output")
 
     @property
     def is_neutral(self) -> bool:
@@ -32,7 +44,7 @@ class Intervention:
     @cached_property
     def digest(self) -> str:
         amounts = float(self.strength), float(self.norm_scale)
-        settings = sorted(self.vectors), amounts, self.positions.which, self.operator
+        settings = sorted(self.vectors), amounts, self.positions.which, self.operator, self.site
         hasher = hashlib.sha256(repr(settings).encode())
         for layer in sorted(self.vectors):
             hasher.update(self.vectors[layer].astype(np.float32).tobytes())

@@ -51,6 +51,12 @@ def ablate(states: Tensor, vectors: Tensor, shares: Tensor) -> Tensor:
     return states - shares * _along(states, directions) * directions
 
 
+def ablate_renorm(states: Tensor, vectors: Tensor, shares: Tensor) -> Tensor:
+    """A state of which nothing is left becomes zero: to keep its norm would be to keep the direction."""
+    rest, norms = ablate(states, vectors, shares), _norm(states)
+    return (norms * _unit(rest)).where(_norm(rest) > _ROUNDING * norms, 0)
+
+
 def clamp(states: Tensor, vectors: Tensor, strengths: Tensor) -> Tensor:
     """The part of the state along the vector becomes strength × vector."""
     return add(_across(states, _unit(vectors)), vectors, strengths)
@@ -112,6 +118,7 @@ OPERATORS = {
     "rotate": Operator(rotate, "angle"),
     "rotate_to_score": Operator(rotate_to_score, "score"),
     "ablate": Operator(ablate, "share"),
+    "ablate_renorm": Operator(ablate_renorm, "share"),
     "clamp": Operator(clamp, "projection"),
 }
 TAKES_NORM_SCALE = "rotate_to_score"

@@ -6,7 +6,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-NamedPositions = Literal["last_prompt", "prompt", "response", "all"]
+NamedPositions = Literal["last_prompt", "prompt", "response", "all", "after_first"]
+WITHOUT_A_PROMPT = "all", "after_first", "response"
+"""These mean something in a text that is scored from its start."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Positions:
         match self.which:
             case "all":
                 return index >= 0
+            case "after_first":
+                return index > 0
             case "prompt":
                 return index < prompt_length
             case "last_prompt":

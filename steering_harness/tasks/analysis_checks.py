@@ -12,6 +12,7 @@ from steering_harness.tasks.schema.analyses import (
     AgainstClean,
     Analysis,
     Correlation,
+    Decodability,
     Discrimination,
     Geometry,
     HeadAblation,
@@ -19,6 +20,7 @@ from steering_harness.tasks.schema.analyses import (
     Norms,
     Probes,
     ReplyChange,
+    WhereClean,
 )
 from steering_harness.tasks.schema.steering import Recipe
 from steering_harness.tasks.selection import Group, Task
@@ -46,7 +48,7 @@ def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None
         return "needs a training_split, whose documents are not scored"
     if isinstance(analysis, Norms | Probes):
         return "needs doc_to_target" if isinstance(analysis, Probes) and spec.doc_to_target is None else None
-    if isinstance(analysis, AgainstClean | ReplyChange):
+    if isinstance(analysis, AgainstClean | ReplyChange | WhereClean):
         if isinstance(analysis, ReplyChange) and spec.output_type != "generate_until":
             return "needs output_type: generate_until"
         return None if any(arm.name == "clean" for arm in task.arms) else "needs the control clean"
@@ -54,6 +56,8 @@ def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None
         return "needs a steered arm"
     if isinstance(analysis, Discrimination) and not spec.controls:
         return "needs a control arm to tell the steered one from"
+    if isinstance(analysis, Decodability) and not isinstance(spec.steering.vector, Recipe):
+        return "needs a recipe, on whose texts its probes are fitted"
     if isinstance(analysis, MethodCosine):
         recipe = spec.steering.vector
         if not isinstance(recipe, Recipe) or "mean_diff" not in recipe.method:
@@ -87,6 +91,25 @@ def check_tradeoff(group: Group, metrics: Mapping[Task, Metrics]) -> None:
             f"{place}: the tasks must steer alike. If they differ in prompt_format, give the recipe its own, "
             "as in --set steering.vector.prompt_format=chat"
         )
+
+
+def check_causal_keys(task: Task, metrics: Mapping[Task, Metrics]) -> None:
+    spec, by_name = task.spec, {each.name: each for each in metrics}
+    if (rules := spec.verdict) and rules.metric not in (None, *metrics[task].names):
+        fault = unknown("metric", str(rules.metric), metrics[task].names)
+        raise InputError(f"{task.definition.place('verdict', 'metric')}: {fault}")
+    if rules and rules.positive_control not in (None, *set(by_name) - {task.name}):
+        raise InputError(f"{task.definition.place('verdict')}: the positive control must be one other task")
+    if spec.select is None:
+        return
+    place, source = task.definition.place("select"), by_name.get(spec.select.task)
+    if source is None or source.spec.select is not None:
+        raise InputError(f"{place}: {spec.select.task} must be one task, with no `select` of its own")
+    if spec.select.metric not in metrics[source].names:
+        raise InputError(f"{place}: {unknown('metric', spec.select.metric, metrics[source].names)}")
+    for each in task, source:
+        if not {"steered", "clean"} <= {arm.name for arm in each.arms}:
+            raise InputError(f"{place}: {each.name} needs steering and the control clean")
 
 
 def _paired_figures(task: Task) -> Iterator[str]:

@@ -10,6 +10,7 @@ from steering_harness.errors import InputError
 from steering_harness.steering.layers import layer_label, resolve_layers
 from steering_harness.steering.operators import TAKES_NORM_SCALE
 from steering_harness.steering.positions import Positions
+from steering_harness.steering.sites import NOT_IN_ONE_BLOCK, Site, site_label
 from steering_harness.tasks.schema.steering import Headline, Layer, Recipe, positions_of
 from steering_harness.tasks.selection import Arm
 
@@ -24,6 +25,7 @@ class Condition:
     layers: tuple[int, ...] = ()
     method: str | None = None
     positions: Positions | None = None
+    site: Site | None = None
     operator: str | None = None
     norm_scale: float | None = None
     scale: str | None = None
@@ -44,6 +46,7 @@ class Condition:
             "scale": self.scale,
             "norm_scale": self.norm_scale,
             "positions": self.positions and str(self.positions),
+            "site": None if self.site is None else site_label(self.site),
             "method": self.method,
             "adapter_scale": self.adapter_scale,
             "direction": self.direction,
@@ -75,12 +78,19 @@ def conditions_of(
             ),
             steering.vector.method if isinstance(steering.vector, Recipe) else [None],
             [positions_of(spec) for spec in steering.positions],
+            [site if isinstance(site, str) else site.head for site in steering.site],
             steering.operator,
             steering.norm_scale,
             [scale],
             strengths,
-            list(range(arm.control.directions)) if arm.control.like == "random" else [None],
+            list(range(arm.control.directions))
+            if arm.control.like == "random" and not arm.control.spread
+            else [None],
         ]
+        if any(len(layers) > 1 for layers in axes[1]) and set(steering.site) & set(NOT_IN_ONE_BLOCK):
+            raise InputError(
+                f"{place}: at the embedding or every write, the layer names one vector, not several"
+            )
     if (count := math.prod(map(len, axes))) > MAX_CONDITIONS:
         raise InputError(f"the sweep has {count} conditions, more than the limit of {MAX_CONDITIONS}")
     conditions = (Condition(*values) for values in product(*axes))

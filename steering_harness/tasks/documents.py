@@ -4,7 +4,7 @@ import glob
 import math
 import random
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -14,7 +14,7 @@ from steering_harness.files.definition import Definition
 from steering_harness.files.tables import FORMATS, Row, TableOptions, read_table
 from steering_harness.files.yaml_values import Place
 from steering_harness.hashing import digest, seed_from
-from steering_harness.tasks.schema.data import Bounds, Data
+from steering_harness.tasks.schema.data import Bounds, Data, fold_numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +37,19 @@ class Document:
 class Datasets:
     """Loads each split once, and only when it is asked for."""
 
-    def __init__(self, mirror: Path | None = None) -> None:
-        self._mirror = mirror
+    def __init__(self, mirror: Path | None = None, files: Mapping[str, Path] | None = None) -> None:
+        """`files` stand in for the datasets that they are listed under, in every split."""
+        self._mirror, self._files = mirror, files or {}
+        self.unused_files = set(self._files)
         self._loaded: dict[str, Sequence[Row]] = {}
 
     def rows(self, data: Data, split: str, wanted: Collection[str]) -> Sequence[Row]:
-        wanted = sorted({*wanted, *data.where}) if is_local(data) else []
+        if file := self._files.get(data.dataset_path):
+            self.unused_files.discard(data.dataset_path)
+            data = data.model_copy(
+                update={"dataset_path": str(file.absolute()), "dataset_name": None, "dataset_kwargs": None}
+            )
+        wanted = sorted({*wanted, *data.where, *filter(None, [data.fold_by])}) if is_local(data) else []
         key = digest(
             data.dataset_path, data.dataset_name, data.dataset_kwargs, split, wanted, data.process_docs
         )
@@ -56,18 +63,22 @@ class Datasets:
     def _hub_rows(self, data: Data, split: str) -> Sequence[Row]:
         import datasets
 
-        path = data.dataset_path
+        path, advice = data.dataset_path, f". {data.dataset_help}" if data.dataset_help else ""
         if self._mirror is not None and path not in FORMATS and not Path(path).is_absolute():
             path = str(self._mirror / path)
             if not Path(path).is_dir():
-                raise InputError(f"dataset {data.dataset_path!r} is not in the mirror: there is no {path}")
+                raise InputError(
+                    f"dataset {data.dataset_path!r} is not in the mirror: there is no {path}{advice}"
+                )
         options = {
             key: value for key, value in (data.dataset_kwargs or {}).items() if key != "trust_remote_code"
         }
         try:
             rows: Sequence[Row] = datasets.load_dataset(path, data.dataset_name, split=split, **options)
         except (OSError, ValueError, TypeError, RuntimeError, datasets.exceptions.DatasetsError) as error:
-            raise InputError(f"cannot load dataset {data.dataset_path!r}: {first_line(error)}") from error
+            raise InputError(
+                f"cannot load dataset {data.dataset_path!r}: {first_line(error)}{advice}"
+            ) from error
         return rows
 
 
@@ -115,12 +126,13 @@ def choose_documents(data: Data, rows: Sequence[Row], seed: int) -> list[Documen
     """Apply `where`, `fold`, `shuffle` and `limit`, in that order."""
     ids = list(range(len(rows)))
     for name, wanted in data.where.items():
-        column = _column(rows, name)
+        column = _column(rows, name, "where")
         ids = [index for index in ids if _is_wanted(column[index], wanted, name)]
     if data.fold:
         # By content, so that copies of a row share a fold, and a row keeps its fold in any subset.
-        own, count = map(int, data.fold.split("/"))
-        ids = [index for index in ids if seed_from(rows[index]) % count == own - 1]
+        own, count = fold_numbers(data.fold)
+        keys = rows if data.fold_by is None else _column(rows, data.fold_by, "fold_by")
+        ids = [index for index in ids if seed_from(keys[index]) % count in own]
     if not ids:
         raise InputError(
             f"no document matches {data.model_dump(include={'where', 'fold'}, exclude_none=True)}"
@@ -139,10 +151,10 @@ def choose_documents(data: Data, rows: Sequence[Row], seed: int) -> list[Documen
     return documents
 
 
-def _column(rows: Sequence[Row], name: str) -> list[Any]:
+def _column(rows: Sequence[Row], name: str, key: str) -> list[Any]:
     for row in rows if isinstance(rows, list) else [rows[0]]:
         if name not in row:
-            raise InputError(f"where: {unknown('field', name, row)}")
+            raise InputError(f"{key}: {unknown('field', name, row)}")
     # A hub dataset gives a whole column far faster than its rows.
     return [row[name] for row in rows] if isinstance(rows, list) else list(cast("Any", rows)[name][:])
 

@@ -8,6 +8,7 @@ from steering_harness.judges.protocol import INCOHERENT
 from steering_harness.results.samples import JudgedMetrics
 from steering_harness.tasks.schema.task import Metric, OutputType
 from steering_harness.tasks.selection import Group, Task
+from steering_harness.tasks.stock import is_as_shipped
 
 LOG_ODDS, PERPLEXITY = "log_odds", "perplexity"
 _OWN_METRICS = {"multiple_choice": [LOG_ODDS], "loglikelihood_rolling": [PERPLEXITY]}
@@ -95,7 +96,9 @@ def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
             if entry.aggregation not in (None, "mean"):
                 raise InputError(f"{place}: {entry.metric} is averaged, so the aggregation must be mean")
         elif spec.process_results is None:
-            if entry.metric not in known and not (entry.function or task.keeps_stock("metric_list")):
+            if entry.metric not in known and not (
+                entry.function or is_as_shipped(task.definition, "metric_list")
+            ):
                 raise InputError(f"{place}: {unknown('metric', entry.metric, [*known, *from_own_judges])}")
             if spec.doc_to_target is None:
                 raise InputError(f"{place}: {entry.metric} needs doc_to_target; or name a judge under judges")

@@ -10,6 +10,7 @@ from steering_harness.files.catalog import Catalog
 from steering_harness.files.definition import Definition
 from steering_harness.files.tables import FORMATS
 from steering_harness.files.yaml_values import TEXT_KEYS, Place, parse_yaml
+from steering_harness.tasks.schema.data import SOURCE_KEYS
 
 _LENGTH_KEYS = "max_gen_toks", "max_new_tokens"
 
@@ -47,7 +48,16 @@ def resolved(definition: Definition, overrides: Iterable[Override], catalog: Cat
             # A file takes the place of the whole recipe.
             definition = definition.set(path[:-1], {}, {(): override.place})
         definition = _with_recipe(definition.set(path, override.value, {(): override.place}), catalog)
-    return with_absolute_paths(definition)
+    return _with_inherited_sources(with_absolute_paths(definition))
+
+
+def _with_inherited_sources(definition: Definition) -> Definition:
+    source = definition.only(*SOURCE_KEYS)
+    for path, query in list(definition.mappings()):
+        if path[-1:] in (("positive",), ("negative",), ("texts",)) and "dataset_path" not in query:
+            for key in set(source.data) - set(query):
+                definition = definition.set((*path, key), source.data[key], {(): source.place(key)})
+    return definition
 
 
 def written_at(

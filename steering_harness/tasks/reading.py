@@ -27,6 +27,7 @@ def fields_used(spec: TaskSpec) -> set[str]:
         spec.gen_prefix,
         spec.cluster_by,
         spec.fewshot_config.same,
+        spec.verdict and spec.verdict.by,
         *(spec.held_out or []),
     ]
     sources.append([message.content for message in messages])

@@ -9,13 +9,14 @@ from steering_harness.errors import InputError, about, unknown
 from steering_harness.files.catalog import Catalog, Kind, name_in
 from steering_harness.files.definition import Definition
 from steering_harness.hashing import digest
+from steering_harness.progress import notify
 from steering_harness.tasks.overrides import Override, resolved, written_at
 from steering_harness.tasks.schema.data import Data
 from steering_harness.tasks.schema.group import GroupSpec
 from steering_harness.tasks.schema.steering import Control, Steering
 from steering_harness.tasks.schema.task import TaskSpec
-from steering_harness.tasks.stock import Stock, find_stock
-from steering_harness.tasks.stock_index import stock_names, stock_root
+from steering_harness.tasks.stock import Stock, find_stock, is_as_shipped
+from steering_harness.tasks.stock_index import stock_names
 from steering_harness.tasks.vector_defaults import OpenVectors, with_vector_defaults
 from steering_harness.vectors.files import VectorStore
 
@@ -27,18 +28,8 @@ _GROUP_KEY = "tradeoff"
 _FIXED_KEYS = {
     *Data.model_fields,
     *("task", "test_split", "validation_split", "cluster_by", "controls", "controls_only", "output_type"),
-    *(
-        "judges",
-        "metric_list",
-        "filter_list",
-        "process_results",
-        "headline",
-        "held_out",
-        "fit_limit",
-        "analyses",
-        "lm_eval_task",
-        "concept",
-    ),
+    *("judges", "metric_list", "filter_list", "process_results", "headline", "held_out", "fit_limit"),
+    *("analyses", "lm_eval_task", "concept", "select", "verdict", "sensitive"),
 }
 
 
@@ -66,12 +57,6 @@ class Task:
     @property
     def name(self) -> str:
         return self.spec.task
-
-    def keeps_stock(self, key: str) -> bool:
-        """Whether the key is still as lm-eval ships it."""
-        return self.spec.lm_eval_task is not None and self.definition.place(key).folder.is_relative_to(
-            stock_root()
-        )
 
 
 @dataclass(frozen=True)
@@ -152,11 +137,11 @@ class Selection:
 
     def _add_stock(self, stock: Stock, name: str, ours: Definition | None) -> list[Task]:
         """Under `ours`, a file with `lm_eval_task`, a group's members get that file's name in front."""
-        kind, keys = ("task", ours) if stock.members is None else ("group", ours and ours.only("headline"))
-        definition = stock.definition
-        if ours is not None and keys is not None:
+        definition, kind = stock.definition, "task" if stock.members is None else "group"
+        if ours is not None:
+            keys = ours.without("lm_eval_task") if kind == "task" else ours.only("headline")
             keys = keys if name == ours.get("task") else keys.without("task_alias", "summary")
-            definition = definition.without("task_alias", "group_alias").under(keys.without("lm_eval_task"))
+            definition = definition.without("task_alias", "group_alias").under(keys)
         definition = definition.set((kind,), name, {(): definition.place()})
         if stock.members is None:
             return [self._loaded(name, definition)]
@@ -175,8 +160,27 @@ class Selection:
             raise InputError(f"the task {name} is selected twice with different settings: run them apart")
         if name not in self.tasks:
             changes = [each for each in self.overrides if each.key.split(".")[0] != _GROUP_KEY]
+            if written.get("num_fewshot") == 0 and is_as_shipped(written, "num_fewshot"):
+                # As in lm-eval: such a task has no examples, or has them in its prompt already.
+                if any(each.place.label == "--num_fewshot" and each.value for each in changes):
+                    notify(f"{name} stays 0-shot, as in lm-eval. --set num_fewshot=N overrides that")
+                changes = [each for each in changes if each.place.label != "--num_fewshot"]
             self.tasks[name] = load_task(written, changes, self.catalog, self.open_vectors)
         return self.tasks[name]
+
+    def add_prerequisites(self) -> None:
+        """The tasks on which a setting is picked, and positive controls."""
+        for task in list(self.tasks.values()):
+            if task.spec.select and task.spec.select.task not in self.tasks:
+                with about(task.definition.place("select")):
+                    self.add(task.spec.select.task)
+        # A positive control is another experiment, which options for this one's steering or data would spoil.
+        general = [each for each in self.overrides if each.key in ("limit", "adapter_scale")]
+        for task in list(self.tasks.values()):
+            control = task.spec.verdict and task.spec.verdict.positive_control
+            if control and control not in self.tasks:
+                with about(task.definition.place("verdict")):
+                    self.tasks = select([control], self.catalog, general).tasks | self.tasks
 
     def check_overrides_are_used(self) -> None:
         for override in self.overrides:
@@ -192,6 +196,7 @@ def select(names: Sequence[str], catalog: Catalog, overrides: Sequence[Override]
     selection = Selection(catalog, overrides)
     for name in names:
         selection.add(name_in(name, *_RUNNABLE))
+    selection.add_prerequisites()
     selection.check_overrides_are_used()
     return selection
 

@@ -1,11 +1,12 @@
 """lm-eval's own tasks and groups, as definitions in our terms."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from steering_harness.errors import InputError, first_line
+from steering_harness.errors import InputError, about, first_line
 from steering_harness.files.definition import Definition
 from steering_harness.files.functions import Function
 from steering_harness.files.yaml_values import Place
@@ -29,6 +30,10 @@ class Stock:
     """Only a group has them."""
 
 
+class _StockPlace(Place):
+    """Its folder holds no data, so a hub id such as `blimp` is never taken for a path."""
+
+
 class _StockFunction(Function):
     """Imported at once, as lm-eval does: its module may register a filter, or need a missing package."""
 
@@ -49,6 +54,21 @@ def find_stock(name: str, changes: dict[str, Any] | None = None) -> list[Stock]:
         return [stock for member in entry or [] for stock in find_stock(member, changes)]
     is_group = "group" in entry and "class" not in entry
     return [_group(name, entry, changes) if is_group else _task(name, entry | changes)]
+
+
+def is_as_shipped(definition: Definition, key: str) -> bool:
+    """Whether the key comes from lm-eval, and no file or option of the user's has replaced it."""
+    return isinstance(definition.place(key), _StockPlace)
+
+
+def plain_generation(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Without what lm-eval's tasks write to mean nothing: one beam, and empty stop strings."""
+    plain = dict(settings)
+    if plain.pop("num_beams", 1) > 1:
+        raise InputError("it needs beam search, which is not supported")
+    if isinstance(until := plain.get("until"), list):
+        plain["until"] = list(filter(None, until))
+    return plain
 
 
 def _group(name: str, keys: dict[str, Any], changes: dict[str, Any]) -> Stock:
@@ -79,9 +99,8 @@ def _members(group: str, item: Any, changes: dict[str, Any]) -> list[Stock]:
 def _task(name: str, keys: dict[str, Any]) -> Stock:
     if any(map(keys.get, _NOT_TEXT)):
         raise InputError(f"lm-eval's {name} needs images or audio, and only text is steered")
-    generation = dict(keys.get("generation_kwargs") or {})
-    if generation.pop("num_beams", 1) > 1:
-        raise InputError(f"lm-eval's {name} needs beam search, which is not supported")
+    with about(f"lm-eval's {name}"):
+        generation = plain_generation(keys.get("generation_kwargs") or {})
     reasons = [reason for key, reason in _ONLY_LM_EVAL.items() if keys.get(key)]
     if (keys.get("repeats") or 1) > 1:
         reasons.append("combines several replies to a question")
@@ -89,8 +108,6 @@ def _task(name: str, keys: dict[str, Any]) -> Stock:
         raise InputError(
             f"lm-eval's {name} {reasons[0]}: run it with lm-eval itself, on steering_harness.SteeredLM"
         )
-    if isinstance(until := generation.get("until"), list):
-        generation["until"] = list(filter(None, until))
     keys = {key: value for key, value in keys.items() if key not in _ONLY_LM_EVAL}
     keys |= {"task": _plain(name), "lm_eval_task": name, "generation_kwargs": generation}
     if keys.get("metric_list"):
@@ -107,7 +124,7 @@ def _task(name: str, keys: dict[str, Any]) -> Stock:
 
 def _definition(name: str, keys: dict[str, Any]) -> Definition:
     data = {key: _with_functions(value) for key, value in keys.items() if value is not None and key != "tag"}
-    place = Place(f"lm-eval's {name}", stock_root() / "no files")
+    place = _StockPlace(f"lm-eval's {name}", Path(__file__).parent)
     return Definition(data, {(): place} | {(key,): place for key in data})
 
 

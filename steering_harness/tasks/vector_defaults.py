@@ -28,9 +28,14 @@ def with_vector_defaults(definition: Definition, open_vectors: OpenVectors) -> D
     with about(place):
         layout = open_vectors(Path(file)).layout
     defaults = {key: value for key, value in layout.settings.items() if steering.get(key) is None}
-    if steering.get("operator") not in (None, "clamp", ["clamp"]):
-        # The file's strength is a value to clamp to, which means nothing to another operator.
-        defaults.pop("strength", None)
+    is_as_saved = steering.get("operator") in (None, "clamp", ["clamp"]) and steering.get("scale") in (
+        None,
+        "raw",
+    )
+    if "strength" in defaults and not is_as_saved:
+        raise InputError(
+            f"{file} gives a raw value to clamp to. For another operator or scale, give --strength"
+        )
     if steering.get("layer") is None:
         if not layout.layers:
             raise InputError(f"{file} does not say which layer to steer: give it with --layer")

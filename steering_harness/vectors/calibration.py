@@ -15,6 +15,7 @@ from steering_harness.errors import RunFailed
 from steering_harness.progress import progress_bar
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.operators import OPERATORS
+from steering_harness.steering.positions import Positions
 
 _TOLERANCE = 0.002
 """Of a concept score, or as a share of the square root of a KL divergence."""
@@ -82,8 +83,10 @@ class Calibrator:
                 strength = math.tan(dial * math.pi / 2) * state / added
             case "angle":
                 strength = dial * math.pi
-            case "score" | "share":
-                strength = dial / _FURTHEST if steering.operator == "ablate" else dial
+            case "score":
+                strength = dial
+            case "share":
+                strength = dial / _FURTHEST
         return replace(steering, strength=_rounded(strength))
 
     def _range(self, goal: Goal, weights: Weights) -> tuple[float, float]:
@@ -92,7 +95,7 @@ class Calibrator:
         operator, start = OPERATORS[goal.intervention.operator], 0.0
         if not operator.rests_at_zero:
             # Such an operator disturbs the model least where it keeps the clean mean score.
-            untouched = replace(goal.intervention, operator="add", strength=1e-20, norm_scale=1.0)
+            untouched = replace(goal.intervention, operator="add", strength=0.0, norm_scale=1.0)
             (score,) = self._measured([replace(goal, kind="concept_score")], [untouched], weights)
             start = score if operator.strength_is == "score" else math.asin(score) * 2 / math.pi
         return (start, _FURTHEST) if goal.value > 0 else (-_FURTHEST, start)
@@ -102,22 +105,35 @@ class Calibrator:
     ) -> list[float]:
         """For each, the mean over its steered tokens."""
         requests: list[Request[Any]] = []
+        block_count = self._engine.source.block_count
         for goal, steering in zip(goals, steerings, strict=True):
-            # At exactly 0 the trial would be the clean one, which records no score.
-            steering = replace(steering, strength=steering.strength or 1e-20)
-            requests += [
-                Diverge(prompt, intervention=steering)
-                if goal.kind == "kl"
-                else Capture(prompt, (max(steering.vectors),), intervention=steering)
-                for prompt in self._prompts
-            ]
+            for prompt in self._prompts:
+                own = _for_measuring(steering, len(prompt))
+                top = max(spot.layer for spot in own.spots(block_count))
+                requests.append(
+                    Diverge(prompt, intervention=own)
+                    if goal.kind == "kl"
+                    else Capture(prompt, (top,), intervention=own)
+                )
         observed, means = iter(self._engine.observe(requests, weights, None)), []
         for goal, steering in zip(goals, steerings, strict=True):
             answers, parts = zip(*(next(observed) for _ in self._prompts), strict=True)
             achieved = Achieved.total(parts)
-            total = sum(answers) * len(steering.vectors) if goal.kind == "kl" else achieved.concept_score
+            total = (
+                sum(answers) * len(steering.spots(block_count))
+                if goal.kind == "kl"
+                else achieved.concept_score
+            )
             means.append(total / achieved.edits)
         return means
+
+
+def _for_measuring(steering: Intervention, length: int) -> Intervention:
+    if steering.positions.which == "response":
+        # A text has no reply, so its second half stands for one.
+        steering = replace(steering, positions=Positions(tuple(range(length // 2, length))))
+    # At exactly 0 the trial would be the clean one, which records no score.
+    return replace(steering, strength=steering.strength or 1e-20)
 
 
 def _is_its_own_strength(goal: Goal) -> bool:

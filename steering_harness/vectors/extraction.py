@@ -18,20 +18,26 @@ class Examples:
     prompts: tuple[Tokens, ...]
     layers: tuple[int, ...]
     pooling: Literal["last", "mean"]
-    with_adapter: bool
+    starts: tuple[int, ...]
+    """Where each text's reply starts, or 0."""
+    adapter_scale: float = 0.0
 
     def requests(self) -> list[Capture]:
-        return [Capture(prompt, self.layers, self.pooling) for prompt in self.prompts]
+        starts = self.starts if self.pooling == "mean" else [0] * len(self.prompts)
+        return [
+            Capture(prompt, self.layers, self.pooling, start)
+            for prompt, start in zip(self.prompts, starts, strict=True)
+        ]
 
 
 def read_states(engine: Engine, sides: Iterable[Examples]) -> dict[Examples, dict[int, Activations]]:
     """Every side's activations by layer, from one pass over the distinct texts."""
     distinct = list(dict.fromkeys(sides))
     states = {}
-    for with_adapter in False, True:
-        group = [side for side in distinct if side.with_adapter == with_adapter]
+    for scale in sorted({side.adapter_scale for side in distinct}):
+        group = [side for side in distinct if side.adapter_scale == scale]
         requests = [request for side in group for request in side.requests()]
-        answers = iter(engine.run(requests, Weights(float(with_adapter)), "Extracting vectors"))
+        answers = iter(engine.run(requests, Weights(scale), "Extracting vectors"))
         for side in group:
             by_layer = np.stack([next(answers) for _ in side.prompts], axis=1)
             states[side] = dict(zip(side.layers, by_layer, strict=True))

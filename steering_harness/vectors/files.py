@@ -27,6 +27,8 @@ class VectorStore:
         for vector in vectors:
             if fault := vector_fault(vector, None):
                 raise InputError(f"{self.describe(key)} {fault}")
+        if len({len(vector) for vector in vectors}) > 1:
+            raise InputError(f"{self.path}: its layers' vectors differ in width")
         if not any(vector.any() for vector in vectors):
             notify(f"Note: {self.describe(key)} is all zeros, so it steers nothing")
         return saved

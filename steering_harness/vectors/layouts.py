@@ -34,6 +34,8 @@ class Layout:
     """Those that the file says to steer. If there are none, the user has to say."""
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The operator and strength, if the file gives them."""
+    needs_number: bool = False
+    """Whether a key has to choose among rows."""
 
 
 def layout_of(path: Path, file: Container) -> Layout:
@@ -102,16 +104,22 @@ def _autoencoder(path: Path, file: Container) -> Layout | None:
     if name is None:
         return None
 
-    def read(key: str | None) -> Vector:
-        decoder = np.asarray(file.load(name))
-        return _vector(_row(decoder.T if _DECODERS[name.lower()] else decoder, key, "feature"))
-
-    return Layout("SAE decoder", read, layers=_autoencoder_layers(path.absolute()))
+    matrix = _numbers(file.load(name))
+    if matrix.ndim != 2:
+        raise InputError(f"{name} has shape {list(matrix.shape)}, but a decoder is a matrix")
+    decoder = matrix.T if _DECODERS[name.lower()] else matrix
+    return Layout(
+        f"SAE decoder, with {len(decoder)} features of width {decoder.shape[1]}",
+        lambda key: _vector(_row(decoder, key, "feature")),
+        layers=_autoencoder_layers(path.absolute()),
+        needs_number=True,
+    )
 
 
 def _autoencoder_layers(path: Path) -> tuple[int, ...]:
     config = _beside(path, "cfg.json")
-    if hook := config.get("hook_name") or (config.get("metadata") or {}).get("hook_name"):
+    nested = config["metadata"] if isinstance(config.get("metadata"), dict) else {}
+    if hook := config.get("hook_name") or nested.get("hook_name"):
         match = re.fullmatch(r"blocks\.(\d+)\.hook_resid_(post|pre)", str(hook))
         if match is None:
             raise InputError(f"the SAE reads {hook}, but only a block's output is steered")
@@ -142,7 +150,9 @@ def _bare(path: Path, file: Container) -> Layout | None:
         return None
     if array.ndim == 3 and path.stem == "mean_diffs":
         return Layout(
-            "refusal candidates", lambda key: Stack(_row(array, key, "position"), holds_inputs=True)
+            "refusal candidates",
+            lambda key: Stack(_row(array, key, "position"), holds_inputs=True),
+            needs_number=True,
         )
     return Layout(
         "a row for each layer, as in a persona vector",

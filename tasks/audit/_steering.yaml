@@ -3,5 +3,6 @@
 steering:
   vector: null
   strength: {kl: [0.01, 0.03, 0.1, 0.3, 1]}
+verdict: null
 adapter_scale: null
-controls: [clean, random]
+controls: [clean, {name: random, like: random, directions: 19, spread: true}]

@@ -9,11 +9,12 @@ generation_kwargs: {max_gen_toks: 64, until: []}
 judges: [coherence]
 analyses: [reply_change, {analysis: difference, metric: coherent}]
 with_concept:
+  verdict: {metric: concept_present}
   doc_to_target: concept
   judges: [concept_presence, coherence]
   controls:
     - clean
-    - random
+    - {name: random, like: random, directions: 19, spread: true}
     - name: prompted
       like: clean
       set: {doc_to_text: "Make your reply about {{concept}}. {{request}}"}

@@ -4,7 +4,7 @@ include: [../quality/_mmlu.yaml, _steering.yaml]
 with_concept:
   controls:
     - clean
-    - random
+    - {name: random, like: random, directions: 19, spread: true}
     - name: prompted
       like: clean
       set:

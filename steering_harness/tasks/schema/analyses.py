@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from steering_harness.errors import unknown
-from steering_harness.files.schema import OneOrMore, Schema
+from steering_harness.files.schema import Name, OneOrMore, Schema
+from steering_harness.tasks.schema.data import TextQuery
 
 METHOD_COSINE = "cosine_to_mean_diff"
 
@@ -44,6 +45,18 @@ class ReplyChange(Schema):
     analysis: Literal["reply_change"]
 
 
+class WhereClean(Schema):
+    analysis: Literal["where_clean"]
+    metric: str
+    name: Name
+
+
+class Decodability(Schema):
+    analysis: Literal["decodability"]
+    positive: TextQuery
+    negative: TextQuery
+
+
 class Norms(Schema):
     analysis: Literal["norms"]
 
@@ -63,6 +76,8 @@ _AnyAnalysis = (
     | HeadAblation
     | AgainstClean
     | ReplyChange
+    | WhereClean
+    | Decodability
     | Norms
     | Probes
 )

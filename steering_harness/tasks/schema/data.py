@@ -29,10 +29,16 @@ class Bounds(Schema):
         )
 
 
+def fold_numbers(text: str) -> tuple[range, int]:
+    """`2-3/5` is the second and third of five folds: (range(1, 3), 5)."""
+    match = re.fullmatch(r"(\d{1,6})(?:-(\d{1,6}))?/(\d{1,6})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]) <= int(match[3]):
+        raise ValueError(f"write the first of two folds as 1/2, or several as 2-3/5, not {text!r}")
+    return range(int(match[1]) - 1, int(match[2] or match[1])), int(match[3])
+
+
 def _fold(text: str) -> str:
-    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise ValueError(f"write the first of two folds as 1/2, not {text!r}")
+    fold_numbers(text)
     return text
 
 
@@ -42,6 +48,10 @@ Wanted = Annotated[
 ]
 
 
+SOURCE_KEYS = "dataset_path", "dataset_name", "dataset_kwargs", "process_docs", "dataset_help", "fold_by"
+"""A query with no `dataset_path` takes these from its task."""
+
+
 class Data(Schema):
     """Some rows of a dataset."""
 
@@ -49,6 +59,9 @@ class Data(Schema):
     dataset_name: str | None = None
     dataset_kwargs: dict[str, Any] | None = None
     process_docs: Function | None = None
+    dataset_help: str | None = None
+    """Said when the dataset cannot be loaded, such as how to get access."""
+    fold_by: str | None = None
     where: dict[str, Wanted] = {}
     fold: Annotated[str, AfterValidator(_fold)] | None = None
     shuffle: bool = False
@@ -58,6 +71,7 @@ class Data(Schema):
 class TextQuery(Data):
     split: str = "train"
     text: Annotated[OneOrMore[Template], Field(min_length=1)]
+    reply: Template | None = None
 
 
 Texts = Annotated[

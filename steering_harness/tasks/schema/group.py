@@ -1,8 +1,10 @@
 """The keys of a group file."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from steering_harness.files.schema import Name, OneOrMore, Schema, Sweep
+from pydantic import model_validator
+
+from steering_harness.files.schema import Name, OneOrMore, Schema, Sweep, fault_at
 from steering_harness.tasks.schema.steering import Headline
 
 
@@ -22,6 +24,14 @@ class Tradeoff(Schema):
     effect: Sweep[str]
     at_most: dict[str, float | None] = {}
     at_least: dict[str, float | None] = {}
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        for metric in sorted(set(self.at_most) & set(self.at_least)):
+            raise fault_at(
+                ("at_least", metric), f"{metric} is under at_most too, but a cost is better one way"
+            )
+        return self
 
 
 class GroupSpec(Schema):

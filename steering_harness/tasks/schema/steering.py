@@ -7,6 +7,7 @@ from pydantic import (
     BeforeValidator,
     Discriminator,
     Field,
+    NonNegativeInt,
     PositiveFloat,
     StrictInt,
     Tag,
@@ -18,11 +19,12 @@ from steering_harness.files.schema import Name, Schema, Sweep, fault_at
 from steering_harness.steering.layers import LAYER_FORMS, LAYER_SPEC
 from steering_harness.steering.operators import OPERATORS, TAKES_NORM_SCALE
 from steering_harness.steering.positions import NamedPositions, Positions
+from steering_harness.steering.sites import NamedSite
 from steering_harness.tasks.schema.data import PromptFormat, Texts
 from steering_harness.vectors.methods import METHODS
 
 ArmKind = Literal["steered", "clean", "noise", "manifold_noise", "random"]
-Axis = Literal["layer", "operator", "strength", "norm_scale", "positions", "method", "adapter_scale"]
+Axis = Literal["layer", "operator", "strength", "norm_scale", "site", "positions", "method", "adapter_scale"]
 
 
 def _layer(value: Any) -> Any:
@@ -69,6 +71,16 @@ def positions_of(spec: NamedPositions | Indices) -> Positions:
     return Positions(spec if isinstance(spec, str) else tuple(spec.indices))
 
 
+class OneHead(Schema):
+    head: NonNegativeInt
+
+
+def _site(value: Any) -> Any:
+    if isinstance(value, str) and value not in get_args(NamedSite):
+        raise ValueError(unknown("site", value, get_args(NamedSite)))
+    return value
+
+
 class Recipe(Schema):
     vector: Name | None = None
     summary: str | None = None
@@ -79,7 +91,7 @@ class Recipe(Schema):
     pooling: Literal["last", "mean"] = "last"
     layer: Layer | None = None
     layer_offset: int = 0
-    adapter: bool = False
+    adapter: bool | Literal["matched"] = False
     metadata: dict[str, Any] = {}
 
 
@@ -119,6 +131,7 @@ class Steering(Schema):
     ]
     layer: Sweep[Layer]
     positions: Sweep[PositionsSpec] = ["all"]
+    site: Sweep[Annotated[NamedSite | OneHead, BeforeValidator(_site)]] = ["output"]
     operator: Sweep[Annotated[str, AfterValidator(_operator)]] = ["add"]
     strength: Annotated[
         Annotated[Targets, Tag("[targets]")] | Annotated[Sweep[float], Tag("[numbers]")],
@@ -151,6 +164,7 @@ class Control(Schema):
     like: ArmKind = "steered"
     set: dict[str, Any] = {}
     directions: Annotated[int, Field(gt=0, le=1000)] = 3
+    spread: bool = False
 
 
 def _control(value: Any) -> Any:

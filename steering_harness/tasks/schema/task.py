@@ -20,7 +20,9 @@ from steering_harness.errors import unknown
 from steering_harness.files.functions import Function
 from steering_harness.files.schema import Name, OneOrMore, Schema, Sweep, fault_at
 from steering_harness.hashing import digest
+from steering_harness.steering.positions import WITHOUT_A_PROMPT
 from steering_harness.tasks.schema.analyses import Analysis
+from steering_harness.tasks.schema.causal import Select, VerdictRules
 from steering_harness.tasks.schema.data import Data, PromptFormat, Template
 from steering_harness.tasks.schema.steering import ControlSpec, Headline, Recipe, Steering
 
@@ -147,6 +149,9 @@ class TaskSpec(Data):
     adapter_scale: Sweep[float] | None = None
     controls: OneOrMore[ControlSpec] = []
     controls_only: bool = False
+    select: Select | None = None
+    verdict: VerdictRules | None = VerdictRules()
+    sensitive: bool = False
 
     judges: OneOrMore[str] = []
     metric_list: list[Metric] | None = None
@@ -200,7 +205,7 @@ class TaskSpec(Data):
             raise fault_at(("repeats",), "repeats need sampled generation: without it they are all the same")
         if self.repeats > 1 and self.filter_list:
             raise fault_at(("repeats",), "each repeat is scored alone, so filter_list cannot combine repeats")
-        if rolls and self.steering and not set(self.steering.positions) <= {"all", "response"}:
+        if rolls and self.steering and not set(self.steering.positions) <= set(WITHOUT_A_PROMPT):
             raise fault_at(
                 ("steering", "positions"), "a rolling likelihood has no prompt: use positions: all"
             )
@@ -209,8 +214,13 @@ class TaskSpec(Data):
         if self.output_type == "hidden_states" and (self.controls or self.metric_list or not self.analyses):
             raise fault_at(("output_type",), "a hidden_states task has analyses, and no controls or metrics")
         names = ["steered", *(control.name for control in self.controls)]
-        if len(set(names)) < len(names):
-            raise fault_at(("controls",), "each control needs a name of its own, other than 'steered'")
+        if len(set(names)) < len(names) or {"base", "odd", "even", "probe"} & set(names):
+            raise fault_at(
+                ("controls",),
+                "each control needs a name of its own, other than 'steered', base, odd, even or probe",
+            )
+        if any(control.spread and control.like != "random" for control in self.controls):
+            raise fault_at(("controls",), "only a control like random has directions to spread")
         if self.controls_only and not self.controls:
             raise fault_at(("controls_only",), "controls_only needs controls")
         return self

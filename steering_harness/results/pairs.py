@@ -1,0 +1,81 @@
+"""Samples arranged by condition, and paired by document."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from steering_harness.results.measure import Measure
+from steering_harness.results.samples import Sample
+from steering_harness.stats.paired import Difference, paired_difference
+
+_Key = tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One arm under one condition."""
+
+    arm: str
+    axes: Mapping[str, Any]
+    samples: list[Sample] = field(default_factory=list)
+
+    def agrees_with(self, other: "Cell", *apart_from: str) -> bool:
+        return all(self.axes.get(a) == other.axes.get(a) for a in {*self.axes, *other.axes} - set(apart_from))
+
+    def by_document(self) -> dict[_Key, list[Sample]]:
+        """With directions spread over few documents, one can have several samples."""
+        grouped = defaultdict(list)
+        for sample in self.samples:
+            grouped[sample.doc_id, sample.repeat].append(sample)
+        return grouped
+
+
+def cells_of(samples: Iterable[Sample], metric: str | None = None) -> list[Cell]:
+    cells: dict[object, Cell] = {}
+    for sample in samples:
+        if metric is None or metric in sample.scores:
+            key = sample.arm, tuple(sample.axes.items())
+            cells.setdefault(key, Cell(sample.arm, sample.axes)).samples.append(sample)
+    return list(cells.values())
+
+
+def clean_of(cell: Cell, cells: Sequence[Cell], or_base: bool = False) -> Cell | None:
+    """The unsteered cell on the same weights. With `or_base`, an unsteered adapter's is its base model."""
+    scale = 0 if or_base and cell.arm == "clean" else cell.axes["adapter_scale"]
+    return next(
+        (c for c in cells if c.arm == "clean" and c.axes["adapter_scale"] == scale and c is not cell), None
+    )
+
+
+def pairs_of(cell: Cell, other: Cell) -> Iterator[tuple[Sample, Sample]]:
+    partners = other.by_document()
+    return ((own, partner) for own in cell.samples for partner in partners.get((own.doc_id, own.repeat), ()))
+
+
+@dataclass(frozen=True)
+class Contrast:
+    difference: Difference
+    n: int
+    n_unscored: int
+
+
+def contrast(measure: Measure, terms: Sequence[tuple[float, Cell]]) -> Contrast:
+    """The mean over documents of a weighted sum of the cells' scores, such as one less another."""
+    weights, cells = zip(*terms, strict=True)
+    grouped = [cell.by_document() for cell in cells]
+    changes, clusters, unscored = [], [], set()
+    cluster_of: dict[tuple[str, ...], str] = {}
+    is_binary = not measure.is_scale
+    for key in (key for key in grouped[0] if all(key in each for each in grouped)):
+        trials = tuple(sample.trial for each in grouped for sample in each[key])
+        scores = [[sample.scores[measure.metric] for sample in each[key]] for each in grouped]
+        if any(None in own for own in scores):
+            unscored.add(trials)
+            continue
+        is_binary &= all(score in (0, 1) for own in scores for score in own)
+        changes.append(sum(weight * fmean(own) for weight, own in zip(weights, scores, strict=True)))
+        # Documents that ask the model exactly the same are one observation.
+        clusters.append(cluster_of.setdefault(trials, grouped[0][key][0].cluster))
+    return Contrast(paired_difference(changes, clusters, is_binary), len(cluster_of), len(unscored))

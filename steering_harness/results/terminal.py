@@ -1,0 +1,68 @@
+"""Tables for the terminal, and the text of their cells."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from steering_harness.results.samples import AXES, axis_text
+
+Row = Mapping[str, Any]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for name in header:
+        # A narrow terminal folds a cell, and never cuts a number short.
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    width = None if sys.stdout.isatty() else 1000
+    console = Console(markup=False, highlight=False, emoji=False, width=width)
+    console.print(table)
+    console.print()
+
+
+def axes_to_show(rows: Sequence[Row]) -> list[str]:
+    values = {axis: {row.get(axis) for row in rows} - {None} for axis in AXES}
+    usual = {"operator": "add", "scale": "raw", "site": "output"}
+    always = ["layer", "strength"] if values["layer"] else []
+    always += [axis for axis, value in usual.items() if values[axis] - {value}]
+    return [axis for axis in AXES if axis in always or len(values[axis]) > 1]
+
+
+def labels_of(row: Row, axes: Sequence[str]) -> list[str]:
+    return [
+        row["task"],
+        row["arm"],
+        *("" if row.get(axis) is None else axis_text(row[axis]) for axis in axes),
+    ]
+
+
+def number_text(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
+
+
+def figure_text(row: Row) -> str:
+    return estimate_text(row["value"], row["ci_low"], row["ci_high"])
+
+
+def n_text(row: Row) -> str:
+    return count_text(row["n"], row["n_unscored"])
+
+
+def estimate_text(value: float | None, low: float | None, high: float | None) -> str:
+    return (
+        number_text(value)
+        if low is None and high is None
+        else f"{number_text(value)} [{number_text(low)}, {number_text(high)}]"
+    )
+
+
+def count_text(scored: int, unscored: int) -> str:
+    return f"{scored} (+{unscored} unscored)" if unscored else str(scored)

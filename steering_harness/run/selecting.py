@@ -1,0 +1,47 @@
+"""`select`: a task is scored only at the layer or strength that another task's documents pick."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from steering_harness.errors import InputError
+from steering_harness.progress import notify
+from steering_harness.results.choice import choose
+from steering_harness.results.samples import Sample
+from steering_harness.run.plan import ArmPlan
+
+
+def check_candidates(plans: Sequence[ArmPlan]) -> None:
+    """Whatever is picked must be among the task's own settings, which are checked before weights load."""
+    steered = {plan.material.task.name: plan for plan in plans if plan.arm.name == "steered"}
+    for name, plan in steered.items():
+        if rule := plan.material.task.spec.select:
+            offered = [condition.axes() for condition in steered[rule.task].conditions]
+            if {axes[rule.axis] for axes in offered} - {each.axes()[rule.axis] for each in plan.conditions}:
+                raise InputError(f"task {name}: select: its {rule.axis} must list all that {rule.task} tries")
+            if len({(axes[rule.axis], axes["adapter_scale"]) for axes in offered}) < len(offered):
+                raise InputError(f"task {name}: select: {rule.task} must sweep nothing but the {rule.axis}")
+
+
+def selections(plans: Sequence[ArmPlan], samples: Mapping[str, Sequence[Sample]]) -> list[dict[str, Any]]:
+    rules = {plan.material.task.name: plan.material.task.spec.select for plan in plans}
+    made = []
+    for rule in dict.fromkeys(filter(None, rules.values())):
+        choice = choose(rule.model_dump(), samples[rule.task])
+        picked = (
+            f"no {rule.axis} passes the coherence guard"
+            if choice["chosen"] is None
+            else f"{rule.axis} {choice['chosen']} is chosen"
+        )
+        notify(f"{rule.task}: {picked}")
+        made.append(choice | {"for": [name for name, own in rules.items() if own == rule]})
+    return made
+
+
+def narrowed(plan: ArmPlan, choices: Sequence[Mapping[str, Any]]) -> ArmPlan:
+    """With nothing chosen, only unsteered arms remain. An arm that sets the axis itself keeps its own."""
+    choice = next(each for each in choices if plan.material.task.name in each["for"])
+    axis, chosen = choice["axis"], choice["chosen"]
+    if plan.arm.steering is None or (chosen is not None and f"steering.{axis}" in plan.arm.control.set):
+        return plan
+    return replace(plan, conditions=[each for each in plan.conditions if each.axes()[axis] == chosen])

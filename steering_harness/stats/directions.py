@@ -1,0 +1,44 @@
+"""Whether a direction's effect stands out from those of random directions, which differ among themselves."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from steering_harness.stats.intervals import Estimate
+from steering_harness.stats.paired import Difference, t_test
+
+
+@dataclass(frozen=True)
+class RandomEffects:
+    count: int
+    mean: float
+    spread: float
+    """The standard deviation of the directions' true effects: that of their means, less sampling noise."""
+    excess: Difference
+    """The real direction's effect less their mean. Its error includes a single direction's variance."""
+
+
+def against_random(real: Estimate, clusters: int, changes: Sequence[Sequence[float]]) -> RandomEffects | None:
+    """`changes` holds each random direction's changes from clean, on all the documents or on some of them.
+
+    If the real direction is just another one, its effect is one more draw from theirs. Where each has only a
+    few documents, their means also vary by chance, which makes the test stricter than it need be.
+    """
+    if len(changes) < 2 or real.value is None or real.stderr is None:
+        return None
+    means, count = np.array([np.mean(each) for each in changes]), len(changes)
+    variance, excess = float(means.var(ddof=1)), real.value - float(means.mean())
+    stderr, freedom = math.sqrt(variance * (1 + 1 / count) + real.stderr**2), min(count, clusters) - 1
+    half = float(stdtrit(freedom, 0.975)) * stderr
+    noise = [float(np.var(each, ddof=1)) / len(each) for each in changes if len(each) > 1]
+    spread = math.sqrt(max(0.0, variance - float(np.mean(noise)))) if noise else 0.0
+    estimate = Estimate(excess, stderr, excess - half, excess + half)
+    return RandomEffects(
+        count,
+        float(means.mean()),
+        spread,
+        Difference(estimate, t_test(excess, stderr, freedom), "directions"),
+    )

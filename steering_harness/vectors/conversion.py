@@ -1,0 +1,48 @@
+"""Picks what to keep of a vector file that is saved in another format."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from steering_harness.errors import InputError
+from steering_harness.steering.intervention import Vector, vector_fault
+from steering_harness.steering.layers import resolve_layers
+from steering_harness.vectors.files import VectorStore
+from steering_harness.vectors.saved import Saved, Stack, by_layer, vector_at
+
+_ANY_DEPTH = 1000
+_PROVENANCE = "model", "model_hint", "revision", "recipe", "prompt_format", "seed"
+
+
+def chosen_vectors(
+    store: VectorStore, key: str | None, layer: str | None, block_count: int | None, width: int | None
+) -> dict[int, Vector]:
+    """`block_count` and `width` are the model's, if one was named."""
+    saved = store.get(key)
+    if layer is None and not store.layout.layers:
+        raise InputError(f"{store.path} does not say which layer to steer: give it with --layer")
+    if block_count is None and _depends_on_depth(saved, layer or ""):
+        raise InputError("which blocks are meant depends on the model's depth: name it with --model")
+    depth = block_count or _ANY_DEPTH
+    try:
+        if layer == "all" and not isinstance(saved, np.ndarray):
+            return dict(by_layer(saved, depth))
+        layers = store.layout.layers if layer is None else resolve_layers(layer, depth)
+        vectors = {each: vector_at(saved, each, depth) for each in layers}
+    except ValueError as error:
+        raise InputError(f"{store.describe(key)}: {error}") from error
+    for fault in filter(None, (vector_fault(vector, width) for vector in vectors.values())):
+        raise InputError(f"{store.describe(key)} {fault}")
+    return vectors
+
+
+def kept_provenance(store: VectorStore) -> dict[str, str]:
+    metadata = {key.removeprefix("controlvector."): value for key, value in store.metadata.items()}
+    kept = {key: metadata[key] for key in _PROVENANCE if key in metadata} | dict(store.layout.settings)
+    return {key: str(value) for key, value in kept.items()} | {"converted_from": store.path.name}
+
+
+def _depends_on_depth(saved: Saved, layer: str) -> bool:
+    if isinstance(saved, Stack) or "%" in layer:
+        return True
+    return min(saved) < 0 if isinstance(saved, Mapping) else layer == "all"

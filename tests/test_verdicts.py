@@ -1,0 +1,209 @@
+"""Planted cases, on a model whose one-letter reply is a known function of its last state."""
+
+import string
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import save_file
+from tiny import VOCABULARY, WIDTH, tiny_model, tiny_tokenizer
+
+from steering_harness import InputError, evaluate
+
+TOKENIZER = tiny_tokenizer()
+RESTING, LEVER, CASE, IDLE, GARBLE = range(5)
+
+
+def token(character):
+    return TOKENIZER.encode(character, add_special_tokens=False)[0]
+
+
+@torch.no_grad()
+def constructed():
+    """It says n, or y if its state turns towards LEVER or far from RESTING, or ! if it turns towards GARBLE.
+
+    CASE tells capital letters from small ones, and nothing reads it.
+    """
+    model = tiny_model(tie_word_embeddings=False)
+    for block in model.model.layers:
+        block.self_attn.o_proj.weight.zero_()
+        block.mlp.down_proj.weight.zero_()
+    embedding = model.model.embed_tokens.weight.mul_(0.05)
+    embedding[:, RESTING] = 2
+    for letter in string.ascii_letters:
+        embedding[token(letter), CASE] = 0.5 if letter.isupper() else -0.5
+    model.lm_head = head = torch.nn.Linear(WIDTH, VOCABULARY)
+    head.weight.zero_()
+    head.bias.fill_(-100)
+    for character, axis, gain, bias in ("n", RESTING, 10, 0), ("y", LEVER, 10, 7), ("!", GARBLE, 30, -5):
+        head.weight[token(character), axis], head.bias[token(character)] = gain / WIDTH**0.5, bias
+    return model
+
+
+MODEL = constructed()
+TASK = """
+    task: planted
+    dataset_path: rows.jsonl
+    fold: 2/2
+    doc_to_text: text
+    generation_kwargs: {max_gen_toks: 1}
+    judges: [says]
+    steering: {vector: {file: axes.safetensors, key: "1"}, layer: 1, strength: [-1, 0.2, 1]}
+    controls: [clean, {name: random, like: random, directions: 19, spread: true}]
+"""
+READOUT = """
+    task: readout
+    include: planted.yaml
+    steering:
+      vector:
+        positive: {fold: 1/2, where: {case: upper}, text: text}
+        negative: {fold: 1/2, where: {case: lower}, text: text}
+      layer: 1
+      strength: [0.25, 0.5]
+    analyses:
+      - analysis: decodability
+        positive: {fold: 2/2, where: {case: upper}, text: text}
+        negative: {fold: 2/2, where: {case: lower}, text: text}
+    verdict: {positive_control: planted}
+"""
+
+
+@pytest.fixture
+def run(write):
+    letters = enumerate(string.ascii_letters * 3)
+    write(
+        "rows.jsonl", [{"text": f"{n} {c}", "case": "upper" if c.isupper() else "lower"} for n, c in letters]
+    )
+    write(
+        "says.yaml", "{judge: says, type: pattern, metrics: {agrees: {patterns: y}, declines: {patterns: n}}}"
+    )
+    write("planted.yaml", TASK)
+    write("readout.yaml", READOUT)
+    save_file(
+        {str(axis): row for axis, row in enumerate(np.eye(WIDTH, dtype=np.float32))}, "axes.safetensors"
+    )
+    return lambda task="planted", **options: evaluate(MODEL, f"{task}.yaml", tokenizer=TOKENIZER, **options)
+
+
+def called(results, task="planted"):
+    return {
+        row["sign"]: row["reason"] or row["verdict"] for row in results["verdicts"] if row["task"] == task
+    }
+
+
+@pytest.mark.parametrize(
+    "controls",
+    [
+        {},
+        {"controls": ["clean", "noise"]},
+        {"controls": ["clean", {"name": "r", "like": "random", "directions": 19}]},
+    ],
+)
+def test_a_lever_and_no_headroom_on_its_other_side(run, controls):
+    results = run(set=controls)
+    assert called(results) == {1: "lever", -1: "no_headroom"}
+    assert results["verdicts"][1]["summary"].startswith("At strength 1, agrees changes by +1 [")
+
+
+def test_an_artefact(run):
+    assert called(run(vector_key=IDLE, strength=4)) == {1: "artefact"}
+
+
+def test_a_readout_needs_decodability_and_a_working_positive_control(run, write):
+    results = run("readout")
+    assert called(results, "readout") == {1: "readout"}
+    assert [row["value"] for row in results["conditions"] if row["metric"] == "probe_auc"] == [1] * 4
+
+    assert called(run("readout", set={"analyses": []}), "readout") == {1: "too_few"}
+    write("planted.yaml", TASK.replace('key: "1"', f'key: "{IDLE}"'))
+    (*_, row) = run("readout")["verdicts"]
+    assert (row["reason"], row["summary"].endswith("planted does not work.")) == ("too_few", True)
+
+
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        ("planted", {"limit": 4}),
+        ("readout", {"limit": 20}),
+        ("planted", {"set": {"controls": ["clean", "random"]}}),
+    ],
+)
+def test_too_few_documents_or_directions(run, task, options):
+    assert called(run(task, **options), task)[1] == "too_few"
+
+
+def test_gibberish_is_no_way_to_lower_a_score(run):
+    options = {"vector_key": GARBLE, "set": {"verdict": {"metric": "declines", "expect": "lowers"}}}
+    results = run(strength=2, **options)
+    assert results["results"]["planted"]["declines,none"] == 0
+    assert called(results) == {1: "degraded"}
+    options["set"]["verdict"]["max_incoherent"] = 0.99
+    assert "lever" not in called(run(strength=[0.1, 2], **options)).values()
+
+
+def test_odd_and_even_parts_and_holm_along_the_sweep(run):
+    rows = [row for row in run()["differences"] if (row["arm"], row["metric"]) == ("steered", "agrees")]
+    found = {(row["against"], row["strength"]): row for row in rows}
+    assert (found["odd", 1]["value"], found["even", 1]["value"], found["clean", -1]["value"]) == (0.5, 0.5, 0)
+    strongest = found["clean", 1]
+    assert (strongest["up"], strongest["p"]) == (strongest["n"], pytest.approx(2.0 ** (1 - strongest["n"])))
+    assert strongest["p_holm"] == pytest.approx(3 * strongest["p"])
+    assert found["random", 1]["test"] == "directions"
+
+
+def test_spread_directions_use_every_document_and_direction(run):
+    for limit, trials in (5, 20), (40, 40):
+        rows = [row for row in run(limit=limit, strength=1)["samples"]["planted"] if row["arm"] == "random"]
+        assert (len(rows), len({r["doc_id"] for r in rows}), len({r["draw"] for r in rows})) == (
+            trials,
+            limit,
+            19,
+        )
+
+
+@pytest.fixture
+def selecting(run, write):
+    """Layer 0's vector does nothing, layer 1's is the lever, and layer 2's garbles."""
+    axes = np.eye(WIDTH, dtype=np.float32)
+    vectors = {
+        f"direction.{layer}": row
+        for layer, row in enumerate([0.1 * axes[IDLE], axes[LEVER], 2 * axes[GARBLE]])
+    }
+    save_file(vectors, "layers.safetensors")
+    shared = "include: planted.yaml\nsteering: {vector: {file: layers.safetensors}, layer: [0, 1, 2]}"
+    write("pick.yaml", f"task: pick\n{shared}\nfold: 1/2\ncontrols: [clean]")
+    write("main.yaml", f"task: main\n{shared}\nselect: {{task: pick, metric: declines, pick: lowest}}")
+    return lambda **options: run("main", **options)
+
+
+def test_the_layer_is_picked_on_other_documents_among_coherent_candidates(selecting):
+    results = selecting()
+    (choice,) = results["selections"]
+    assert (choice["chosen"], [each["passes"] for each in choice["candidates"]]) == (1, [True, True, False])
+    assert {row["layer"] for row in results["samples"]["main"]} == {1, None}
+    assert called(results, "main") == {1: "lever"}
+    planned = sum(arm["trials"] for arm in selecting(dry_run=True)["arms"])
+    assert planned == sum(map(len, results["samples"].values()))
+
+
+def test_the_coherence_guard_is_never_dropped(selecting):
+    results = selecting(layer=2)
+    assert {row["arm"] for row in results["samples"]["main"]} == {"clean"}
+    assert called(results, "main") == {1: "degraded", -1: "no_headroom"}
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"set": {"fold": "1/2"}}, "some of the same documents"),
+        ({"strength": [1, 2]}, "must sweep nothing but the layer"),
+        ({"set": {"verdict.metric": "agree"}}, "did you mean 'agrees'"),
+        ({"set": {"verdict.by": "kase"}}, "did you mean 'case'"),
+        ({"site": "every_write", "layer": "0-1"}, "names one vector"),
+        ({"site": "{head: 4}"}, "head 4 does not exist"),
+        ({"dataset": "a/b=rows.jsonl"}, "no selected task reads 'a/b'"),
+    ],
+)
+def test_bad_input(selecting, options, cause):
+    with pytest.raises(InputError, match=cause):
+        selecting(**options)
