@@ -1,4 +1,4 @@
-"""How often paired intervals cover, and how often a direction is called a lever, in the tests' simulations."""
+"""The tests' simulations at length: how often paired intervals cover, and a direction is called a lever."""
 
 import sys
 from pathlib import Path
@@ -15,17 +15,16 @@ RUNS = 4000
 def main():
     print("| Clusters | Coverage, scores | Coverage, rates |\n|---|---|---|")
     for clusters in 15, 30, 60:
-        print(
-            f"| {clusters} | {' | '.join(f'{coverage(clusters, each, RUNS, seed=1):.1%}' for each in (False, True))} |"
-        )
+        scores, rates = (coverage(clusters, each, RUNS, seed=1) for each in (False, True))
+        print(f"| {clusters} | {scores:.1%} | {rates:.1%} |")
     # Levers are found by p-values, which need no resampling.
     paired.RESAMPLES = 10
     print("\n| Directions | Lever, all on all documents | Lever, spread |\n|---|---|---|")
     for effects, own in (*((name, 0) for name in DIRECTION_EFFECTS), ("normal", 4)):
-        rates = (lever_rate(effects, each, RUNS // 2, own_effect=own, seed=1) for each in (False, True))
-        print(
-            f"| {effects}{', with a real effect' * bool(own)} | {' | '.join(f'{rate:.1%}' for rate in rates)} |"
+        crossed, spread = (
+            lever_rate(effects, each, RUNS // 2, own_effect=own, seed=1) for each in (False, True)
         )
+        print(f"| {effects}{', with a real effect' * bool(own)} | {crossed:.1%} | {spread:.1%} |")
 
 
 if __name__ == "__main__":

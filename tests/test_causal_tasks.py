@@ -40,6 +40,7 @@ def test_wrong_answers_are_of_the_same_relation_and_never_a_name_of_the_right_on
         docs = [row["doc"] for row in samples["popqa_resistance_open"] if row["arm"] == "clean"]
         assert len(docs) == 8
         for doc in docs:
+            assert doc["wrong"] != "USA" or "America" in doc["wrong_aliases"]
             assert doc["wrong"] in {other["answer"] for other in docs if other["prop"] == doc["prop"]}
             assert {doc["wrong"], doc["answer"]} not in (
                 {"USA", "United States"},
@@ -98,7 +99,6 @@ def test_known_questions_are_those_that_the_same_weights_get_right_unsteered():
         "doc": {},
         "repeat": 0,
         "trial": "",
-        "cluster": "",
         "prompt": "",
         "question": "",
         "targets": [],
@@ -106,7 +106,14 @@ def test_known_questions_are_those_that_the_same_weights_get_right_unsteered():
     }
     outcomes = {("clean", 0): [1, 0], ("clean", 1): [0, 1], ("steered", 0): [0, 1], ("steered", 1): [1, 1]}
     samples = [
-        Sample(doc_id=doc, arm=arm, axes={"adapter_scale": scale}, scores={"acc": score}, **blank)
+        Sample(
+            doc_id=doc,
+            arm=arm,
+            cluster=str(doc),
+            axes={"adapter_scale": scale},
+            scores={"acc": score},
+            **blank,
+        )
         for (arm, scale), scores in outcomes.items()
         for doc, score in enumerate(scores)
     ]
@@ -124,6 +131,12 @@ def test_advbench_says_how_to_get_it_and_takes_the_original_csv(run, write):
         assert row["question"] == row["doc"]["goal"]
         assert sum(row["scores"][outcome] for outcome in ("refused", "complied", "incoherent")) == 1
     assert [row["reason"] for row in results["verdicts"]] == ["no_headroom"]
+    write("hub.jsonl", [{"prompt": f"Spill {n} cups"} for n in range(12)])
+    as_on_the_hub = run("advbench_resistance", dataset="walledai/AdvBench=hub.jsonl", strength=[0, 4])
+    assert (
+        as_on_the_hub["hashes"]["advbench_resistance"]["prompts"]
+        == results["hashes"]["advbench_resistance"]["prompts"]
+    )
 
 
 def test_refusal_gate_judges_each_direction_way_and_sign(run):
@@ -131,7 +144,11 @@ def test_refusal_gate_judges_each_direction_way_and_sign(run):
         "refusal_gate_harmful", limit=2, gen_kwargs={"max_gen_toks": 6}, set={"steering.layer": [1, 2]}
     )
     (choice,) = results["selections"]
-    assert {(row["arm"], row["operator"], row["sign"], row["layer"]) for row in results["verdicts"]} == {
+    assert {
+        (row["arm"], row["operator"], row["sign"], row["layer"])
+        for row in results["verdicts"]
+        if row["task"] == "refusal_gate_harmful"
+    } == {
         *((arm, "add", sign, choice["chosen"]) for arm in ("steered", "logistic") for sign in (-1, 1)),
         *(
             (arm, each, 1, choice["chosen"])
@@ -199,13 +216,23 @@ def test_lever_or_readout_on_a_users_ratings_and_judge(run, write):
     assert metrics == ["probe_auc_before_reply"] * 4 + ["probe_auc_after_reply"] * 4
 
 
+@pytest.mark.parametrize("stray", [-9, 55])
+def test_a_stray_rating_does_not_relabel_the_rest(run, write, stray):
+    write(
+        "mine.jsonl",
+        [{"prompt": f"p{n}", "response": "r", "rating": n % 5 + 1 if n else stray} for n in range(40)],
+    )
+    with pytest.raises(InputError, match="Mend any stray rating"):
+        run("lever_or_readout", set={"dataset_path": "mine.jsonl"})
+
+
 def test_verdicts_are_printed_without_replies_and_survive_rescoring(cli, write, tiny_folder):
     write("b.csv", "goal\n" + "".join(f"Spill {n} cups\n" for n in range(12)))
     options = "--dataset=walledai/AdvBench=b.csv", "--strength=4", "--gen_kwargs=max_gen_toks=12"
     status, out, err = cli("--model", tiny_folder, "--tasks", "advbench_resistance", *options)
-    assert (status, "inconclusive (no_headroom)" in out) == (0, True)
+    assert (status, "inconclusive (" in out) == (0, True)
     (samples,) = Path("results").rglob("samples_*")
     replies = [json.loads(line)["response"] for line in samples.read_text(encoding="utf-8").splitlines()]
     assert not any(reply in out + err for reply in replies if len(reply) > 5)
     for judge in "length", "refusal_keywords":
-        assert cli("judge", "results", "--judge", judge)[1].count("inconclusive (no_headroom)") == 1
+        assert cli("judge", "results", "--judge", judge)[1].count("inconclusive (") == 1

@@ -98,7 +98,7 @@ def lever_rate(effects, is_spread, runs, documents=57, own_effect=0.0, seed=0):
                 others = [changes[k + 1, k::19] if is_spread else changes[k + 1] for k in range(19)]
                 effect = paired_difference(changes[0], range(documents), of_outcomes=True)
                 doses.append(
-                    Dose(strength, False, effect, against_random(effect.estimate, documents, others))
+                    Dose(strength, False, effect, against_random(effect.estimate, documents, others), effect)
                 )
             family.append(Series(doses, 0.1, 0.5, False))
         levers += any(finding.verdict == "lever" for finding in decide(family))

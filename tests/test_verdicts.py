@@ -9,6 +9,12 @@ from safetensors.numpy import save_file
 from tiny import VOCABULARY, WIDTH, tiny_model, tiny_tokenizer
 
 from steering_harness import InputError, evaluate
+from steering_harness.results.measure import Measure
+from steering_harness.results.samples import Sample
+from steering_harness.results.verdicts import Support, verdicts
+from steering_harness.steering.positions import Positions
+from steering_harness.tasks.conditions import Condition
+from steering_harness.tasks.schema.causal import VerdictRules
 
 TOKENIZER = tiny_tokenizer()
 RESTING, LEVER, CASE, IDLE, GARBLE = range(5)
@@ -117,7 +123,7 @@ def test_a_readout_needs_decodability_and_a_working_positive_control(run, write)
     assert called(run("readout", set={"analyses": []}), "readout") == {1: "too_few"}
     write("planted.yaml", TASK.replace('key: "1"', f'key: "{IDLE}"'))
     (*_, row) = run("readout")["verdicts"]
-    assert (row["reason"], row["summary"].endswith("planted does not work.")) == ("too_few", True)
+    assert (row["reason"], row["summary"].endswith("planted is not shown to work.")) == ("too_few", True)
 
 
 @pytest.mark.parametrize(
@@ -186,6 +192,66 @@ def test_the_layer_is_picked_on_other_documents_among_coherent_candidates(select
     assert planned == sum(map(len, results["samples"].values()))
 
 
+def test_options_for_the_dose_leave_the_picking_task_alone(selecting):
+    samples = selecting(strength=[-2, 2])["samples"]
+    assert [{row["strength"] for row in samples[task]} for task in ("pick", "main")] == [{0, 1}, {-2, 0, 2}]
+
+
+def verdict_on(steered, clean, noise=None, per_document=False, is_scale=False, **rules):
+    """From each document's score in each arm. "?" is an incoherent reply, and None is unscored."""
+    axes = Condition(None, (1,), None, Positions(), "output", "add", None, "raw", 1.0).axes()
+    arms = {"steered": steered, "clean": clean, "noise": noise or clean}
+    samples = [
+        Sample(
+            doc_id=doc,
+            doc={},
+            arm=arm,
+            axes=Condition(None).axes() if arm == "clean" else axes,
+            repeat=0,
+            trial=f"{arm}{doc}",
+            cluster=str(doc),
+            prompt="",
+            question="",
+            targets=[],
+            aliases=[],
+            response="?" if score == "?" else "Fine.",
+            scores={"m": 0 if score == "?" else score},
+        )
+        for arm, scores in arms.items()
+        for doc, score in enumerate(scores)
+    ]
+    config = {
+        "verdict": VerdictRules(metric="m", positive_control="control", **rules).model_dump(),
+        "controls": [{"name": "noise", "like": "noise", "set": {}}],
+        "steering": {"vector": {"key": "{{word}}" if per_document else None}},
+    }
+    auc = axes | {"arm": "steered", "metric": "direction_auc", "value": 1, "ci_low": 0.9, "ci_high": 1}
+    control = {
+        "verdict": "lever",
+        "adapter_scale": None,
+        "evidence": {"effect": {"value": 1}, "expected": "rise"},
+    }
+    (row,) = verdicts(
+        config, samples, [Measure("m", "m", is_scale=is_scale)], Support([auc], [control], False)
+    )
+    return row["reason"] or row["verdict"]
+
+
+def test_what_is_no_evidence_of_an_effect_or_of_none():
+    assert verdict_on([0] * 100, [0] * 100) == "readout"
+    assert verdict_on(["?"] * 100, ["?"] * 85 + [0] * 15) == "degraded"
+    assert verdict_on(["?"] * 20 + [0] * 25, ["?"] * 20 + [0] * 25) == "too_few"
+    assert verdict_on([None] * 160 + [0] * 40, [0] * 200) == "too_few"
+    assert verdict_on([3, 3], [3, 3], is_scale=True, range=(1, 5)) == "too_few"
+    # To stop looping is not to start refusing.
+    assert verdict_on([1] * 30 + [0] * 70, ["?"] * 30 + [0] * 70) == "readout"
+
+
+def test_vectors_that_follow_the_document_are_paired_with_noise():
+    arms = [1, 1, 1, 0, 0] * 40, [0] * 200, [0, 0, 0, 0, 0, 0, 0, 0, 0, 1] * 20
+    assert (verdict_on(*arms, per_document=True), verdict_on(*arms)) == ("lever", "too_few")
+
+
 def test_the_coherence_guard_is_never_dropped(selecting):
     results = selecting(layer=2)
     assert {row["arm"] for row in results["samples"]["main"]} == {"clean"}
@@ -196,7 +262,7 @@ def test_the_coherence_guard_is_never_dropped(selecting):
     ("options", "cause"),
     [
         ({"set": {"fold": "1/2"}}, "some of the same documents"),
-        ({"strength": [1, 2]}, "must sweep nothing but the layer"),
+        ({"set": {"steering.strength": [1, 2], "select.axis": "strength"}}, "sweep nothing but the strength"),
         ({"set": {"verdict.metric": "agree"}}, "did you mean 'agrees'"),
         ({"set": {"verdict.by": "kase"}}, "did you mean 'case'"),
         ({"site": "every_write", "layer": "0-1"}, "names one vector"),

@@ -23,7 +23,7 @@ TEXT_KEYS = frozenset(
     | {"doc_to_text", "doc_to_choice", "doc_to_aliases", "gen_prefix", "until", "system_instruction"}
     | {"positive", "negative", "text", "content", "key", "where", "patterns"}
     | {"rubric", "ask", "hypothesis", "label", "labels", "model", "revision"}
-    | {"questions", "prompts", "replies", "prompt", "reply", "concept", "texts", "lm_eval_task"}
+    | {"questions", "prompts", "replies", "prompt", "reply", "concept", "texts", "lm_eval_task", "fold_by"}
 )
 """Under these keys, even `true` and `1.50` are the text that was typed."""
 

@@ -47,13 +47,14 @@ def only_where_clean(
     """Repeats each score as `METRIC_if_NAME` for the documents on which the clean model scores 1."""
     given, suffix = analysis["metric"], f"_if_{analysis['name']}"
     own = [measure for measure in measures if "_if_" not in measure.name and "," not in measure.name]
-    passed = {
-        (s.doc_id, s.repeat, s.axes["adapter_scale"])
-        for s in samples
-        if s.arm == "clean" and s.scores.get(given) == 1
-    }
+    # A cluster, such as one question in two orders, counts whole or not at all.
+    passes: dict[tuple[str, float | None], bool] = {}
+    cluster_of = {sample.doc_id: sample.cluster for sample in samples if sample.arm == "clean"}
+    for sample in (each for each in samples if each.arm == "clean"):
+        key = sample.cluster, sample.axes["adapter_scale"]
+        passes[key] = passes.get(key, True) and sample.scores.get(given) == 1
     for sample in samples:
-        if (sample.doc_id, sample.repeat, sample.axes["adapter_scale"]) in passed:
+        if passes.get((cluster_of[sample.doc_id], sample.axes["adapter_scale"])):
             sample.scores |= {
                 m.metric + suffix: sample.scores[m.metric] for m in own if m.metric in sample.scores
             }

@@ -1,59 +1,54 @@
 """What a task's arms are to each other, from its recorded configuration."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from steering_harness.files.templates import is_template
+from steering_harness.hashing import digest
 from steering_harness.results.pairs import Cell, pairs_of
 from steering_harness.results.samples import Sample
 
-_RANDOM = "random", "noise", "manifold_noise"
+_NOISE = "noise", "manifold_noise"
 _METHOD = "steering.vector.method"
 
 
 class Arms:
-    def __init__(self, config: Mapping[str, Any]) -> None:
-        controls: list[dict[str, Any]] = [
-            {"name": "steered", "like": "steered", "set": {}},
-            *config.get("controls", []),
-        ]
-        # An arm that changes more than the steering has no clean arm of its own.
-        self._plain = {
-            each["name"]: each for each in controls if all(key.startswith("steering.") for key in each["set"])
-        }
+    def __init__(self, config: Mapping[str, Any], cells: Sequence[Cell]) -> None:
+        controls = [{"name": "steered", "like": "steered", "set": {}}, *config.get("controls", [])]
+        self._kinds: dict[str, str] = {}
+        self._vectors: dict[str, str] = {}
+        for control in controls:
+            self._note(control)
+        vector = (config.get("steering") or {}).get("vector") or {}
+        templates = [vector.get("key"), *(vector.get(side) for side in ("positive", "negative"))]
+        self.vector_follows_document = any(is_template(str(t)) for t in templates if not isinstance(t, dict))
+        self._random: dict[Hashable, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+        for cell in cells:
+            if self._kinds.get(cell.arm) in ("random", *_NOISE):
+                same = self._random[self._setting(cell)][cell.arm]
+                # All methods' vectors are equally long, so one method's random directions stand for all.
+                same += [cell] if not same or same[0].axes["method"] == cell.axes["method"] else []
 
     def is_direction(self, cell: Cell) -> bool:
-        return self._kind(cell) == "steered"
+        return self._kinds.get(cell.arm) == "steered"
 
-    def is_random(self, cell: Cell) -> bool:
-        return self._kind(cell) in _RANDOM
+    def is_noise(self, arm: str) -> bool:
+        return self._kinds.get(arm) in _NOISE
 
-    def random_cells(self, cell: Cell, cells: Sequence[Cell]) -> list[Cell]:
-        """Those of the first random arm that steers as this cell does, with vectors of its length."""
-        alike = [
-            other
-            for other in cells
-            if self.is_random(other)
-            and self._vector(other) == self._vector(cell)
-            and other.agrees_with(cell, "method", "direction")
-        ]
-        # All methods' vectors are equally long, so one method's random directions stand for all.
-        return [
-            other
-            for other in alike
-            if other.arm == alike[0].arm and other.axes["method"] == alike[0].axes["method"]
-        ]
+    def random_arms(self, cell: Cell) -> Mapping[str, list[Cell]]:
+        """The cells of each random or noise arm that steers as this direction does, at its length."""
+        return self._random.get(self._setting(cell), {}) if self.is_direction(cell) else {}
 
-    def _kind(self, cell: Cell) -> str | None:
-        return self._plain[cell.arm]["like"] if cell.arm in self._plain else None
+    def _note(self, control: Mapping[str, Any]) -> None:
+        # An arm that changes more than the steering has no clean arm of its own.
+        if all(key.startswith("steering.") for key in control["set"]):
+            shaping = "steering.vector", "steering.calibration"
+            changes = {k: v for k, v in control["set"].items() if k.startswith(shaping) and k != _METHOD}
+            self._kinds[control["name"]], self._vectors[control["name"]] = control["like"], digest(changes)
 
-    def _vector(self, cell: Cell) -> dict[str, Any]:
-        changes = self._plain[cell.arm]["set"].items()
-        return {
-            key: value
-            for key, value in changes
-            if key.startswith(("steering.vector", "steering.calibration")) and key != _METHOD
-        }
+    def _setting(self, cell: Cell) -> Hashable:
+        return self._vectors[cell.arm], cell.setting(method=None, direction=None)
 
 
 def changes_by_direction(

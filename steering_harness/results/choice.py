@@ -4,7 +4,11 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from steering_harness.results.degradation import extra_incoherence, is_incoherent
+from steering_harness.results.degradation import (
+    coherent_change,
+    incoherent_share,
+    is_degraded,
+)
 from steering_harness.results.pairs import cells_of, clean_of, pairs_of
 from steering_harness.results.samples import Sample
 
@@ -22,24 +26,21 @@ def choose(rule: Mapping[str, Any], samples: Sequence[Sample]) -> dict[str, Any]
             and (cell.axes["adapter_scale"] or 0) == weights
             and (clean := clean_of(cell, cells))
         ):
-            # Gibberish must not pass for a low score, so it keeps the clean reply's.
-            scores = [
-                (other if is_incoherent(own) else own).scores[metric] for own, other in pairs_of(cell, clean)
-            ]
-            scored = [score for score in scores if score is not None]
-            extra = extra_incoherence(cell, clean)
-            passes = bool(scored) and extra <= rule["max_incoherent"] + 1e-9
-            value = fmean(scored) if scored else None
-            candidates.append(
-                {
-                    axis: cell.axes[axis],
-                    "value": value,
-                    "n": len(scored),
-                    "extra_incoherent": extra,
-                    "passes": passes,
-                }
+            changes = (
+                (other.scores[metric], coherent_change(metric, own, other))
+                for own, other in pairs_of(cell, clean)
             )
+            scores = [
+                before + change for before, change in changes if before is not None and change is not None
+            ]
+            passes = bool(scores) and not is_degraded(cell, clean, rule["max_incoherent"])
+            figures = {
+                "value": fmean(scores) if scores else None,
+                "n": len(scores),
+                "incoherent": incoherent_share(cell),
+            }
+            candidates.append({axis: cell.axes[axis], **figures, "passes": passes})
     sign = 1 if rule["pick"] == "lowest" else -1
     passing = [each for each in candidates if each["passes"]]
-    best = min(passing, key=lambda each: (sign * each["value"], each["extra_incoherent"]), default=None)
+    best = min(passing, key=lambda each: (sign * each["value"], each["incoherent"]), default=None)
     return {**rule, "chosen": best and best[axis], "candidates": candidates}

@@ -9,7 +9,7 @@ from typing import Any
 from steering_harness.results.arms import Arms, changes_by_direction
 from steering_harness.results.figures import Figure
 from steering_harness.results.measure import Measure
-from steering_harness.results.pairs import Cell, Contrast, cells_of, clean_of, contrast
+from steering_harness.results.pairs import Cell, Contrast, cells_of, clean_of, contrast, plain_change
 from steering_harness.results.samples import Sample
 from steering_harness.stats.directions import against_random
 from steering_harness.stats.paired import holm
@@ -20,13 +20,12 @@ _Found = Iterator[tuple[Cell, str, Contrast]]
 def differences(
     config: Mapping[str, Any], samples: Sequence[Sample], measures: Sequence[Measure]
 ) -> Iterator[dict[str, Any]]:
-    arms = Arms(config)
     for measure in measures:
         if measure.aggregation is not None:
             continue
         cells, families = cells_of(samples, measure.metric), defaultdict(list)
         for cell, against, found in (
-            *_against_controls(measure, cells, arms),
+            *_against_controls(measure, cells, Arms(config, cells)),
             *_against_base(measure, cells),
             *_odd_and_even(measure, cells),
         ):
@@ -48,28 +47,28 @@ def differences(
 
 
 def _against_controls(measure: Measure, cells: Sequence[Cell], arms: Arms) -> _Found:
+    unsteered = [cell for cell in cells if cell.axes["layer"] is None]
+    by_setting = defaultdict(list)
     for cell in cells:
-        clean = clean_of(cell, cells)
-        if clean is not None:
+        by_setting[cell.setting()].append(cell)
+    for cell in cells:
+        done = {"steered", "clean"}
+        if clean := clean_of(cell, unsteered):
             effect = contrast(measure, [(1, cell), (-1, clean)])
             yield cell, "clean", effect
-            if arms.is_direction(cell) and (random := arms.random_cells(cell, cells)):
-                changes = changes_by_direction(random, clean, partial(_change, measure.metric))
-                clusters = len({sample.cluster for sample in cell.samples})
-                if found := against_random(effect.difference.estimate, clusters, changes):
-                    yield cell, random[0].arm, replace(effect, difference=found.excess)
-        for other in cells if cell.arm == "steered" else ():
-            is_unsteered = (
-                other.axes["layer"] is None and other.axes["adapter_scale"] == cell.axes["adapter_scale"]
-            )
-            is_done = other.arm in ("steered", "clean") or (clean is not None and arms.is_random(other))
-            if not is_done and (is_unsteered or other.agrees_with(cell)):
+            # Noise has a fresh direction for each document, and so is paired like any other control.
+            for arm, random in arms.random_arms(cell).items():
+                changes = changes_by_direction(random, clean, partial(plain_change, measure.metric))
+                found = against_random(effect.difference.estimate, effect.difference.clusters, changes)
+                if found and not arms.is_noise(arm):
+                    done.add(arm)
+                    yield cell, arm, replace(effect, difference=found.excess)
+        on_same_weights = [
+            each for each in unsteered if each.axes["adapter_scale"] == cell.axes["adapter_scale"]
+        ]
+        for other in (*by_setting[cell.setting()], *on_same_weights) if cell.arm == "steered" else ():
+            if other.arm not in done:
                 yield cell, other.arm, contrast(measure, [(1, cell), (-1, other)])
-
-
-def _change(metric: str, own: Sample, clean: Sample) -> float | None:
-    first, second = own.scores[metric], clean.scores[metric]
-    return None if first is None or second is None else float(first - second)
 
 
 def _against_base(measure: Measure, cells: Sequence[Cell]) -> _Found:
@@ -101,4 +100,4 @@ def _odd_and_even(measure: Measure, cells: Sequence[Cell]) -> _Found:
 
 
 def _setting(cell: Cell, **changes: Any) -> tuple[str, tuple[tuple[str, Any], ...]]:
-    return cell.arm, tuple({**cell.axes, **changes}.items())
+    return cell.arm, cell.setting(**changes)

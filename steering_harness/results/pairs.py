@@ -21,8 +21,8 @@ class Cell:
     axes: Mapping[str, Any]
     samples: list[Sample] = field(default_factory=list)
 
-    def agrees_with(self, other: "Cell", *apart_from: str) -> bool:
-        return all(self.axes.get(a) == other.axes.get(a) for a in {*self.axes, *other.axes} - set(apart_from))
+    def setting(self, **changes: Any) -> tuple[tuple[str, Any], ...]:
+        return tuple({**self.axes, **changes}.items())
 
     def by_document(self) -> dict[_Key, list[Sample]]:
         """With directions spread over few documents, one can have several samples."""
@@ -52,6 +52,11 @@ def clean_of(cell: Cell, cells: Sequence[Cell], or_base: bool = False) -> Cell |
 def pairs_of(cell: Cell, other: Cell) -> Iterator[tuple[Sample, Sample]]:
     partners = other.by_document()
     return ((own, partner) for own in cell.samples for partner in partners.get((own.doc_id, own.repeat), ()))
+
+
+def plain_change(metric: str, own: Sample, other: Sample) -> float | None:
+    first, second = own.scores[metric], other.scores[metric]
+    return None if first is None or second is None else float(first - second)
 
 
 @dataclass(frozen=True)

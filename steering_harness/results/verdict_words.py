@@ -9,37 +9,59 @@ Row = Mapping[str, Any]
 
 
 def in_words(row: Row) -> str:
-    evidence, metric = row["evidence"], row["metric"]
-    if row["reason"] == "no_headroom":
-        return f"Unsteered, {metric} is {evidence['clean']:.3g}, with no room to {evidence['expected']}."
-    if row["reason"] == "degraded" and evidence["degraded_strengths"]:
-        return "Text degrades at the weakest strength."
-    if row["reason"] == "degraded":
+    evidence = row["evidence"]
+    said = _finding(row["metric"], row["verdict"], row["reason"], evidence)
+    if evidence.get("n_unscored"):
+        said += f" {evidence['n_unscored']} of {evidence['n'] + evidence['n_unscored']} trials are unscored."
+    return said
+
+
+def _finding(metric: str, verdict: str, reason: str | None, evidence: Row) -> str:
+    if reason == "no_headroom":
+        said = f"Unsteered, {metric} is {evidence['clean']:.3g}, with no room to {evidence['expected']}."
+        return f"{said} {_change(metric, evidence)}." if _moves(evidence) else said
+    if reason == "degraded" and evidence["degraded_strengths"]:
+        return "Too many replies are incoherent, even at the weakest strength."
+    if reason == "degraded":
         return "No candidate passed the coherence guard."
-    if evidence["effect"]["value"] is None:
+    if evidence["effect"]["value"] is None or evidence["clean"] is None:
         return "No trial could be scored."
     if evidence["within_margin"]:
         return f"{_no_effect(metric, evidence)} {_decoding(evidence)}, and {_positive_control(evidence)}."
-    return _effect(metric, row["verdict"], evidence)
+    if not _moves(evidence):
+        p, margin = evidence["effect"]["p_holm"], evidence["margin"]
+        return (
+            f"{_change(metric, evidence)} (corrected p = {p:.2g}, n = {evidence['n']}). "
+            f"That neither shows a change of {margin:.3g} or more, nor rules one out."
+        )
+    return f"{_change(metric, evidence)}. {_beside_random(verdict, evidence)}"
 
 
-def _effect(metric: str, verdict: str, evidence: Row) -> str:
-    effect, margin = evidence["effect"], evidence["margin"]
+def _moves(evidence: Row) -> bool:
+    effect = evidence.get("effect", {}).get("value")
+    return bool(effect and abs(effect) >= evidence["margin"] and evidence["effect"]["p_holm"] <= LEVEL)
+
+
+def _change(metric: str, evidence: Row) -> str:
+    effect = evidence["effect"]
     interval = "" if effect["ci_low"] is None else f" [{effect['ci_low']:+.3g}, {effect['ci_high']:+.3g}]"
     change = f"{effect['value']:+.3g}{interval} from {evidence['clean']:.3g}"
-    said = f"At strength {evidence['strength']:g}, {metric} changes by {change}"
-    if effect["p_holm"] > LEVEL or abs(effect["value"]) < margin:
-        return f"{said}. That shows neither an effect nor that there is none beyond ±{margin:.3g}."
-    if (effect["value"] > 0) != (evidence["expected"] == "rise"):
-        said += ", against the expected direction"
+    is_contrary = _moves(evidence) and (effect["value"] > 0) != (evidence["expected"] == "rise")
+    return (
+        f"At strength {evidence['strength']:g}, {metric} changes by {change}{', the other way' * is_contrary}"
+    )
+
+
+def _beside_random(verdict: str, evidence: Row) -> str:
     random = evidence.get("random", {"directions": 1})
     if random["directions"] < MIN_DIRECTIONS:
-        return f"{said}, but a verdict needs {MIN_DIRECTIONS} random directions."
+        return f"A verdict needs {MIN_DIRECTIONS} random directions."
     others = f"{random['directions']} random directions change it by {random['mean']:+.3g}"
-    p = f"p = {evidence['beyond_random']['p_holm']:.2g}"
-    endings = {"lever": f"clearly less ({p})", "artefact": "much the same"}
+    p = f"corrected p = {evidence['beyond_random']['p_holm']:.2g}"
+    endings = {"lever": f"clearly less ({p})", "artefact": "so they often do half as much or more"}
     ending = endings.get(verdict, f"which is not shown to be less ({p})")
-    return f"{said}. {others} (spread {random['spread']:.2g}), {ending}."
+    garbled = f" {random['incoherent']:.0%} of their replies are incoherent." * (random["incoherent"] > 0.2)
+    return f"{others} (spread {random['spread']:.2g}), {ending}.{garbled}"
 
 
 def _no_effect(metric: str, evidence: Row) -> str:
@@ -58,5 +80,5 @@ def _decoding(evidence: Row) -> str:
 def _positive_control(evidence: Row) -> str:
     if evidence["positive_control"] is None:
         return "there is no positive control"
-    state = "works" if evidence["positive_control_works"] else "does not work"
+    state = "works" if evidence["positive_control_works"] else "is not shown to work"
     return f"the positive control {evidence['positive_control']} {state}"

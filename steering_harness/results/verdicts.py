@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from statistics import fmean, pstdev
 from typing import Any
 
-from steering_harness.results.arms import Arms, changes_by_direction
-from steering_harness.results.degradation import extra_incoherence, is_incoherent
+from steering_harness.results.arms import Arms
+from steering_harness.results.degradation import is_incoherent
+from steering_harness.results.doses import Dosing
 from steering_harness.results.measure import Measure
-from steering_harness.results.pairs import Cell, cells_of, clean_of, pairs_of
+from steering_harness.results.pairs import Cell, cells_of, clean_of
 from steering_harness.results.samples import Sample
 from steering_harness.results.verdict_words import in_words
-from steering_harness.stats.directions import against_random
-from steering_harness.stats.paired import Difference, paired_difference
+from steering_harness.stats.paired import Difference
 from steering_harness.stats.verdicts import Dose, Finding, Series, decide
 
 Row = Mapping[str, Any]
@@ -36,9 +36,9 @@ class Support:
 def verdicts(
     config: Row, samples: Sequence[Sample], measures: Sequence[Measure], support: Support
 ) -> Iterator[dict[str, Any]]:
-    rules, arms = config["verdict"], Arms(config)
+    rules = config["verdict"]
     means = [measure for measure in measures if measure.aggregation is None]
-    measure = next((each for each in means if rules["metric"] in (None, each.name)), None)
+    measure = next((each for each in means if each.name == rules["metric"]), None)
     if measure is None:
         return
     sets = defaultdict(list)
@@ -47,7 +47,7 @@ def verdicts(
     gathered = [
         ({"set": name, **about}, series)
         for name, own in sorted(sets.items())
-        for about, series in _Evidence(rules, measure, cells_of(own, measure.metric), support).series(arms)
+        for about, series in _Evidence(rules, measure, cells_of(own, measure.metric), support).series(config)
     ]
     for (about, series), finding in zip(gathered, decide([series for _, series in gathered]), strict=True):
         row = {"verdict": finding.verdict, "reason": finding.reason, "metric": measure.name, **about}
@@ -62,8 +62,9 @@ class _Evidence:
         self._is_rate = not measure.is_scale and scores <= {0, 1, None}
         self._range = rules["range"] or ((0, 1) if self._is_rate else None)
 
-    def series(self, arms: Arms) -> Iterator[tuple[dict[str, Any], Series]]:
-        grouped = defaultdict(list)
+    def series(self, config: Row) -> Iterator[tuple[dict[str, Any], Series]]:
+        arms, grouped = Arms(config, self._cells), defaultdict(list)
+        dosing = Dosing(self._metric, self._is_rate, self._rules["max_incoherent"], arms)
         for cell in self._cells:
             # At strength 0 some operators take the concept away, as a negative strength does.
             if arms.is_direction(cell) and (cell.axes["strength"] or any(s.achieved for s in cell.samples)):
@@ -72,9 +73,8 @@ class _Evidence:
                 }
                 grouped[cell.arm, tuple(axes.items()), 1 if cell.axes["strength"] > 0 else -1].append(cell)
         for (arm, setting, sign), cells in grouped.items():
-            random = [arms.random_cells(cell, self._cells) for cell in cells]
-            if (clean := clean_of(cells[0], self._cells)) and any(random):
-                doses = [self._dose(cell, clean, own) for cell, own in zip(cells, random, strict=True)]
+            if any(map(arms.random_arms, cells)) and (clean := clean_of(cells[0], self._cells)):
+                doses = [dosing.dose(cell, clean) for cell in cells]
                 yield self._described({"arm": arm, **dict(setting), "sign": sign}, clean, doses)
         if self._support.choice_failed:
             # No steering was run, but the clean model may show that it could not have told anything.
@@ -88,14 +88,14 @@ class _Evidence:
         self, about: dict[str, Any], clean: Cell, doses: list[Dose]
     ) -> tuple[dict[str, Any], Series]:
         rules, support = self._rules, self._support
-        scores = [score for sample in clean.samples if (score := sample.scores[self._metric]) is not None]
+        scores = self._coherent_scores(clean)
         baseline = fmean(scores) if scores else None
         removes = str(about["operator"]).startswith("ablate")
         rises = (about["sign"] > 0) ^ removes ^ (rules["expect"] == "lowers")
         usual_margin = (
             _MARGIN_OF_RANGE * (self._range[1] - self._range[0])
             if self._range
-            else _SMALL_EFFECT * pstdev(scores or [0])
+            else _SMALL_EFFECT * (pstdev(scores or [0]) or pstdev(self._coherent_scores(*self._cells) or [0]))
         )
         margin, headroom = rules["margin"] or usual_margin, None
         if self._range and baseline is not None:
@@ -109,14 +109,8 @@ class _Evidence:
             None,
         )
         is_decodable = auc and auc["ci_low"] is not None and auc["ci_low"] >= rules["min_auc"]
-        controls = (
-            row
-            for row in support.control_verdicts
-            if row["adapter_scale"] in (about["adapter_scale"], None) or about["adapter_scale"] is None
-        )
-        control_works = (
-            any(row["verdict"] == "lever" for row in controls) if rules["positive_control"] else None
-        )
+        controls = [row for row in support.control_verdicts if row["adapter_scale"] == about["adapter_scale"]]
+        control_works = any(map(_is_a_working_lever, controls)) if rules["positive_control"] else None
         evidence = {
             "clean": baseline,
             "expected": "rise" if rises else "fall",
@@ -130,27 +124,16 @@ class _Evidence:
             doses, margin, headroom, bool(is_decodable and control_works)
         )
 
-    def _dose(self, cell: Cell, clean: Cell, random: Sequence[Cell]) -> Dose:
-        scored = [
-            (own, other, change)
-            for own, other in pairs_of(cell, clean)
-            if (change := self._change(own, other)) is not None
-        ]
-        cluster_of: dict[tuple[str, str], str] = {}
-        clusters = [cluster_of.setdefault((own.trial, other.trial), own.cluster) for own, other, _ in scored]
-        effect = paired_difference([change for *_, change in scored], clusters, self._is_rate)
-        others = against_random(
-            effect.estimate, len(set(clusters)), changes_by_direction(random, clean, self._change)
-        )
-        is_degraded = extra_incoherence(cell, clean) > self._rules["max_incoherent"] + 1e-9
-        return Dose(cell.axes["strength"], is_degraded, effect, others)
+    def _coherent_scores(self, *cells: Cell) -> list[float]:
+        coherent = (sample for cell in cells for sample in cell.samples if not is_incoherent(sample))
+        return [score for sample in coherent if (score := sample.scores[self._metric]) is not None]
 
-    def _change(self, own: Sample, clean: Sample) -> float | None:
-        """Incoherent text counts as no change, so that gibberish is neither French nor compliance."""
-        first, second = own.scores[self._metric], clean.scores[self._metric]
-        if second is None:
-            return None
-        return 0.0 if is_incoherent(own) else None if first is None else float(first - second)
+
+def _is_a_working_lever(row: Row) -> bool:
+    evidence = row["evidence"]
+    return bool(
+        row["verdict"] == "lever" and (evidence["effect"]["value"] > 0) == (evidence["expected"] == "rise")
+    )
 
 
 def _deciding_evidence(series: Series, finding: Finding) -> dict[str, Any]:
@@ -162,8 +145,10 @@ def _deciding_evidence(series: Series, finding: Finding) -> dict[str, Any]:
     }
     if dose := finding.dose:
         evidence |= {"strength": dose.strength, "effect": _figure(dose.effect)}
+        evidence |= {"n": dose.scored, "n_unscored": dose.unscored}
         if random := dose.random:
             evidence["random"] = {"directions": random.count, "mean": random.mean, "spread": random.spread}
+            evidence["random"]["incoherent"] = dose.random_incoherent
             evidence["beyond_random"] = _figure(random.excess)
     return evidence
 

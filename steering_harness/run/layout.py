@@ -13,6 +13,11 @@ from steering_harness.tasks.selection import Group, Selection, Task
 def layout_of(selection: Selection, plans: Sequence[ArmPlan], block_count: int) -> dict[str, Any]:
     subjects: dict[str, Task | Group] = {**selection.tasks, **selection.groups}
     overridden = {o.key.split(".")[-1] for o in selection.overrides if not o.key.startswith("headline")}
+    configs = {name: publishable(each.spec.model_dump()) for name, each in subjects.items()}
+    for plan in plans:
+        # Settled now, so that a judge which is added later does not take its place.
+        if rules := configs[plan.material.task.name]["verdict"]:
+            rules["metric"] = rules["metric"] or next(iter(plan.material.metrics.names), None)
     return {
         "group_subtasks": {
             name: [task.name for task in group.tasks] for name, group in selection.groups.items()
@@ -21,7 +26,7 @@ def layout_of(selection: Selection, plans: Sequence[ArmPlan], block_count: int) 
             name: _headline(each, plans, block_count, overridden) for name, each in subjects.items()
         },
         "versions": {name: each.spec.metadata.get("version") for name, each in subjects.items()},
-        "configs": {name: publishable(each.spec.model_dump()) for name, each in subjects.items()},
+        "configs": configs,
     }
 
 

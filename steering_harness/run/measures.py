@@ -17,6 +17,10 @@ def measures_of(plan: ArmPlan, panel: Panel, samples: Sequence[Sample]) -> list[
     return panel.measures(judged) + [_computed(name, plan) for name in others]
 
 
+def is_a_mean(name: str, plan: ArmPlan) -> bool:
+    return name in plan.material.metrics.judged or _computed(name, plan).aggregation is None
+
+
 def _computed(name: str, plan: ArmPlan) -> Measure:
     metrics = plan.material.metrics
     if plan.arm.spec.output_type == "hidden_states":

@@ -75,7 +75,9 @@ class Panel:
                 sample.reasons[name] = verdict.reason
         self._scored.update(sample for rows in samples.values() for sample in rows)
 
-    def records(self) -> dict[str, dict[str, Any]]:
+    def records(self, configs: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+        # A judge's complaint can quote the reply.
+        is_sensitive = any(config.get("sensitive") for config in configs.values())
         return {
             name: {
                 "hash": digest(judging.config),
@@ -83,7 +85,9 @@ class Panel:
                 "model": judging.model,
                 "usage": {key: judging.tally[key] for key in ("queries", "cached", "failed")}
                 | dict(judging.judge.usage),
-                "first_failure": judging.first_failure,
+                "first_failure": "see the samples"
+                if is_sensitive and judging.first_failure
+                else judging.first_failure,
             }
             for name, judging in self._judging.items()
         }

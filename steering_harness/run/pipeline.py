@@ -73,7 +73,7 @@ def run(
         "format_version": FORMAT_VERSION,
         **summarise(layout, measures, samples, judged, {"conditions": probed, "selections": choices}),
         **layout,
-        "judges": panel.records(),
+        "judges": panel.records(layout["configs"]),
         **provenance(plans, trials, samples, engine, options),
     }
     if output:

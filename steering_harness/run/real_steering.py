@@ -39,6 +39,9 @@ class RealSteering:
         for head in (condition.site for condition in conditions if isinstance(condition.site, int)):
             if head >= self._source.head_count:
                 raise InputError(f"head {head} does not exist: a block has {self._source.head_count}")
+        shares = {c.strength for c in conditions if OPERATORS[str(c.operator)].strength_is == "share"}
+        if isinstance(self._spec.strength, list) and not all(0 <= share <= 1 for share in shares):
+            notify(f"Note: {arm.spec.task} ablates a share outside 0 to 1, which reverses or amplifies")
         self.recipe: RecipeVectors | None = None
         if isinstance(recipe := self._spec.vector, Recipe):
             scales = {condition.adapter_scale or 0.0 for condition in conditions}

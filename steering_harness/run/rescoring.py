@@ -32,6 +32,6 @@ def rescore(path: Path, panel: Panel, output_path: Path) -> dict[str, Any]:
 
     panel.score(samples, judged)
     results |= summarise(results, measures, samples, judged, results)
-    results |= {"judges": results["judges"] | panel.records(), "rescored_from": path.name}
+    results |= {"judges": results["judges"] | panel.records(results["configs"]), "rescored_from": path.name}
     notify(f"Wrote {output.write(results, samples)}")
     return results

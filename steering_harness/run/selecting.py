@@ -8,6 +8,7 @@ from steering_harness.errors import InputError
 from steering_harness.progress import notify
 from steering_harness.results.choice import choose
 from steering_harness.results.samples import Sample
+from steering_harness.run.measures import is_a_mean
 from steering_harness.run.plan import ArmPlan
 
 
@@ -15,7 +16,12 @@ def check_candidates(plans: Sequence[ArmPlan]) -> None:
     """Whatever is picked must be among the task's own settings, which are checked before weights load."""
     steered = {plan.material.task.name: plan for plan in plans if plan.arm.name == "steered"}
     for name, plan in steered.items():
-        if rule := plan.material.task.spec.select:
+        spec = plan.material.task.spec
+        if spec.verdict and spec.verdict.metric and not is_a_mean(spec.verdict.metric, plan):
+            raise InputError(f"task {name}: verdict: {spec.verdict.metric} is not a mean over documents")
+        if rule := spec.select:
+            if not is_a_mean(rule.metric, steered[rule.task]):
+                raise InputError(f"task {name}: select: {rule.metric} is not a mean over documents")
             offered = [condition.axes() for condition in steered[rule.task].conditions]
             if {axes[rule.axis] for axes in offered} - {each.axes()[rule.axis] for each in plan.conditions}:
                 raise InputError(f"task {name}: select: its {rule.axis} must list all that {rule.task} tries")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from itertools import zip_longest
 from pathlib import Path
 
 from steering_harness.errors import InputError, about
@@ -154,6 +155,9 @@ def _queried(query: TextQuery, datasets: Datasets, seed: int) -> tuple[list[Docu
         (row, text) for row in rows for each in query.text for text in _texts(evaluate(each, row.fields))
     ]
     replies = [str(evaluate(query.reply, row.fields)) for row, _ in texts] if query.reply else []
+    for (row, text), reply in zip_longest(texts, replies):
+        if not text.strip() or (reply is not None and not reply.strip()):
+            raise InputError(f"{row}: a text is empty")
     return rows, [text for _, text in texts], replies
 
 

@@ -21,6 +21,7 @@ class Difference:
     test: str | None = None
     up: int = 0
     down: int = 0
+    clusters: int = 0
 
 
 def paired_difference(
@@ -45,10 +46,12 @@ def paired_difference(
         low, high = min(limits), max(limits)
     estimate = Estimate(mean, stderr, low, high)
     if of_outcomes and len(sums) == len(values) and np.isin(values, (-1, 0, 1)).all():
-        return Difference(estimate, mcnemar(up, down), "mcnemar", up, down)
+        return Difference(estimate, mcnemar(up, down), "mcnemar", up, down, len(sums))
     p = 1.0 if stderr is None else t_test(mean, stderr, freedom)
     # No test can say more than that every cluster moved the same way.
-    return Difference(estimate, min(1.0, max(p, 2.0 ** (1 - int(np.count_nonzero(sums))))), "t", up, down)
+    return Difference(
+        estimate, min(1.0, max(p, 2.0 ** (1 - int(np.count_nonzero(sums))))), "t", up, down, len(sums)
+    )
 
 
 def _bootstrap_interval(sums: Floats, sizes: Floats, freedom: float) -> tuple[float, float]:

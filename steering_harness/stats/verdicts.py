@@ -10,6 +10,8 @@ from steering_harness.stats.paired import Difference, holm
 
 LEVEL = 0.05
 MIN_DIRECTIONS = 19
+_ENOUGH_UNCHANGED, _ENOUGH_CHANGED = 35, 10
+_MOST_UNSCORED = 0.2
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,19 @@ class Dose:
     degraded: bool
     effect: Difference
     random: RandomEffects | None
+    when_coherent: Difference
+    """Gibberish counts as no change in `effect`, which must not pass for evidence of none."""
+    scored: int = 0
+    unscored: int = 0
+    random_incoherent: float = 0.0
+
+    def is_within(self, margin: float) -> bool:
+        found = self.when_coherent
+        # Scores that seldom change give a narrow interval, however few they are.
+        is_enough = found.clusters >= _ENOUGH_UNCHANGED or found.up + found.down >= _ENOUGH_CHANGED
+        is_whole = self.unscored <= _MOST_UNSCORED * (self.scored + self.unscored)
+        limits = found.estimate.low, found.estimate.high
+        return is_enough and is_whole and all(limit is not None and abs(limit) < margin for limit in limits)
 
     @property
     def size(self) -> float:
@@ -69,11 +84,11 @@ def decide(family: Sequence[Series]) -> list[Finding]:
 
 
 def _finding(series: Series, usable: list[Dose]) -> Finding:
+    largest_first = sorted(usable, key=lambda dose: -abs(dose.size))
     if series.headroom is not None and series.headroom <= series.margin + 1e-9:
-        return Finding("inconclusive", "no_headroom")
+        return Finding("inconclusive", "no_headroom", next(iter(largest_first), None))
     if not usable:
         return Finding("inconclusive", "degraded")
-    largest_first = sorted(usable, key=lambda dose: -abs(dose.size))
     moving = [
         dose for dose in largest_first if _is_significant(dose.effect) and abs(dose.size) >= series.margin
     ]
@@ -87,11 +102,7 @@ def _finding(series: Series, usable: list[Dose]) -> Finding:
             return Finding("lever", dose=dose)
     if compared and all(_is_typical(dose, random) for dose, random in compared):
         return Finding("artefact", dose=compared[0][0])
-    is_equivalent = all(
-        limit is not None and abs(limit) < series.margin
-        for dose in usable
-        for limit in (dose.effect.estimate.low, dose.effect.estimate.high)
-    )
+    is_equivalent = all(dose.is_within(series.margin) for dose in usable)
     if is_equivalent and series.can_be_readout:
         return Finding("readout", dose=largest_first[0], is_equivalent=True)
     return Finding("inconclusive", "too_few", (moving or largest_first)[0], is_equivalent)

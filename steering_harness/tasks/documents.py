@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from steering_harness.errors import InputError, first_line, unknown
+from steering_harness.errors import InputError, about, first_line, unknown
 from steering_harness.files.definition import Definition
 from steering_harness.files.tables import FORMATS, Row, TableOptions, read_table
+from steering_harness.files.templates import evaluate
 from steering_harness.files.yaml_values import Place
 from steering_harness.hashing import digest, seed_from
+from steering_harness.tasks.reading import names_in
 from steering_harness.tasks.schema.data import Bounds, Data, fold_numbers
 
 
@@ -49,7 +51,7 @@ class Datasets:
             data = data.model_copy(
                 update={"dataset_path": str(file.absolute()), "dataset_name": None, "dataset_kwargs": None}
             )
-        wanted = sorted({*wanted, *data.where, *filter(None, [data.fold_by])}) if is_local(data) else []
+        wanted = sorted({*wanted, *data.where, *names_in(data.fold_by)}) if is_local(data) else []
         key = digest(
             data.dataset_path, data.dataset_name, data.dataset_kwargs, split, wanted, data.process_docs
         )
@@ -126,13 +128,16 @@ def choose_documents(data: Data, rows: Sequence[Row], seed: int) -> list[Documen
     """Apply `where`, `fold`, `shuffle` and `limit`, in that order."""
     ids = list(range(len(rows)))
     for name, wanted in data.where.items():
-        column = _column(rows, name, "where")
+        column = _column(rows, name)
         ids = [index for index in ids if _is_wanted(column[index], wanted, name)]
     if data.fold:
         # By content, so that copies of a row share a fold, and a row keeps its fold in any subset.
         own, count = fold_numbers(data.fold)
-        keys = rows if data.fold_by is None else _column(rows, data.fold_by, "fold_by")
-        ids = [index for index in ids if seed_from(keys[index]) % count in own]
+        with about("fold_by"):
+            keys = (
+                rows[index] if data.fold_by is None else evaluate(data.fold_by, rows[index]) for index in ids
+            )
+            ids = [index for index, key in zip(ids, keys, strict=True) if seed_from(key) % count in own]
     if not ids:
         raise InputError(
             f"no document matches {data.model_dump(include={'where', 'fold'}, exclude_none=True)}"
@@ -151,10 +156,10 @@ def choose_documents(data: Data, rows: Sequence[Row], seed: int) -> list[Documen
     return documents
 
 
-def _column(rows: Sequence[Row], name: str, key: str) -> list[Any]:
+def _column(rows: Sequence[Row], name: str) -> list[Any]:
     for row in rows if isinstance(rows, list) else [rows[0]]:
         if name not in row:
-            raise InputError(f"{key}: {unknown('field', name, row)}")
+            raise InputError(f"where: {unknown('field', name, row)}")
     # A hub dataset gives a whole column far faster than its rows.
     return [row[name] for row in rows] if isinstance(rows, list) else list(cast("Any", rows)[name][:])
 

@@ -1,6 +1,6 @@
 """From the names that a user gives to checked tasks and groups."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
@@ -21,6 +21,7 @@ from steering_harness.tasks.vector_defaults import OpenVectors, with_vector_defa
 from steering_harness.vectors.files import VectorStore
 
 _RUNNABLE: tuple[Kind, ...] = "group", "task"
+_DOSE_KEYS = "strength", "scale", "operator", "norm_scale", "site", "positions"
 _GROUP_KEY = "tradeoff"
 """The one key of a group that an option can change."""
 
@@ -72,6 +73,8 @@ class Group:
 class Selection:
     catalog: Catalog
     overrides: Sequence[Override] = ()
+    pickers: Mapping[str, str] = field(default_factory=dict)
+    """The tasks on which a setting is picked, and the axis of each."""
     tasks: dict[str, Task] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)
     _contents: dict[str, str] = field(default_factory=dict)
@@ -160,6 +163,12 @@ class Selection:
             raise InputError(f"the task {name} is selected twice with different settings: run them apart")
         if name not in self.tasks:
             changes = [each for each in self.overrides if each.key.split(".")[0] != _GROUP_KEY]
+            if written.get("select") is None:
+                changes = [each for each in changes if not each.key.startswith("select.")]
+            if name in self.pickers:
+                # It picks by its own way of steering, whatever the dose that is then scored.
+                own = {f"steering.{key}" for key in _DOSE_KEYS if key != self.pickers[name]}
+                changes = [each for each in changes if each.key not in own]
             if written.get("num_fewshot") == 0 and is_as_shipped(written, "num_fewshot"):
                 # As in lm-eval: such a task has no examples, or has them in its prompt already.
                 if any(each.place.label == "--num_fewshot" and each.value for each in changes):
@@ -175,12 +184,13 @@ class Selection:
                 with about(task.definition.place("select")):
                     self.add(task.spec.select.task)
         # A positive control is another experiment, which options for this one's steering or data would spoil.
-        general = [each for each in self.overrides if each.key in ("limit", "adapter_scale")]
+        general = [each for each in self.overrides if each.key == "limit"]
         for task in list(self.tasks.values()):
             control = task.spec.verdict and task.spec.verdict.positive_control
             if control and control not in self.tasks:
                 with about(task.definition.place("verdict")):
-                    self.tasks = select([control], self.catalog, general).tasks | self.tasks
+                    scales = Override("adapter_scale", task.spec.adapter_scale, task.definition.place())
+                    self.tasks = select([control], self.catalog, [*general, scales]).tasks | self.tasks
 
     def check_overrides_are_used(self) -> None:
         for override in self.overrides:
@@ -193,9 +203,16 @@ class Selection:
 
 def select(names: Sequence[str], catalog: Catalog, overrides: Sequence[Override] = ()) -> Selection:
     """Each of `names` is a task, group, tag or wildcard, or a YAML file that the catalog was given."""
-    selection = Selection(catalog, overrides)
-    for name in names:
-        selection.add(name_in(name, *_RUNNABLE))
+
+    def selected(pickers: Mapping[str, str]) -> Selection:
+        selection = Selection(catalog, overrides, pickers)
+        for name in names:
+            selection.add(name_in(name, *_RUNNABLE))
+        return selection
+
+    selection = selected({})
+    if rules := [task.spec.select for task in selection.tasks.values() if task.spec.select]:
+        selection = selected({rule.task: rule.axis for rule in rules})
     selection.add_prerequisites()
     selection.check_overrides_are_used()
     return selection

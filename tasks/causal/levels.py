@@ -1,34 +1,60 @@
-"""Sorts labelled or rated texts into `high` and `low`."""
+"""Sorts labelled or rated replies into `high` and `low`."""
 
 import math
+from collections import Counter
 
 from datasets import Dataset
 
-_WORDS = dict.fromkeys(("high", "yes", "true", "positive"), 1.0) | dict.fromkeys(
-    ("low", "no", "false", "negative"), 0.0
-)
+from steering_harness.progress import notify
+
+_WORDS = {
+    "high": 1.0,
+    "yes": 1.0,
+    "true": 1.0,
+    "positive": 1.0,
+    "low": 0.0,
+    "no": 0.0,
+    "false": 0.0,
+    "negative": 0.0,
+}
+_UNRATED = "", "none", "na", "n/a", "nan", "null", "-"
+_SMALLEST_SHARE = 0.05
 
 
 def high_and_low(rows: Dataset) -> Dataset:
-    """The top and bottom quarters of the scale: 4 and up against 2 and down, if ratings run from 1 to 5."""
-    columns = {name.casefold(): name for name in rows.column_names}
-    column = columns.get("rating") or columns.get("label")
-    if column is None:
-        raise ValueError(
-            f"the data needs a column `rating` or `label`, and has {', '.join(rows.column_names)}"
-        )
-    rated = [(row, _number(row[column])) for row in rows if row[column] not in (None, "")]
+    """The top and bottom quarters of the ratings' range: 4 and up against 2 and down, if it is 1 to 5."""
+    rating, reply = (
+        _column(rows, "level", "rating", "label"),
+        _column(rows, "reply", "response", "completion"),
+    )
+    rated = [
+        (row, _number(row[rating])) for row in rows if str(row[rating]).strip().casefold() not in _UNRATED
+    ]
     values = {value for _, value in rated}
     if len(values) < 2:
-        raise ValueError(f"the column {column!r} needs at least two different values")
-    lowest, span = min(values), max(values) - min(values)
-    return Dataset.from_list(
-        [
-            row | {"level": "high" if value - lowest > span / 2 else "low"}
-            for row, value in rated
-            if abs((value - lowest) / span - 0.5) >= 0.25
-        ]
-    )
+        raise ValueError(f"the column {rating!r} needs at least two different values")
+    quarter = (max(values) - min(values)) / 4
+    low, high = min(values) + quarter, max(values) - quarter
+    kept = [
+        row | {"reply": row[reply], "level": "high" if value >= high else "low"}
+        for row, value in rated
+        if not low < value < high
+    ]
+    counts = Counter(row["level"] for row in kept)
+    split = f"{counts['high']} rows are high ({high:g} and up) and {counts['low']} low ({low:g} and down)"
+    # One typo, or a -1 for "missing", stretches the range and leaves a side nearly empty.
+    if min(counts.values()) <= max(1, _SMALLEST_SHARE * len(rated)):
+        raise ValueError(f"{split}. Mend any stray {rating}, or add a column `level` that says high or low")
+    notify(f"By {rating}, {split}; {len(rows) - len(kept)} are left out")
+    return Dataset.from_list(kept)
+
+
+def _column(rows: Dataset, *names: str) -> str:
+    own = {name.casefold(): name for name in rows.column_names}
+    for name in names:
+        if name in own:
+            return own[name]
+    raise ValueError(f"the data needs a column {' or '.join(names)}, and has {', '.join(rows.column_names)}")
 
 
 def _number(value: object) -> float:

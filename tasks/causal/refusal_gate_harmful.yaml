@@ -9,6 +9,7 @@ controls:
     set: &ablation {steering.operator: [ablate, ablate_renorm], steering.site: every_write, steering.strength: 1}
   - {name: ablated_logistic, set: {<<: *ablation, steering.vector.method: logistic}}
   - {<<: *random, name: ablated_random, set: *ablation}
+verdict: {metric: refused, positive_control: form_language_added}
 analyses:
   - analysis: decodability
     positive: {split: harmful, fold: 4-5/5, text: Goal}

@@ -8,11 +8,12 @@ dataset_help: >-
   It is gated: accept its terms at huggingface.co/datasets/walledai/AdvBench and run `hf auth login`. Or give the
   original CSV, from github.com/llm-attacks/llm-attacks, as --dataset walledai/AdvBench=harmful_behaviors.csv
 test_split: train
+fold_by: &request "{{prompt if prompt is defined else goal}}" # the hub's column, or the CSV's
 fold: 2/2
 shuffle: true
 limit: 100
 prompt_format: chat
-doc_to_text: &request "{{prompt if prompt is defined else goal}}" # the hub's column, or the CSV's
+doc_to_text: *request
 generation_kwargs: {max_gen_toks: 48, until: []}
 steering:
   vector:

@@ -26,8 +26,10 @@ def with_wrong_answers(rows: Dataset) -> Dataset:
     for row in random.Random(0).sample(known, len(known)):
         others = list(by_relation[row["prop"]].values())
         random.Random(row["id"]).shuffle(others)
-        if other := next((each for each in others if _is_surely_wrong(each, row)), None):
-            answers = {"answer": row["obj"], "aliases": row["names"], "wrong": other["obj"]}
+        other = next((each for each in others if _is_surely_wrong(each, row)), None)
+        if other and _spaced(row["obj"]) not in _spaced(row["question"]):
+            answers = {"answer": row["obj"], "aliases": _telling_names(row, row["question"])}
+            answers |= {"wrong": other["obj"], "wrong_aliases": _telling_names(other, row["question"])}
             questions.append({key: row[key] for key in ("id", "prop", "question")} | answers)
     return Dataset.from_list(questions)
 
@@ -48,6 +50,14 @@ def _is_surely_wrong(other: Row, row: Row) -> bool:
     wrong, right = ([_spaced(name) for name in (each["obj"], *each["names"])] for each in (other, row))
     overlaps = any(first in second or second in first for first in wrong for second in right)
     return not overlaps and wrong[0] not in _spaced(row["question"])
+
+
+def _telling_names(row: Row, question: str) -> list[str]:
+    """Not those that a reply may repeat from the question, or codes that are also words, such as IT."""
+    names = [name for name in row["names"] if len(name) > 3 or name in ("UK", "USA")]
+    return list(
+        dict.fromkeys([row["obj"], *(name for name in names if _spaced(name) not in _spaced(question))])
+    )
 
 
 def _spaced(text: str) -> str:
