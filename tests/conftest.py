@@ -61,3 +61,11 @@ def judge_named(write):
 @pytest.fixture(scope="session")
 def mirror(tmp_path_factory):
     return write_mirror(tmp_path_factory.mktemp("mirror"))
+
+
+@pytest.fixture
+def one_question(write):
+    """t.yaml: how likely is " now" after "Say it"?"""
+    write("rows.jsonl", [{"q": "Say it"}])
+    keys = "dataset_path: rows.jsonl\noutput_type: loglikelihood\ndoc_to_text: q\ndoc_to_target: ' now'"
+    write("t.yaml", f"task: t\n{keys}")

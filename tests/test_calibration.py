@@ -19,13 +19,7 @@ PROMPT, ANSWER = TOKENIZER.encode("Say it"), TOKENIZER.encode(" now", add_specia
 
 
 @pytest.fixture
-def run(write):
-    write("rows.jsonl", [{"q": "Say it"}])
-    write(
-        "t.yaml",
-        "task: t\ndataset_path: rows.jsonl\noutput_type: loglikelihood\n"
-        "doc_to_text: q\ndoc_to_target: ' now'",
-    )
+def run(one_question):
     np.save("v.npy", VECTOR)
 
     def run_task(layer=1, changes=None, **options):

@@ -23,14 +23,7 @@ TENSORS = torch.tensor(ROWS)
 
 
 @pytest.fixture
-def run(write):
-    write("rows.jsonl", [{"q": "Say it"}])
-    write(
-        "t.yaml",
-        "task: t\ndataset_path: rows.jsonl\noutput_type: loglikelihood\n"
-        "doc_to_text: q\ndoc_to_target: ' now'",
-    )
-
+def run(one_question):
     def likelihood(vector, task="t.yaml", **options):
         (row,) = evaluate(MODEL, task, tokenizer=TOKENIZER, vector=vector, **options)["samples"]["t"]
         return row["loglikelihoods"][0]

@@ -18,7 +18,8 @@ from steering_harness.tasks.reading import fields_used
 from steering_harness.tasks.schema.data import Data
 from steering_harness.tasks.schema.steering import Recipe
 from steering_harness.tasks.schema.task import TaskSpec
-from steering_harness.tasks.selection import Task, select
+from steering_harness.tasks.selection import select
+from steering_harness.tasks.task import Task
 from steering_harness.tasks.vector_defaults import NeedsVector
 from steering_harness.training.schema import TrainingRecipe
 

@@ -1,9 +1,8 @@
 """What a run found, for the terminal: trade-offs, an adapter against its base, and verdicts."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from steering_harness.results.samples import ACHIEVED, AXES, axis_text
+from steering_harness.results.samples import ACHIEVED, AXES, Row, axis_text
 from steering_harness.results.terminal import (
     axes_to_show,
     figure_text,
@@ -12,8 +11,6 @@ from steering_harness.results.terminal import (
     number_text,
     print_table,
 )
-
-Row = Mapping[str, Any]
 
 
 def print_against_base(rows: Sequence[Row]) -> None:

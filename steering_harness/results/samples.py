@@ -1,6 +1,6 @@
 """A sample: one document under one condition, with the model's answer and its scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,9 @@ _OF_ANALYSES = "read_layer", "ablated_heads"
 _OF_STEERING = "layer", "operator", "strength", "scale", "norm_scale", "positions", "site", "method"
 AXES = *_OF_STEERING, "adapter_scale", "direction", *_OF_ANALYSES
 ACHIEVED = "coefficient", "concept_score", "norm_ratio"
+
+Row = Mapping[str, Any]
+"""Part of a results file, such as one figure or one task's configuration."""
 
 JudgedMetrics = dict[str, Sequence[str]]
 """Reported name -> the judge, and its own name for the metric."""

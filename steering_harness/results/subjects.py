@@ -13,11 +13,9 @@ from steering_harness.results.differences import differences
 from steering_harness.results.entries import entry_names, lm_eval_results
 from steering_harness.results.figures import figures_of
 from steering_harness.results.measure import Measure
-from steering_harness.results.samples import ACHIEVED, JudgedMetrics, Sample
+from steering_harness.results.samples import ACHIEVED, JudgedMetrics, Row, Sample
 from steering_harness.results.tradeoff import tradeoff
 from steering_harness.results.verdicts import Support, verdicts
-
-Row = Mapping[str, Any]
 
 
 @dataclass(frozen=True)

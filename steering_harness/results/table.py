@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from steering_harness.results.findings import print_against_base, print_tradeoff, print_verdicts
-from steering_harness.results.samples import AXES
+from steering_harness.results.samples import AXES, Row
 from steering_harness.results.terminal import (
     axes_to_show,
     estimate_text,
@@ -15,8 +15,6 @@ from steering_harness.results.terminal import (
     number_text,
     print_table,
 )
-
-Row = Mapping[str, Any]
 
 _METRICS_A_TABLE = 3
 

@@ -1,16 +1,13 @@
 """Tables for the terminal, and the text of their cells."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from steering_harness.results.samples import AXES, axis_text
-
-Row = Mapping[str, Any]
+from steering_harness.results.samples import AXES, Row, axis_text
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

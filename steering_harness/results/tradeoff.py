@@ -1,13 +1,12 @@
 """A group's effect against its costs: the Pareto fronts, and the strongest settings within its budget."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
-from steering_harness.results.samples import AXES
+from steering_harness.results.samples import AXES, Row
 
-Row = Mapping[str, Any]
 Point = dict[str, Any]
 
 _FIGURE_KEYS = "value", "ci_low", "ci_high", "n", "n_unscored"

@@ -1,11 +1,7 @@
 """A verdict in plain words, with its evidence."""
 
-from collections.abc import Mapping
-from typing import Any
-
+from steering_harness.results.samples import Row
 from steering_harness.stats.verdicts import LEVEL, MIN_DIRECTIONS
-
-Row = Mapping[str, Any]
 
 
 def in_words(row: Row) -> str:

@@ -1,7 +1,7 @@
 """Gathers the evidence on each of a task's directions, for `stats.verdicts` to decide."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean, pstdev
 from typing import Any
@@ -11,12 +11,10 @@ from steering_harness.results.degradation import is_incoherent
 from steering_harness.results.doses import Dosing
 from steering_harness.results.measure import Measure
 from steering_harness.results.pairs import Cell, cells_of, clean_of
-from steering_harness.results.samples import Sample
+from steering_harness.results.samples import Row, Sample
 from steering_harness.results.verdict_words import in_words
 from steering_harness.stats.paired import Difference
 from steering_harness.stats.verdicts import Dose, Finding, Series, decide
-
-Row = Mapping[str, Any]
 
 DIRECTION_AUC = "direction_auc"
 _SMALL_EFFECT = 0.2

@@ -7,7 +7,8 @@ from steering_harness.errors import InputError
 from steering_harness.run.plan import ArmPlan
 from steering_harness.run.provenance import publishable
 from steering_harness.tasks.conditions import headline_axes
-from steering_harness.tasks.selection import Group, Selection, Task
+from steering_harness.tasks.selection import Group, Selection
+from steering_harness.tasks.task import Task
 
 
 def layout_of(selection: Selection, plans: Sequence[ArmPlan], block_count: int) -> dict[str, Any]:

@@ -15,8 +15,9 @@ from steering_harness.tasks.metrics import Metrics, check_aggregates, metrics_of
 from steering_harness.tasks.reading import Reader, fields_used
 from steering_harness.tasks.schema.analyses import FITTED, Decodability
 from steering_harness.tasks.schema.task import TaskSpec
-from steering_harness.tasks.selection import Arm, Selection, Task
+from steering_harness.tasks.selection import Selection
 from steering_harness.tasks.stock_reading import reader_for
+from steering_harness.tasks.task import Arm, Task
 from steering_harness.tasks.vector_defaults import OpenVectors
 
 

@@ -19,7 +19,7 @@ from steering_harness.steering.intervention import Intervention
 from steering_harness.tasks.conditions import Condition, conditions_of
 from steering_harness.tasks.lm_eval_bridge import Bridge
 from steering_harness.tasks.reading import Reader
-from steering_harness.tasks.selection import Arm
+from steering_harness.tasks.task import Arm
 
 MAX_TRIALS = 2_000_000
 

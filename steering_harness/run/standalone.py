@@ -20,7 +20,7 @@ from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.documents import Datasets, Document
 from steering_harness.tasks.overrides import Override
 from steering_harness.tasks.reading import Reader
-from steering_harness.tasks.selection import load_task
+from steering_harness.tasks.task import load_task
 from steering_harness.vectors.extraction import read_states
 
 _EMPTY_TASK = Definition(

@@ -15,7 +15,7 @@ from steering_harness.tasks.documents import Datasets, Document, choose_document
 from steering_harness.tasks.reading import names_in
 from steering_harness.tasks.schema.data import TextQuery
 from steering_harness.tasks.schema.steering import Recipe, Steering, VectorFile
-from steering_harness.tasks.selection import Arm
+from steering_harness.tasks.task import Arm
 from steering_harness.tasks.vector_defaults import OpenVectors
 from steering_harness.vectors.files import VectorStore
 from steering_harness.vectors.saved import Saved

@@ -23,7 +23,8 @@ from steering_harness.tasks.schema.analyses import (
     WhereClean,
 )
 from steering_harness.tasks.schema.steering import Recipe
-from steering_harness.tasks.selection import Group, Task
+from steering_harness.tasks.selection import Group
+from steering_harness.tasks.task import Task
 
 
 def check_analyses(task: Task, metrics: Sequence[str]) -> None:

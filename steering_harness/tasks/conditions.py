@@ -12,7 +12,7 @@ from steering_harness.steering.operators import TAKES_NORM_SCALE
 from steering_harness.steering.positions import Positions
 from steering_harness.steering.sites import NOT_IN_ONE_BLOCK, Site, site_label
 from steering_harness.tasks.schema.steering import Headline, Layer, Recipe, positions_of
-from steering_harness.tasks.selection import Arm
+from steering_harness.tasks.task import Arm
 
 MAX_CONDITIONS = 10_000
 
