@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from steering_harness.engine.blocks import Blocks
@@ -15,6 +16,8 @@ from steering_harness.engine.requests import Request, Tokens
 from steering_harness.engine.trie import PAD, Ints
 from steering_harness.steering.edits import Edits
 from steering_harness.steering.sites import Spot
+
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,21 @@ class Batch(ABC):
         """For each row, the sums of concept scores and of norm ratios over its edits, and their count."""
         self._lengths = np.zeros(len(requests), dtype=np.int64)
 
-    def extend(self, rows: Ints, new_tokens: Sequence[Tokens]) -> dict[int, States]:
-        """Feed tokens to the rows, in ascending order, and return their states. A row left out has ended."""
+    def extend(
+        self, rows: Ints, new_tokens: Sequence[Tokens], unread: Sequence[int] = (0,)
+    ) -> dict[int, States]:
+        """Feed tokens to the rows, in ascending order, and return their states. A row left out has ended.
+
+        The first `unread` of a row's new tokens are only context, and their top state may be left unfinished.
+        """
         counts = np.array([len(tokens) for tokens in new_tokens])
         is_real = np.arange(counts.max()) < counts[:, None]
         tokens = np.full(is_real.shape, PAD)
         tokens[is_real] = [token for row in new_tokens for token in row]
         positions = np.where(is_real, self._lengths[rows, None] + np.arange(counts.max()), 0)
         self._lengths[rows] += counts
-        return self._forward(rows, tokens, self.edits.numbers[rows[:, None], positions])
+        is_read = is_real & (np.arange(counts.max()) >= np.array(unread)[:, None])
+        return self._forward(rows, tokens, self.edits.numbers[rows[:, None], positions], is_read)
 
     def _run_blocks(
         self,
@@ -83,5 +92,5 @@ class Batch(ABC):
         self.achieved[rows] += by_cell.sum(axis=1, dtype=np.float64, where=(tokens != PAD)[..., None])
 
     @abstractmethod
-    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints) -> dict[int, States]:
-        """`tokens` and `edit_numbers` are [rows, tokens], and `tokens` is padded on the right."""
+    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints, is_read: Mask) -> dict[int, States]:
+        """All but `rows` are [rows, tokens], and `tokens` is padded on the right."""

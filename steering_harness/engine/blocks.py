@@ -5,12 +5,14 @@ norm and logit capping all remain the architecture's own.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
@@ -88,6 +90,16 @@ class Blocks:
                 stack.enter_context(replaced_forward(block, partial(self._forward, layer, block.forward)))
             yield
 
+    def mlp_only_for(self, layer: int, tokens: NDArray[np.bool_]) -> AbstractContextManager[None]:
+        """In a forward of one row, this block's MLP writes zero for the other tokens."""
+        mlp = getattr(self.modules[layer], "mlp", None)
+        if tokens.all() or not isinstance(mlp, nn.Module):
+            return nullcontext()
+        # Some MLPs cannot take no tokens.
+        return replaced_forward(
+            mlp, partial(_on_some_tokens, mlp.forward, np.flatnonzero(tokens).tolist() or [0])
+        )
+
     def run(self, first: int, last: int, states: Tensor | None, visit: Visit, **inputs: Any) -> None:
         """Run blocks `first` to `last`. Above block 0, `states` stands in as the output of the one before."""
         with suppress(_Stop):
@@ -122,6 +134,18 @@ class Blocks:
         if layer == span.last:
             raise _Stop
         return output
+
+
+def _on_some_tokens(
+    forward: Callable[..., Any], tokens: list[int], states: Tensor, *args: Any, **kwargs: Any
+) -> Any:
+    if args or kwargs or states.ndim != 3:
+        return forward(states, *args, **kwargs)
+    index = torch.tensor(tokens, device=states.device)
+    return map_states(
+        forward(states[:, index]),
+        lambda some: some.new_zeros(states.shape).index_copy(1, index.to(some.device), some),
+    )
 
 
 def map_states(output: Any, change: Callable[[Tensor], Tensor]) -> Any:

@@ -39,8 +39,9 @@ def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advan
     rows = np.arange(len(requests))
     inputs = [request.prompt for request in requests]
     while len(rows):
-        states = batch.extend(rows, inputs)[layer]
-        tips = states.index[np.arange(len(rows)), [len(tokens) - 1 for tokens in inputs]]
+        last = [len(tokens) - 1 for tokens in inputs]
+        states = batch.extend(rows, inputs, unread=last)[layer]
+        tips = states.index[np.arange(len(rows)), last]
         chosen = np.empty_like(rows)
         for served, source, logits in _logits(batch, states, tips):
             highest, best = logits.max(1)
@@ -72,7 +73,8 @@ def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advan
 def continuation_states(batch: Batch, requests: Sequence[Score]) -> tuple[States, Ints]:
     """The last block's output, and the node that predicts each token of each continuation."""
     (layer,) = batch.layers
-    states = batch.extend(np.arange(len(requests)), [request.inputs for request in requests])[layer]
+    unread = [len(request.prompt) - 1 for request in requests]
+    states = batch.extend(np.arange(len(requests)), [request.inputs for request in requests], unread)[layer]
     spans = [states.index[row, len(r.prompt) - 1 : r.length] for row, r in enumerate(requests)]
     return states, np.concatenate(spans)
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from steering_harness.engine.batch import Batch, States
+from steering_harness.engine.batch import Batch, Mask, States
 from steering_harness.engine.blocks import Blocks
 from steering_harness.engine.requests import Request
 from steering_harness.engine.trie import Ints
@@ -46,7 +46,7 @@ class CachedBatch(_PlainBatch):
         self._cache = DynamicCache(config=blocks.model.config) if self.tokens_to_come else None
         self._rows = np.arange(len(requests))
 
-    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints) -> dict[int, States]:
+    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints, is_read: Mask) -> dict[int, States]:
         if self._cache is None:
             return self._run(rows, tokens, edit_numbers, tokens.shape[1], use_cache=False)
         if len(rows) < len(self._rows):
@@ -61,7 +61,7 @@ class UncachedBatch(_PlainBatch):
         self._history = np.zeros_like(self.edits.numbers)
         self._length = 0
 
-    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints) -> dict[int, States]:
+    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints, is_read: Mask) -> dict[int, States]:
         start, self._length = self._length, self._length + tokens.shape[1]
         self._history[rows, start : self._length] = tokens
         whole = rows, slice(self._length)

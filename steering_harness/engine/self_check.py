@@ -92,6 +92,7 @@ class _Probe:
             ([0, 1, 2], slice(-2, -1)),
             ([1, 2], slice(-1, None)),
         ):
-            states = batch.extend(np.array(rows), self._tokens[rows, columns].tolist())[top]
+            tokens = self._tokens[rows, columns]
+            states = batch.extend(np.array(rows), tokens.tolist(), unread=[tokens.shape[1] - 1])[top]
             tips.append(states.take(states.index[:, -1]))
         return self._blocks.logits(torch.cat(tips))

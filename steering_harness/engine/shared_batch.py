@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from steering_harness.engine.attention import KeyValueStore, TreeAttention
-from steering_harness.engine.batch import Batch, States
+from steering_harness.engine.batch import Batch, Mask, States
 from steering_harness.engine.blocks import Blocks
 from steering_harness.engine.hardware import working_sizes
 from steering_harness.engine.requests import Request
@@ -37,20 +37,25 @@ class SharedBatch(Batch):
         self._upper = None if cut is None or cut > top else _Stage(cut + 1, top, shape)
         self._sizes = working_sizes(blocks.model)
 
-    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints) -> dict[int, States]:
+    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints, is_read: Mask) -> dict[int, States]:
         states = {}
         if self._lower is not None:
-            states = self._grow(self._lower, rows, tokens, np.zeros_like(edit_numbers), None)
+            states = self._grow(self._lower, rows, tokens, np.zeros_like(edit_numbers), is_read, None)
         if self._upper is not None:
-            states |= self._grow(self._upper, rows, tokens, edit_numbers, states.get(self._upper.first - 1))
+            states |= self._grow(
+                self._upper, rows, tokens, edit_numbers, is_read, states.get(self._upper.first - 1)
+            )
         return states
 
     def _grow(
-        self, stage: _Stage, rows: Ints, tokens: Ints, edit_numbers: Ints, below: States | None
+        self, stage: _Stage, rows: Ints, tokens: Ints, edit_numbers: Ints, is_read: Mask, below: States | None
     ) -> dict[int, States]:
         symbols = np.where(tokens == PAD, PAD, tokens * self.edits.count + edit_numbers)
         growth = stage.trie.extend(rows, symbols)
         stage.store = stage.store or KeyValueStore(stage.trie.size + self.tokens_to_come)
+        # Nothing attends to the top block's output, so only what is read or steered there needs its MLP.
+        is_needed = np.full(len(growth), stage.last < max(self.layers) or stage.last in self.edits.layers)
+        is_needed[growth.index[is_read]] = True
         outputs: dict[int, Tensor] = {}
         achieved = torch.zeros((len(growth), 3), device=self.blocks.device)
 
@@ -75,7 +80,7 @@ class SharedBatch(Batch):
                 self._sizes.tile_keys,
             )
             input_ids = torch.tensor(tokens[cells][None], device=self.blocks.device)
-            with attention.installed():
+            with attention.installed(), self.blocks.mlp_only_for(stage.last, is_needed[nodes]):
                 self._run_blocks(
                     stage.first,
                     stage.last,

@@ -43,6 +43,7 @@ class Edits:
         self.last_untouched_block = min(
             (each.last_untouched_block for each in interventions if each), default=None
         )
+        self.layers = {spot.layer for spot in members}
         self.inner_spots = [spot for spot in members if spot.site != "output"]
         self._tables = {
             spot: [_Table(operator, group, self.count) for operator, group in by_operator.items()]

@@ -126,20 +126,25 @@ class Selection:
         if self._contents.setdefault(name, digest(written.data)) != digest(written.data):
             raise InputError(f"the task {name} is selected twice with different settings: run them apart")
         if name not in self.tasks:
-            changes = [each for each in self.overrides if each.key.split(".")[0] != _GROUP_KEY]
-            if written.get("select") is None:
-                changes = [each for each in changes if not each.key.startswith("select.")]
-            if name in self.pickers:
-                # It picks by its own way of steering, whatever the dose that is then scored.
-                own = {f"steering.{key}" for key in _DOSE_KEYS if key != self.pickers[name]}
-                changes = [each for each in changes if each.key not in own]
-            if written.get("num_fewshot") == 0 and is_as_shipped(written, "num_fewshot"):
-                # As in lm-eval: such a task has no examples, or has them in its prompt already.
-                if any(each.place.label == "--num_fewshot" and each.value for each in changes):
-                    notify(f"{name} stays 0-shot, as in lm-eval. --set num_fewshot=N overrides that")
-                changes = [each for each in changes if each.place.label != "--num_fewshot"]
-            self.tasks[name] = load_task(written, changes, self.catalog, self.open_vectors)
+            self.tasks[name] = load_task(
+                written, self._overrides_for(name, written), self.catalog, self.open_vectors
+            )
         return self.tasks[name]
+
+    def _overrides_for(self, name: str, written: Definition) -> list[Override]:
+        changes = [each for each in self.overrides if each.key.split(".")[0] != _GROUP_KEY]
+        if written.get("select") is None:
+            changes = [each for each in changes if not each.key.startswith("select.")]
+        if name in self.pickers:
+            # It picks by its own way of steering, whatever the dose that is then scored.
+            own = {f"steering.{key}" for key in _DOSE_KEYS if key != self.pickers[name]}
+            changes = [each for each in changes if each.key not in own]
+        if written.get("num_fewshot") == 0 and is_as_shipped(written, "num_fewshot"):
+            # As in lm-eval: such a task has no examples, or has them in its prompt already.
+            if any(each.place.label == "--num_fewshot" and each.value for each in changes):
+                notify(f"{name} stays 0-shot, as in lm-eval. --set num_fewshot=N overrides that")
+            changes = [each for each in changes if each.place.label != "--num_fewshot"]
+        return changes
 
     def add_prerequisites(self) -> None:
         """The tasks on which a setting is picked, and positive controls."""
