@@ -1,5 +1,6 @@
 """What a run found, for the terminal: trade-offs, an adapter against its base, and verdicts."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from steering_harness.results.samples import ACHIEVED, AXES, Row, axis_text
@@ -36,12 +37,12 @@ def print_against_base(rows: Sequence[Row]) -> None:
 
 
 def print_verdicts(rows: Sequence[Row]) -> None:
-    axes = [
-        axis
-        for axis in ("set", *AXES)
-        if axis == "operator" or len({row.get(axis) for row in rows} - {None}) > 1
-    ]
+    values = defaultdict(set)
     for row in rows:
+        for axis in "set", *AXES:
+            values[row["task"], axis].add(row.get(axis))
+    for row in rows:
+        axes = [axis for axis in ("set", *AXES) if len(values[row["task"], axis] - {None}) > 1]
         setting = [f"{axis} {axis_text(row[axis])}" for axis in axes if row.get(axis) is not None]
         subject = ", ".join(
             [row["task"], row["arm"], *setting, "positive" if row["sign"] > 0 else "negative"]

@@ -26,10 +26,12 @@ def print_results(results: Mapping[str, Any]) -> None:
     # The figures that a run is for come last, where they stay on the screen.
     in_groups = {task for tasks in groups.values() for task in tasks}
     headline = [row for row in conditions if row["entry"] and row["task"] not in in_groups]
+    is_sweep = any("=" in row["entry"] for row in headline)
     if len(headline) < len(conditions):
-        _print_conditions_of(conditions)
+        shown_last = set(map(id, headline)) if is_sweep else set()
+        _print_conditions_of([row for row in conditions if id(row) not in shown_last])
     _print_achieved(results["achieved"], in_groups)
-    if any("=" in row["entry"] for row in headline):
+    if is_sweep:
         # A sweep is read along its conditions.
         print("Each figure is a value [95% interval].")
         _print_conditions_of(headline)

@@ -54,7 +54,7 @@ def _beside_random(verdict: str, evidence: Row) -> str:
         return f"A verdict needs {MIN_DIRECTIONS} random directions."
     others = f"{random['directions']} random directions change it by {random['mean']:+.3g}"
     p = f"corrected p = {evidence['beyond_random']['p_holm']:.2g}"
-    endings = {"lever": f"clearly less ({p})", "artefact": "so they often do half as much or more"}
+    endings = {"lever": f"clearly less ({p})", "artefact": "so they do much of the same"}
     ending = endings.get(verdict, f"which is not shown to be less ({p})")
     garbled = f" {random['incoherent']:.0%} of their replies are incoherent." * (random["incoherent"] > 0.2)
     return f"{others} (spread {random['spread']:.2g}), {ending}.{garbled}"

@@ -12,6 +12,7 @@ LEVEL = 0.05
 MIN_DIRECTIONS = 19
 _ENOUGH_UNCHANGED, _ENOUGH_CHANGED = 35, 10
 _MOST_UNSCORED = 0.2
+_USUAL_SPREADS = 1.5
 
 
 @dataclass(frozen=True)
@@ -113,5 +114,6 @@ def _is_significant(difference: Difference) -> bool:
 
 
 def _is_typical(dose: Dose, random: RandomEffects) -> bool:
-    """Whether a random direction, one standard deviation above their mean, does at least half as much."""
-    return random.mean * (1 if dose.size > 0 else -1) + random.spread >= abs(dose.size) / 2
+    """Whether random directions do half as much on average, or differ enough to do as much quite often."""
+    mean, size = random.mean * (1 if dose.size > 0 else -1), abs(dose.size)
+    return mean >= size / 2 or mean + _USUAL_SPREADS * random.spread >= size
