@@ -1,10 +1,13 @@
 """Planted cases, on a model whose one-letter reply is a known function of its last state."""
 
 import string
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from safetensors.numpy import save_file
 from tiny import VOCABULARY, WIDTH, tiny_model, tiny_tokenizer
 
@@ -12,9 +15,12 @@ from steering_harness import InputError, evaluate
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
 from steering_harness.results.verdicts import Support, verdicts
+from steering_harness.run.spreading import deal
 from steering_harness.steering.positions import Positions
 from steering_harness.tasks.conditions import Condition
+from steering_harness.tasks.documents import Document
 from steering_harness.tasks.schema.causal import VerdictRules
+from steering_harness.tasks.schema.steering import Control
 
 TOKENIZER = tiny_tokenizer()
 RESTING, LEVER, CASE, IDLE, GARBLE = range(5)
@@ -165,6 +171,20 @@ def test_spread_directions_use_every_document_and_direction(run):
             limit,
             19,
         )
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.integers(1, 45), min_size=1, max_size=3), st.integers(2, 20), st.integers(1, 6))
+def test_each_set_meets_every_direction_and_no_pair_repeats(sizes, directions, spread):
+    sets = [number for number, size in enumerate(sizes) for _ in range(size)]
+    documents = [Document(index, {"set": number}, str(index)) for index, number in enumerate(sets)]
+    dealt = deal(Control(name="r", like="random", directions=directions, spread=spread), documents, "set", 0)
+    assert len(set(dealt)) == len(dealt)
+    assert len(set(Counter(index for index, _ in dealt).values())) == 1
+    met = Counter((sets[index], direction) for index, direction in dealt)
+    assert all(
+        met[n, each] >= min(spread, size) for n, size in enumerate(sizes) for each in range(directions)
+    )
 
 
 @pytest.fixture

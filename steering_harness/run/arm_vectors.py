@@ -1,6 +1,5 @@
 """An arm's steering, for one model: each document's own, or the random one that stands in for it."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -11,11 +10,11 @@ from steering_harness.hashing import seed_from
 from steering_harness.run.materials import ArmMaterial
 from steering_harness.run.real_steering import RealSteering
 from steering_harness.run.recipe_vectors import States
+from steering_harness.run.spreading import Deal
 from steering_harness.run.vector_inputs import Contrast, Stored, VectorInput
 from steering_harness.steering.intervention import Intervention, Vector
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.documents import Document
-from steering_harness.tasks.schema.steering import Control
 from steering_harness.vectors.controls import norm_matched_gaussian, norm_matched_on_manifold
 from steering_harness.vectors.extraction import Examples
 
@@ -32,8 +31,7 @@ class Assignment(NamedTuple):
 
 class ArmVectors:
     def __init__(self, material: ArmMaterial, real: RealSteering | None, seed: int) -> None:
-        self._sources, self._control = material.vector_inputs, material.arm.control
-        self._kind = self._control.like
+        self._sources, self._kind = material.vector_inputs, material.arm.control.like
         self._real, self._recipe, self._seed = real, real and real.recipe, seed
         for source in self._sources if self._kind == "manifold_noise" else ():
             if isinstance(source, Stored) or len(set(source.negative.contents())) < MIN_TEXTS_FOR_COVARIANCE:
@@ -48,7 +46,7 @@ class ArmVectors:
         return self._recipe.examples if self._recipe else []
 
     def interventions(
-        self, conditions: Sequence[Condition], documents: Sequence[Document], states: States
+        self, conditions: Sequence[Condition], documents: Sequence[Document], dealt: Deal, states: States
     ) -> Iterator[tuple[Condition, list[Assignment]]]:
         """Each condition that can be met, with each document's steering."""
         if self._real is None:
@@ -82,25 +80,9 @@ class ArmVectors:
             )
             return Assignment(index, stand_in(real, self._sources[index], which), draw)
 
-        layout = self._layout(documents)
         for condition, real in zip(conditions, self._real.interventions(conditions, states), strict=True):
             if real is not None:
                 yield (
                     condition,
-                    [assignment(real[self._sources[i]], i, condition.direction, draw) for i, draw in layout],
+                    [assignment(real[self._sources[i]], i, condition.direction, draw) for i, draw in dealt],
                 )
-
-    def _layout(self, documents: Sequence[Document]) -> Sequence[tuple[int, int | None]]:
-        """Spread directions are dealt to the documents in a random order, until all of both are used."""
-        if not self._control.spread:
-            return [(index, None) for index in range(len(documents))]
-        order = sorted(
-            range(len(documents)), key=lambda index: seed_from(self._seed, documents[index].identity)
-        )
-        count = trials_a_condition(self._control, len(documents))
-        return sorted((order[turn % len(order)], turn % self._control.directions) for turn in range(count))
-
-
-def trials_a_condition(control: Control, documents: int) -> int:
-    """Every document is used equally often, so that the arm's mean is comparable."""
-    return documents * math.ceil(control.directions / documents) if control.spread else documents

@@ -9,12 +9,13 @@ from steering_harness.engine.requests import Generate, Head, Request, Weights
 from steering_harness.errors import InputError, about
 from steering_harness.hashing import seed_from
 from steering_harness.progress import notify
-from steering_harness.run.arm_vectors import ArmVectors, trials_a_condition
+from steering_harness.run.arm_vectors import ArmVectors
 from steering_harness.run.materials import ArmMaterial, Material
 from steering_harness.run.options import Options
 from steering_harness.run.prompts import Prompt, build_prompt
 from steering_harness.run.real_steering import RealSteering
 from steering_harness.run.recipe_vectors import States
+from steering_harness.run.spreading import Deal, deal
 from steering_harness.steering.intervention import Intervention
 from steering_harness.tasks.conditions import Condition, conditions_of
 from steering_harness.tasks.lm_eval_bridge import Bridge
@@ -52,19 +53,17 @@ class ArmPlan:
     bridge: Bridge
     prompts: list[Prompt]
     vectors: ArmVectors
+    dealt: Deal
     seed: int
 
     @property
     def trial_count(self) -> int:
-        return (
-            len(self.conditions)
-            * trials_a_condition(self.arm.control, len(self.prompts))
-            * self.arm.spec.repeats
-        )
+        return len(self.conditions) * len(self.dealt) * self.arm.spec.repeats
 
     def trials(self, states: States) -> Iterator[Trial]:
+        documents = self.material.documents
         for condition, assignments in self.vectors.interventions(
-            self.conditions, self.material.documents, states
+            self.conditions, documents, self.dealt, states
         ):
             for index, intervention, draw in assignments:
                 prompt = self.prompts[index]
@@ -99,7 +98,9 @@ class Planner:
     def _plan_arm(self, material: Material, own: ArmMaterial) -> ArmPlan:
         arm, seed = own.arm, self._options.run_seed
         conditions = conditions_on(self._engine, arm)
-        if (count := len(conditions) * len(material.documents) * arm.spec.repeats) > MAX_TRIALS:
+        rules = arm.spec.verdict
+        dealt = deal(arm.control, material.documents, rules.by if rules else None, seed)
+        if (count := len(conditions) * len(dealt) * arm.spec.repeats) > MAX_TRIALS:
             raise InputError(f"{count:,} trials in one arm are more than the limit of {MAX_TRIALS:,}")
         if own.reader not in self._prompts:
             self._prompts[own.reader] = self._build_prompts(material, own)
@@ -113,7 +114,7 @@ class Planner:
                 ):
                     raise InputError(f"{prompt.document}: {fault}")
         vectors = ArmVectors(own, self._steering(own, conditions), seed)
-        return ArmPlan(material, arm, own.reader, conditions, bridge, prompts, vectors, seed)
+        return ArmPlan(material, arm, own.reader, conditions, bridge, prompts, vectors, dealt, seed)
 
     def _build_prompts(self, material: Material, own: ArmMaterial) -> tuple[Bridge, list[Prompt]]:
         spec, source = own.arm.spec, self._engine.source

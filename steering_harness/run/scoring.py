@@ -27,11 +27,9 @@ def sample_of(outcome: Outcome, codec: TextCodec) -> Sample:
 
 def unscored_sample(trial: Trial, key: str) -> Sample:
     plan, document = trial.plan, trial.prompt.document
-    # Documents that share a random direction are not independent, unless `cluster_by` knows of worse.
-    control, material = plan.arm.control, plan.material
-    by_direction = (
-        control.spread and material.task.spec.cluster_by is None and len(plan.prompts) >= control.directions
-    )
+    # Documents that share a random direction are not independent, unless a closer tie takes precedence.
+    material, is_dealt_once = plan.material, len(plan.dealt) == len(plan.prompts)
+    by_direction = trial.draw is not None and is_dealt_once and material.task.spec.cluster_by is None
     return Sample(
         doc_id=document.id,
         doc=document.fields,

@@ -56,6 +56,6 @@ class Standalone:
         real = RealSteering(self._material, conditions, engine, self._seed) if self.steering else None
         vectors = ArmVectors(self._material, real, self._seed)
         ((condition, (assignment,)),) = vectors.interventions(
-            conditions, self._documents, read_states(engine, vectors.examples)
+            conditions, self._documents, [(0, None)], read_states(engine, vectors.examples)
         )
         return condition, assignment.intervention

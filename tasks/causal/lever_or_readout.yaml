@@ -22,7 +22,7 @@ steering:
   strength: [-8, -4, -2, -1, 1, 2, 4, 8]
 controls:
   - clean
-  - &random {name: random, like: random, directions: 19, spread: true}
+  - &random {name: random, like: random, directions: 19, spread: 4}
   - name: ablated
     set: &ablation {steering.operator: ablate, steering.site: every_write, steering.strength: 1}
   - {<<: *random, name: ablated_random, set: *ablation}

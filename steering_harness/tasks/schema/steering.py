@@ -9,6 +9,7 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveFloat,
+    StrictBool,
     StrictInt,
     Tag,
     model_validator,
@@ -164,7 +165,8 @@ class Control(Schema):
     like: ArmKind = "steered"
     set: dict[str, Any] = {}
     directions: Annotated[int, Field(gt=0, le=1000)] = 3
-    spread: bool = False
+    spread: StrictBool | Annotated[StrictInt, Field(gt=0)] = False
+    """The fewest documents for each direction, where true is 1. False gives each of them all."""
 
 
 def _control(value: Any) -> Any:
