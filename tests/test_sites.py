@@ -68,6 +68,16 @@ def test_ablation_from_every_write_leaves_nothing_of_the_direction(architecture,
     assert (ratios / edits == pytest.approx(1, abs=1e-5)) == (operator == "ablate_renorm")
 
 
+@torch.no_grad()
+def test_huge_writes_that_cancel_in_half_precision_are_no_reason_to_refuse():
+    model = tiny_model(mlp_bias=True)
+    model.model.layers[1].mlp.down_proj.bias.fill_(1e4)
+    model.model.layers[3].mlp.down_proj.bias.fill_(-1e4)
+    with engine_for(model.to(torch.bfloat16)) as engine:
+        (score,) = engine.run([Score(PROMPT, MORE, intervention=replace(REMOVAL, site="mlp"))])
+    assert score.log_probability < 0
+
+
 def test_positions_hold_inside_a_block():
     model, at_output = tiny_model(), steering(layers=(1,), positions="last_prompt")
     with engine_for(model) as engine:

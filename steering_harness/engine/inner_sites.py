@@ -42,21 +42,23 @@ def tapped(blocks: Blocks, spots: Iterable[Spot], edit: Callable[[Spot, Tensor],
 
 
 def check_writes(blocks: Blocks) -> None:
-    """Names can mislead, so the embedding and the writes that were found must add up to the last output."""
-    seen: list[Tensor] = []
+    """Names can mislead, so in each block the input and the writes that were found must sum to the output."""
+    seen: dict[Spot, Tensor] = {}
 
-    def keep(_: object, states: Tensor) -> Tensor:
-        seen.append(states.float().to(blocks.device).reshape(1, -1).clone())
+    def keep(spot: Spot, states: Tensor) -> Tensor:
+        seen[spot] = states.float().cpu().flatten().clone()
         return states
 
-    top = len(blocks) - 1
+    def adds_up(layer: int) -> bool:
+        before = Spot(layer - 1, "output") if layer else Spot(0, "embedding")
+        terms = torch.stack([seen[before], seen[Spot(layer, "attention")], seen[Spot(layer, "mlp")]])
+        # Huge terms can cancel, so rounding is measured against them and not against their sum.
+        return bool((terms.sum(0) - seen[Spot(layer, "output")]).norm() <= 0.02 * terms.norm())
+
+    inputs = {"input_ids": torch.arange(4, device=blocks.device)[None], "use_cache": False}
     with tapped(blocks, spots_of("every_write", 0, len(blocks)), keep):
-        input_ids = torch.arange(4, device=blocks.device)[None]
-        blocks.run(
-            0, top, None, lambda k, x: keep(k, x) if k == top else x, input_ids=input_ids, use_cache=False
-        )
-    *writes, output = seen
-    if not (torch.cat(writes).sum(0) - output).norm() <= 0.05 * output.norm():
+        blocks.run(0, len(blocks) - 1, None, lambda layer, out: keep(Spot(layer, "output"), out), **inputs)
+    if not all(map(adds_up, range(len(blocks)))):
         raise InputError(
             f"the blocks of {type(blocks.model).__name__} do not simply add an attention and an MLP output "
             "to the residual stream, so only their outputs and the embedding can be steered"
