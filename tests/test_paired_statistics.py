@@ -79,6 +79,7 @@ def test_intervals_cover_with_clustered_data(monkeypatch, clusters, is_binary):
 
 DIRECTION_EFFECTS = {
     "normal": lambda random: 0.6 * random.normal(size=20),
+    "normal and small": lambda random: 0.3 * random.normal(size=20),
     "skewed": lambda random: 0.6 * random.exponential(size=20),
     "rare and large": lambda random: 3.0 * (random.random(20) < 0.05),
 }

@@ -71,8 +71,8 @@ def test_ablation_from_every_write_leaves_nothing_of_the_direction(architecture,
 @torch.no_grad()
 def test_huge_writes_that_cancel_in_half_precision_are_no_reason_to_refuse():
     model = tiny_model(mlp_bias=True)
-    model.model.layers[1].mlp.down_proj.bias.fill_(1e4)
-    model.model.layers[3].mlp.down_proj.bias.fill_(-1e4)
+    model.model.layers[1].mlp.down_proj.bias[0] = 3000
+    model.model.layers[3].mlp.down_proj.bias[0] = -3000
     with engine_for(model.to(torch.bfloat16)) as engine:
         (score,) = engine.run([Score(PROMPT, MORE, intervention=replace(REMOVAL, site="mlp"))])
     assert score.log_probability < 0

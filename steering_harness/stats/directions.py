@@ -24,17 +24,21 @@ class RandomEffects:
 def against_random(real: Estimate, clusters: int, changes: Sequence[Sequence[float]]) -> RandomEffects | None:
     """`changes` holds each random direction's changes from clean, on all the documents or on some of them.
 
-    If the real direction is just another one, its effect is one more draw from theirs. Where each has only a
-    few documents, their means also vary by chance, which makes the test stricter than it need be.
+    If the real direction is just another one, its effect is one more draw from theirs.
     """
     if len(changes) < 2 or real.value is None or real.stderr is None:
         return None
     means, count = np.array([np.mean(each) for each in changes]), len(changes)
-    variance, excess = float(means.var(ddof=1)), real.value - float(means.mean())
-    stderr, freedom = math.sqrt(variance * (1 + 1 / count) + real.stderr**2), min(count, clusters) - 1
+    observed, excess = float(means.var(ddof=1)), real.value - float(means.mean())
+    spread, variance = 0.0, observed
+    if all(len(each) > 1 for each in changes):
+        # A direction that meets only some documents also varies by which it meets. That part is taken out,
+        # but for one standard error of the estimate, since few directions say little about their variance.
+        chance = np.mean([np.var(each, ddof=1) * max(0, 1 / len(each) - 1 / clusters) for each in changes])
+        spread = math.sqrt(max(0.0, observed - float(chance)))
+        variance = min(observed, spread**2 + observed * math.sqrt(2 / (count - 1)))
+    stderr, freedom = math.sqrt(variance + observed / count + real.stderr**2), min(count, clusters) - 1
     half = float(stdtrit(freedom, 0.975)) * stderr
-    noise = [float(np.var(each, ddof=1)) / len(each) for each in changes if len(each) > 1]
-    spread = math.sqrt(max(0.0, variance - float(np.mean(noise)))) if noise else 0.0
     estimate = Estimate(excess, stderr, excess - half, excess + half)
     return RandomEffects(
         count,
