@@ -54,7 +54,9 @@ class Dosing:
             if (key := (own.doc_id, own.repeat)) in noise
         ]
         excess = self._difference(both)
-        return RandomEffects(excess.clusters, sum(noise.values()) / len(noise), 0.0, excess) if both else None
+        return (
+            RandomEffects(excess.clusters, sum(noise.values()) / len(noise), None, excess) if both else None
+        )
 
     def _changes(self, cell: Cell, clean: Cell) -> list[_Change]:
         changes = (

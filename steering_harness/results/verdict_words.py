@@ -57,7 +57,8 @@ def _beside_random(verdict: str, evidence: Row) -> str:
     endings = {"lever": f"clearly less ({p})", "artefact": "so they do much of the same"}
     ending = endings.get(verdict, f"which is not shown to be less ({p})")
     garbled = f" {random['incoherent']:.0%} of their replies are incoherent." * (random["incoherent"] > 0.2)
-    return f"{others} (spread {random['spread']:.2g}), {ending}.{garbled}"
+    spread = f" (standard deviation {random['spread']:.2g})" if random["spread"] else ""
+    return f"{others}{spread}, {ending}.{garbled}"
 
 
 def _no_effect(metric: str, evidence: Row) -> str:

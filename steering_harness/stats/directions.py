@@ -15,8 +15,8 @@ from steering_harness.stats.paired import Difference, t_test
 class RandomEffects:
     count: int
     mean: float
-    spread: float
-    """The standard deviation of the directions' true effects: that of their means, less sampling noise."""
+    spread: float | None
+    """The standard deviation of the directions' true effects: that of their means, less chance, if that is known."""
     excess: Difference
     """The real direction's effect less their mean. Its error includes a single direction's variance."""
 
@@ -30,7 +30,7 @@ def against_random(real: Estimate, clusters: int, changes: Sequence[Sequence[flo
         return None
     means, count = np.array([np.mean(each) for each in changes]), len(changes)
     observed, excess = float(means.var(ddof=1)), real.value - float(means.mean())
-    spread, variance = 0.0, observed
+    spread, variance = None, observed
     if all(len(each) > 1 for each in changes):
         # A direction that meets only some documents also varies by which it meets. That part is taken out,
         # but for one standard error of the estimate, since few directions say little about their variance.
@@ -39,10 +39,12 @@ def against_random(real: Estimate, clusters: int, changes: Sequence[Sequence[flo
         variance = min(observed, spread**2 + observed * math.sqrt(2 / (count - 1)))
     stderr, freedom = math.sqrt(variance + observed / count + real.stderr**2), min(count, clusters) - 1
     half = float(stdtrit(freedom, 0.975)) * stderr
+    # With no variance at all, t would claim certainty.
+    p = max(t_test(excess, stderr, freedom), 2.0 ** (1 - max(count, clusters)))
     estimate = Estimate(excess, stderr, excess - half, excess + half)
     return RandomEffects(
         count,
         float(means.mean()),
         spread,
-        Difference(estimate, t_test(excess, stderr, freedom), "directions"),
+        Difference(estimate, p, "directions"),
     )

@@ -116,4 +116,4 @@ def _is_significant(difference: Difference) -> bool:
 def _is_typical(dose: Dose, random: RandomEffects) -> bool:
     """Whether random directions do half as much on average, or differ enough to do as much quite often."""
     mean, size = random.mean * (1 if dose.size > 0 else -1), abs(dose.size)
-    return mean >= size / 2 or mean + _USUAL_SPREADS * random.spread >= size
+    return mean >= size / 2 or mean + _USUAL_SPREADS * (random.spread or 0) >= size
