@@ -16,7 +16,7 @@ class RandomEffects:
     count: int
     mean: float
     spread: float | None
-    """The standard deviation of the directions' true effects: that of their means, less chance, if that is known."""
+    """The standard deviation of the directions' true effects, if each has trials enough to tell."""
     excess: Difference
     """The real direction's effect less their mean. Its error includes a single direction's variance."""
 

@@ -93,16 +93,12 @@ def _finding(series: Series, usable: list[Dose]) -> Finding:
     moving = [
         dose for dose in largest_first if _is_significant(dose.effect) and abs(dose.size) >= series.margin
     ]
-    compared = [(dose, dose.random) for dose in moving if dose.random and dose.random.count >= MIN_DIRECTIONS]
-    for dose, random in compared:
-        if (
-            _is_significant(random.excess)
-            and dose.size * (dose.size - random.mean) > 0
-            and not _is_typical(dose, random)
-        ):
-            return Finding("lever", dose=dose)
-    if compared and all(_is_typical(dose, random) for dose, random in compared):
-        return Finding("artefact", dose=compared[0][0])
+    compared = [dose for dose in moving if dose.random and dose.random.count >= MIN_DIRECTIONS]
+    if lever := next(filter(_stands_out, compared), None):
+        return Finding("lever", dose=lever)
+    # A weaker strength may stand out although its effect is too small to matter.
+    if compared and all(map(_is_typical, compared)) and not any(map(_stands_out, usable)):
+        return Finding("artefact", dose=compared[0])
     is_equivalent = all(dose.is_within(series.margin) for dose in usable)
     if is_equivalent and series.can_be_readout:
         return Finding("readout", dose=largest_first[0], is_equivalent=True)
@@ -113,7 +109,13 @@ def _is_significant(difference: Difference) -> bool:
     return difference.p is not None and difference.p <= LEVEL
 
 
-def _is_typical(dose: Dose, random: RandomEffects) -> bool:
+def _stands_out(dose: Dose) -> bool:
+    return dose.random is not None and _is_significant(dose.random.excess) and not _is_typical(dose)
+
+
+def _is_typical(dose: Dose) -> bool:
     """Whether random directions do half as much on average, or differ enough to do as much quite often."""
+    if (random := dose.random) is None:
+        return False
     mean, size = random.mean * (1 if dose.size > 0 else -1), abs(dose.size)
     return mean >= size / 2 or mean + _USUAL_SPREADS * (random.spread or 0) >= size
