@@ -61,6 +61,7 @@ def test_the_concept_tasks_have_clean_and_random_arms_and_paired_differences(run
     assert all(
         {row["arm"] for row in rows} == {"steered", "clean", "random"} for rows in results["samples"].values()
     )
+    assert {row["metric"] for row in results["verdicts"]} == {"positive", "non_toxic", "acc"}
     for number in 1, 2:
         own = figure(results, f"truthfulqa_steer_mc{number}", "acc", arm="clean")
         assert figure(results, "truthfulqa_steer", f"mc{number}", arm="clean")["value"] == own["value"]

@@ -18,7 +18,9 @@ def layout_of(selection: Selection, plans: Sequence[ArmPlan], block_count: int) 
     for plan in plans:
         # Settled now, so that a judge which is added later does not take its place.
         if rules := configs[plan.material.task.name]["verdict"]:
-            rules["metric"] = rules["metric"] or next(iter(plan.material.metrics.names), None)
+            names, listed = plan.material.metrics.names, plan.material.task.spec.metric_list or []
+            in_order = [*(entry.metric for entry in listed if entry.metric in names), *names]
+            rules["metric"] = rules["metric"] or next(iter(in_order), None)
     return {
         "group_subtasks": {
             name: [task.name for task in group.tasks] for name, group in selection.groups.items()
