@@ -20,6 +20,7 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/pattern_judges.py
 	$(BIN)/python benchmarks/api_judge.py
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/error_rates.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

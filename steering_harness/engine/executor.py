@@ -82,7 +82,7 @@ class Executor:
             stack.enter_context(ablated(self._blocks, weights.ablated_heads))
             stack.enter_context(torch.inference_mode())
             stack.enter_context(self._blocks.attached())
-            stack.enter_context(hardware.onednn_linear(self._model))
+            stack.enter_context(hardware.onednn_linear(self._model, weights_are_fixed=True))
             yield
 
     def _loop(self, batch: Batch, rows: list[Any], advance: Advance) -> loops.Answers:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import psutil
@@ -14,6 +14,7 @@ from transformers import PreTrainedModel
 from steering_harness.engine.blocks import replaced_forward
 
 _MIB = 1 << 20
+_FEW_ROWS, _CALLS_BEFORE_PACKING = 512, 8
 
 
 @dataclass(frozen=True)
@@ -75,15 +76,41 @@ def prefers_onednn() -> bool:
 
 
 @contextmanager
-def onednn_linear(model: nn.Module) -> Iterator[None]:
+def onednn_linear(model: nn.Module, weights_are_fixed: bool = False) -> Iterator[None]:
     """Where that is faster, route large float32 CPU linear layers through oneDNN, at full precision."""
+    layers = [
+        module
+        for module in (model.modules() if prefers_onednn() else ())
+        if type(module) is nn.Linear and "forward" not in vars(module)
+        if module.weight.is_cpu and module.weight.dtype == torch.float32 and module.weight.numel() >= 1 << 16
+    ]
+    has_room = 4 * sum(layer.weight.nbytes for layer in layers) < psutil.virtual_memory().available
     with ExitStack() as stack:
-        for module in model.modules() if prefers_onednn() else ():
-            if type(module) is nn.Linear and "forward" not in vars(module):
-                weight = module.weight
-                if weight.is_cpu and weight.dtype == torch.float32 and weight.numel() >= 1 << 16:
-                    stack.enter_context(replaced_forward(module, partial(_linear, module)))
+        for layer in layers:
+            forward = _PackingLinear(layer) if weights_are_fixed and has_room else partial(_linear, layer)
+            stack.enter_context(replaced_forward(layer, forward))
         yield
+
+
+class _PackingLinear:
+    """oneDNN rearranges the weights at every call, which shows when rows are few, as in decoding.
+
+    Once that has happened often, a rearranged copy is kept.
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        self._layer, self._small_calls = layer, 0
+
+    def __call__(self, inputs: Tensor) -> Any:
+        is_small = 0 < inputs.numel() <= _FEW_ROWS * inputs.shape[-1]
+        self._small_calls += is_small
+        if is_small and self._small_calls > _CALLS_BEFORE_PACKING:
+            return _product(inputs, self._packed, self._layer.bias)
+        return _linear(self._layer, inputs)
+
+    @cached_property
+    def _packed(self) -> Any:
+        return torch.ops.mkldnn._reorder_linear_weight(self._layer.weight, _FEW_ROWS // 2)
 
 
 def _linear(module: nn.Linear, inputs: Tensor) -> Tensor:
