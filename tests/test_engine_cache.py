@@ -164,10 +164,11 @@ def test_a_loaded_model_misses_once_it_has_changed(change, tmp_path):
 def test_an_interrupted_run_resumes_at_another_batch_size(folder, monkeypatch):
     requests = [replace(GENERATE, stream=row, intervention=steering(row)) for row in range(10)]
     expected = engine_for(tiny_model()).run(requests)
-    put = Cache.put
+    put, saved = Cache.put, []
 
     def put_then_interrupt(cache, entries):
         put(cache, entries)
+        saved.extend(entries)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, open_engine(folder, batch_size=4) as engine:
@@ -177,7 +178,7 @@ def test_an_interrupted_run_resumes_at_another_batch_size(folder, monkeypatch):
     assert torch.is_grad_enabled()
     with open_engine(folder, batch_size=5) as engine:
         assert engine.run(requests) == expected
-        assert engine.computed == 6
+        assert engine.computed == len(requests) - len(saved) < len(requests)
 
 
 def test_a_damaged_cache_is_named(tmp_path):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from itertools import zip_longest
 from pathlib import Path
 
 from steering_harness.errors import InputError, about
@@ -139,7 +138,10 @@ class VectorInputs:
 
     def _checked(self, texts: Sequence[str], replies: Sequence[str] = ()) -> TextSet:
         if not texts or not all(text.strip() for text in (*texts, *replies)):
-            raise InputError("a text is empty")
+            where = next(
+                (text for text, reply in zip(texts, replies, strict=False) if not reply.strip()), None
+            )
+            raise InputError("a text is empty" if where is None else f"the reply to {where!r:.60} is empty")
         return self._text_set(tuple(texts), tuple(replies))
 
 
@@ -155,9 +157,6 @@ def _queried(query: TextQuery, datasets: Datasets, seed: int) -> tuple[list[Docu
         (row, text) for row in rows for each in query.text for text in _texts(evaluate(each, row.fields))
     ]
     replies = [str(evaluate(query.reply, row.fields)) for row, _ in texts] if query.reply else []
-    for (row, text), reply in zip_longest(texts, replies):
-        if not text.strip() or (reply is not None and not reply.strip()):
-            raise InputError(f"{row}: a text is empty")
     return rows, [text for _, text in texts], replies
 
 
