@@ -82,9 +82,12 @@ class TextCodec:
             tokens = self._start + tokens
         return tokens or (self.prefix_token,)
 
+    def as_asked(self, text: str, is_chat: bool) -> str:
+        """One text as the model reads it, which in a chat is the user's turn."""
+        return self.chat([{"role": "user", "content": text}]) if is_chat else text
+
     def question(self, text: str, is_chat: bool) -> Tokens:
-        """The prompt for one text, which in a chat is the user's turn."""
-        return self.prompt(self.chat([{"role": "user", "content": text}]) if is_chat else text, is_chat)
+        return self.prompt(self.as_asked(text, is_chat), is_chat)
 
     def continuation(self, prompt: str, text: str) -> Tokens:
         """The tokens of `text` after `prompt`, whose own tokens stay those that generation would see."""

@@ -56,11 +56,13 @@ def _against_controls(measure: Measure, cells: Sequence[Cell], arms: Arms) -> _F
         if clean := clean_of(cell, unsteered):
             effect = contrast(measure, [(1, cell), (-1, clean)])
             yield cell, "clean", effect
-            # Noise has a fresh direction for each document, and so is paired like any other control.
             for arm, random in arms.random_arms(cell).items():
+                if arms.is_noise(arm):
+                    # It has a fresh direction for each document, and so is paired like any other control.
+                    continue
                 changes = changes_by_direction(random, clean, partial(plain_change, measure.metric))
                 found = against_random(effect.difference.estimate, effect.difference.clusters, changes)
-                if found and not arms.is_noise(arm):
+                if found:
                     done.add(arm)
                     yield cell, arm, replace(effect, difference=found.excess)
         on_same_weights = [

@@ -9,6 +9,7 @@ from steering_harness.results.degradation import coherent_change, incoherent_sha
 from steering_harness.results.pairs import Cell, pairs_of
 from steering_harness.results.samples import Sample
 from steering_harness.stats.directions import RandomEffects, against_random
+from steering_harness.stats.intervals import merged_clusters
 from steering_harness.stats.paired import Difference, paired_difference
 from steering_harness.stats.verdicts import Dose
 
@@ -65,6 +66,5 @@ class Dosing:
         return [(own, other, change) for own, other, change in changes if change is not None]
 
     def _difference(self, changes: Sequence[_Change]) -> Difference:
-        cluster_of: dict[tuple[str, str], str] = {}
-        clusters = [cluster_of.setdefault((own.trial, other.trial), own.cluster) for own, other, _ in changes]
+        clusters = merged_clusters(((own.trial, other.trial), own.cluster) for own, other, _ in changes)
         return paired_difference([change for *_, change in changes], clusters, self.is_rate)

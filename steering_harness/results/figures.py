@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
-from steering_harness.stats.intervals import Estimate, bootstrap_estimate, mean_estimate
+from steering_harness.stats.intervals import Estimate, bootstrap_estimate, mean_estimate, merged_clusters
 
 RESAMPLES = 1000
 _RESAMPLES_OF_TEXT = 200
@@ -83,8 +83,7 @@ def _mean(scores: Sequence[_Score], measure: Measure, is_rate: bool) -> Estimate
 
 
 def _other(scores: Sequence[_Score], measure: Measure) -> Estimate:
-    cluster_of: dict[str, str] = {}
-    clusters = [cluster_of.setdefault(score.trial, score.cluster) for score in scores]
+    clusters = merged_clusters((score.trial, score.cluster) for score in scores)
     # These read the whole corpus again for every resample.
     resamples = (
         _RESAMPLES_OF_TEXT if measure.metric.partition(",")[0] in ("bleu", "chrf", "ter") else RESAMPLES

@@ -8,6 +8,7 @@ from typing import Any
 
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
+from steering_harness.stats.intervals import merged_clusters
 from steering_harness.stats.paired import Difference, paired_difference
 
 _Key = tuple[int, int]
@@ -70,8 +71,7 @@ def contrast(measure: Measure, terms: Sequence[tuple[float, Cell]]) -> Contrast:
     """The mean over documents of a weighted sum of the cells' scores, such as one less another."""
     weights, cells = zip(*terms, strict=True)
     grouped = [cell.by_document() for cell in cells]
-    changes, clusters, unscored = [], [], set()
-    cluster_of: dict[tuple[str, ...], str] = {}
+    changes, observed, unscored = [], [], set()
     is_binary = not measure.is_scale
     for key in (key for key in grouped[0] if all(key in each for each in grouped)):
         trials = tuple(sample.trial for each in grouped for sample in each[key])
@@ -81,6 +81,6 @@ def contrast(measure: Measure, terms: Sequence[tuple[float, Cell]]) -> Contrast:
             continue
         is_binary &= all(score in (0, 1) for own in scores for score in own)
         changes.append(sum(weight * fmean(own) for weight, own in zip(weights, scores, strict=True)))
-        # Documents that ask the model exactly the same are one observation.
-        clusters.append(cluster_of.setdefault(trials, grouped[0][key][0].cluster))
-    return Contrast(paired_difference(changes, clusters, is_binary), len(cluster_of), len(unscored))
+        observed.append((trials, grouped[0][key][0].cluster))
+    difference = paired_difference(changes, merged_clusters(observed), is_binary)
+    return Contrast(difference, len({trials for trials, _ in observed}), len(unscored))

@@ -91,7 +91,7 @@ def examples_of(
 ) -> Examples:
     """A reply follows its text as the model's own would, and a mean is then over the reply alone."""
     codec = engine.source.codec
-    shown = [codec.chat([{"role": "user", "content": text}]) if is_chat else text for text in side.texts]
+    shown = [codec.as_asked(text, is_chat) for text in side.texts]
     prompts, starts = [codec.prompt(text, is_chat) for text in shown], [0] * len(shown)
     if side.replies:
         starts = list(map(len, prompts))

@@ -1,7 +1,7 @@
 """Estimates with 95% intervals, for observations that come in clusters."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import TypeVar
@@ -104,6 +104,12 @@ def bootstrap_estimate(
 def effective_size(clusters: Sequence[Hashable]) -> float:
     """Kish's, if the observations of a cluster are wholly dependent."""
     return float(len(clusters) ** 2 / (np.bincount(numbered(clusters)) ** 2).sum()) if clusters else 0.0
+
+
+def merged_clusters(observations: Iterable[tuple[Hashable, str]]) -> list[str]:
+    """From each one's trial and cluster. Identical trials are not independent, so they join the first's."""
+    first: dict[Hashable, str] = {}
+    return [first.setdefault(trial, cluster) for trial, cluster in observations]
 
 
 def numbered(clusters: Sequence[Hashable]) -> NDArray[np.int64]:

@@ -103,4 +103,3 @@ _OPENERS: dict[str, tuple[Callable[[Path], Container], str]] = {
     ".pt": _TORCH,
     ".pth": _TORCH,
 }
-SUFFIXES = tuple(_OPENERS)
