@@ -147,7 +147,7 @@ def test_one_batch_of_all_operators_gives_the_hooks_answers_and_records_what_it_
         scored = engine.observe([Score(p, MORE, intervention=s) for s, p in rows], AS_LOADED, None)
         replies = engine.observe([Generate(p, 4, intervention=s) for s, p in rows], AS_LOADED, None)
         divergences = engine.run([Diverge(p, intervention=s) for s, p in rows])
-    for (each, prompt), (likelihood, of_score), (reply, of_reply), kl in zip(
+    for (each, prompt), (likelihood, of_score, _), (reply, of_reply, _), kl in zip(
         rows, scored, replies, divergences, strict=True
     ):
         assert likelihood.log_probability == pytest.approx(
@@ -169,7 +169,7 @@ def test_one_batch_of_all_operators_gives_the_hooks_answers_and_records_what_it_
 def test_half_precision_states_are_steered_in_float32():
     turn = replace(steering(strength=0.7), operator="rotate_to_score")
     with engine_for(tiny_model().to(torch.bfloat16)) as engine:
-        ((_, (score, ratio, count)),) = engine.observe(
+        ((_, (score, ratio, count), _),) = engine.observe(
             [Score(PROMPT, MORE, intervention=turn)], AS_LOADED, None
         )
     np.testing.assert_allclose([score / count, ratio / count], [0.7, 1], atol=1e-3)

@@ -76,6 +76,11 @@ def _add_judges(add: Callable[..., Any]) -> None:
     add("--judge_model_args", metavar="K=V,...", help="base_url, api_key_env, concurrency, batch, dtype, ...")
 
 
+def _add_writer(add: Callable[..., Any]) -> None:
+    add("--writer_model", metavar="NAME", help="writes a recipe's example replies; default: the model itself")
+    add("--writer_model_args", metavar="K=V,...", help="as for --judge_model_args")
+
+
 def _add_places(add: Callable[..., Any]) -> None:
     add("--output_path", "-o", metavar="DIR", default="results", help="default: results")
     _add_machine(add)
@@ -115,6 +120,7 @@ def _run() -> _Parser:
     add = parser.add_argument_group("steering (overrides the task's; commas sweep)").add_argument
     add("--vector", metavar="FILE", help="a safetensors, GGUF, NumPy or torch file, or a recipe")
     _add_vector_key(add)
+    _add_writer(add)
     add("--concept", metavar="TEXT", help="what the vector stands for, in words, for vector_audit")
     add("--layer", metavar="L,...", help="a block (12), a depth (67%%), several (10-20, 10+14) or all")
     add(
@@ -213,6 +219,7 @@ def _extract() -> _Parser:
     add("--negative", action="append", metavar="TEXT", help="a text without it")
     add("--apply_chat_template", action="store_true", help="make each text a user's turn")
     add("--set", action="append", metavar="KEY=VALUE", help="such as steering.vector.method=svm")
+    _add_writer(add)
     add("--adapter", metavar="DIR", help="for a recipe with adapter: true")
     add("--dtype", help="default: float32 on a CPU, the checkpoint's type on a GPU")
     add("--seed", metavar="N", help="default: 1234")

@@ -93,6 +93,7 @@ def _reads_only_local_files(task: Task) -> bool:
     ]
     sources: list[object] = [
         task.spec,
+        task.spec.cross,
         *(side for recipe in recipes for side in (recipe.positive, recipe.negative)),
     ]
     sources += [arm.steering.calibration.texts for arm in task.arms if arm.steering]

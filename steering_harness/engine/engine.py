@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from importlib.metadata import version
@@ -11,7 +11,17 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from steering_harness.cache import Cache
 from steering_harness.engine.adapters import scales_linearly
-from steering_harness.engine.requests import AS_LOADED, Achieved, Capture, Generate, Request, Score, Weights
+from steering_harness.engine.requests import (
+    ACHIEVED_LAYOUT,
+    AS_LOADED,
+    Achieved,
+    Capture,
+    Generate,
+    Geometry,
+    Request,
+    Score,
+    Weights,
+)
 from steering_harness.engine.source import ModelSource
 from steering_harness.errors import InputError
 from steering_harness.hashing import digest
@@ -20,14 +30,13 @@ from steering_harness.steering.intervention import vector_fault
 from steering_harness.steering.operators import OPERATORS
 
 if TYPE_CHECKING:
+    from steering_harness.engine.drafts import Drafts
     from steering_harness.engine.executor import Executor
 
 Answer = TypeVar("Answer")
 
 ANSWER_VERSION = 3
 """Raise this with any change that alters an answer or its raw form, so that cached ones are not reused."""
-
-_ACHIEVED = struct.Struct("3d")
 
 
 class Engine:
@@ -42,6 +51,7 @@ class Engine:
     ) -> None:
         self.source = source
         self.computed = 0
+        self.seconds_per_watched_reply: float | None = None
         self.why_not_sharing: str | None = None
         self._batch_size, self._sharing = batch_size, sharing
         self._resources = ExitStack()
@@ -68,12 +78,12 @@ class Engine:
         self, requests: Sequence[Request[Answer]], weights: Weights = AS_LOADED, label: str | None = "Running"
     ) -> list[Answer]:
         """With no `label`, the caller shows the progress."""
-        return [answer for answer, _ in self.observe(requests, weights, label)]
+        return [answer for answer, _, _ in self.observe(requests, weights, label)]
 
     def observe(
         self, requests: Sequence[Request[Answer]], weights: Weights, label: str | None
-    ) -> list[tuple[Answer, Achieved]]:
-        """Each answer, with what steering did to the states on the way to it."""
+    ) -> list[tuple[Answer, Achieved, Geometry | None]]:
+        """Each answer, with what steering did to the states on the way to it, and any that were watched."""
         self.check_adapter_scale(weights.adapter_scale)
         keys = [self.key(request, weights) for request in requests]
         distinct = dict(zip(keys, requests, strict=True))
@@ -86,7 +96,7 @@ class Engine:
         if raw and label:
             notify(f"{label}: {len(raw)} of {len(distinct)} found in the cache")
         if missing:
-            executor = self._executor
+            executor, started = self._executor, time.perf_counter()
             with (
                 progress_bar(label, len(missing)) as advance,
                 closing(executor.run(list(missing), weights, advance)) as finished,
@@ -96,11 +106,26 @@ class Engine:
                     self._cache.put(entries)
                     raw |= entries
                     self.computed += len(entries)
-        end = -_ACHIEVED.size
+            if watched := sum(isinstance(r, Generate) and r.watch is not None for r in missing):
+                self.seconds_per_watched_reply = (time.perf_counter() - started) / watched
+        end = -ACHIEVED_LAYOUT.size
         return [
-            (request.read(raw[key][:end]), Achieved(*_ACHIEVED.unpack(raw[key][end:])))
+            (
+                request.read(raw[key][:end]),
+                Achieved(*ACHIEVED_LAYOUT.unpack(raw[key][end:])),
+                request.geometry(raw[key]),
+            )
             for key, request in zip(keys, requests, strict=True)
         ]
+
+    def drafts(
+        self, groups: Sequence[Sequence[Generate]], weights: Weights, most_finished: int
+    ) -> Generator[Drafts, None, None]:
+        """Begin watched replies, a few whole groups at a time. A group may finish `most_finished`."""
+        for group in groups:
+            for request in group:
+                self.check(request)
+        return self._executor.drafts(groups, weights, most_finished)
 
     def key(self, request: Request[Any], weights: Weights = AS_LOADED) -> str:
         """Two requests with one key are the same trial."""

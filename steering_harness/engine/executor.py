@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -14,9 +15,23 @@ from steering_harness.engine.adapters import scaled_adapter
 from steering_harness.engine.batch import Batch
 from steering_harness.engine.batching import MAX_ROWS, Capacity, plain_batches, shared_batches
 from steering_harness.engine.blocks import Blocks
+from steering_harness.engine.drafts import Drafts
 from steering_harness.engine.inner_sites import ablated, check_writes
 from steering_harness.engine.plain_batch import CachedBatch, UncachedBatch
-from steering_harness.engine.requests import AS_LOADED, Capture, Diverge, Generate, Request, Sampling, Weights
+from steering_harness.engine.replay import replays_of
+from steering_harness.engine.replies import generate
+from steering_harness.engine.requests import (
+    ACHIEVED_LAYOUT,
+    AS_LOADED,
+    Capture,
+    Diverge,
+    Generate,
+    Request,
+    Sampling,
+    Tokens,
+    Watch,
+    Weights,
+)
 from steering_harness.engine.self_check import fastest_exact_batch
 from steering_harness.engine.shared_batch import SharedBatch
 from steering_harness.engine.text import TextCodec
@@ -30,6 +45,7 @@ class _Group(NamedTuple):
     kind: type[Batch]
     layers: tuple[int, ...]
     sampling: Sampling | None
+    watch: Watch | None
     prompt_length: int | None
     is_long: bool
 
@@ -63,13 +79,49 @@ class Executor:
         with self._session(weights):
             if any(r.intervention and r.intervention.site not in ("output", "embedding") for r in requests):
                 check_writes(self._blocks)
-            for group, rows in self._batches(requests):
-                clean = [Diverge(row.prompt) for row in rows] if group.request_type is Diverge else []
-                batch = group.kind(self._blocks, [*rows, *clean], group.layers)
-                for answers in self._loop(batch, rows, advance):
-                    yield {rows[row]: raw + batch.achieved[row].tobytes() for row, raw in answers.items()}
-                # Its keys and values go before the next batch is sized or made.
-                del batch
+            yield from self._answers(requests, advance)
+
+    def drafts(
+        self, groups: Sequence[Sequence[Generate]], weights: Weights, most_finished: int
+    ) -> Generator[Drafts, None, None]:
+        def held_tokens(members: Sequence[Generate]) -> tuple[int, int]:
+            """Those of the prompts, and those of the drafts, their replays and the finished replies."""
+            first = members[0]
+            assert first.watch is not None
+            drafted = 2 * len(members) * first.watch.length
+            return (len(members) + 1) * len(first.prompt), drafted + most_finished * first.max_new_tokens
+
+        alike: dict[_Group, list[Sequence[Generate]]] = defaultdict(list)
+        for members in groups:
+            alike[self._group(members[0])].append(members)
+        with self._session(weights):
+            for group, waiting in alike.items():
+                room = self._capacity(group).token_blocks // len(self._blocks)
+                size = min(
+                    room // max(sum(held_tokens(each)) for each in waiting), self._max_rows // len(waiting[0])
+                )
+                for start in range(0, len(waiting), max(1, size)):
+                    taken = waiting[start : start + max(1, size)]
+                    rows = [request for members in taken for request in members]
+                    batch = group.kind(self._blocks, [*rows, *replays_of(rows)], group.layers)
+                    batch.tokens_to_come = sum(held_tokens(members)[1] for members in taken)
+                    yield Drafts(batch, rows, self._codec, None if group.kind is SharedBatch else self._rerun)
+                    del batch
+
+    def _rerun(self, requests: Sequence[Generate]) -> list[Tokens]:
+        unwatched = [replace(request, watch=None) for request in requests]
+        raw = {r: each for answers in self._answers(unwatched, lambda _: None) for r, each in answers.items()}
+        return [request.read(raw[request][: -ACHIEVED_LAYOUT.size]) for request in unwatched]
+
+    def _answers(
+        self, requests: Sequence[Request[Any]], advance: Advance
+    ) -> Iterator[dict[Request[Any], bytes]]:
+        for group, rows in self._batches(requests):
+            batch = group.kind(self._blocks, [*rows, *_unsteered_partners(rows)], group.layers)
+            for answers in self._loop(batch, rows, advance):
+                yield {rows[row]: raw + batch.achieved[row].tobytes() for row, raw in answers.items()}
+            # Its keys and values go before the next batch is sized or made.
+            del batch
 
     @contextmanager
     def _session(self, weights: Weights) -> Iterator[None]:
@@ -87,7 +139,7 @@ class Executor:
 
     def _loop(self, batch: Batch, rows: list[Any], advance: Advance) -> loops.Answers:
         if isinstance(rows[0], Generate):
-            return loops.generate(batch, rows, self._codec, advance)
+            return generate(batch, rows, self._codec, advance)
         if isinstance(rows[0], Diverge):
             return loops.diverge(batch, rows, advance)
         return (loops.capture if isinstance(rows[0], Capture) else loops.score)(batch, rows, advance)
@@ -97,20 +149,19 @@ class Executor:
         for request in requests:
             groups[self._group(request)].append(request)
         for group, members in groups.items():
-            token_bytes = hardware.key_value_bytes(self._model)
-            if group.kind is not SharedBatch:
-                # Such a batch is one forward, so its activations count too.
-                token_bytes += (
-                    2 * self._model.config.get_text_config().hidden_size * self._model.dtype.itemsize
-                )
-            capacity = Capacity(
-                self._max_rows, hardware.batch_bytes(self._model) // token_bytes, len(self._blocks)
-            )
+            capacity = self._capacity(group)
             if group.kind is SharedBatch:
                 for cut, steered in _by_untouched_blocks(members, len(self._blocks) - 1).items():
                     yield from ((group, rows) for rows in shared_batches(steered, capacity, cut + 1))
             else:
                 yield from ((group, rows) for rows in plain_batches(members, capacity))
+
+    def _capacity(self, group: _Group) -> Capacity:
+        token_bytes = hardware.key_value_bytes(self._model)
+        if group.kind is not SharedBatch:
+            # Such a batch is one forward, so its activations count too.
+            token_bytes += 2 * self._model.config.get_text_config().hidden_size * self._model.dtype.itemsize
+        return Capacity(self._max_rows, hardware.batch_bytes(self._model) // token_bytes, len(self._blocks))
 
     def _group(self, request: Request[Any]) -> _Group:
         kind = self._kind
@@ -119,14 +170,23 @@ class Executor:
         is_long = request.length > self._rope_switch
         if is_long and kind is not UncachedBatch:
             kind = CachedBatch if len(request.inputs) > self._rope_switch else UncachedBatch
+        sampling, watch = (request.sampling, request.watch) if isinstance(request, Generate) else (None, None)
+        read = *(watch.layers if watch else ()), len(self._blocks) - 1
         return _Group(
             type(request),
             kind,
-            request.layers if isinstance(request, Capture) else (len(self._blocks) - 1,),
-            request.sampling if isinstance(request, Generate) else None,
+            request.layers if isinstance(request, Capture) else read,
+            sampling,
+            watch,
             len(request.prompt) if generates and kind is not SharedBatch else None,
             is_long,
         )
+
+
+def _unsteered_partners(rows: list[Any]) -> Sequence[Request[Any]]:
+    if isinstance(rows[0], Diverge):
+        return [Diverge(row.prompt) for row in rows]
+    return replays_of(rows) if isinstance(rows[0], Generate) else []
 
 
 def _by_untouched_blocks(requests: list[Request[Any]], last_block: int) -> dict[int, list[Request[Any]]]:

@@ -1,4 +1,4 @@
-"""A loop over one batch for each type of request. Each yields raw answers by row as soon as it has them."""
+"""For each request that takes one forward, a pass over a batch that yields raw answers by row."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,16 +8,14 @@ from torch import Tensor
 
 from steering_harness.engine.batch import Batch, States
 from steering_harness.engine.hardware import working_sizes
-from steering_harness.engine.requests import NON_FINITE, Capture, Diverge, Generate, Score
-from steering_harness.engine.sampling import sample, truncate
-from steering_harness.engine.text import TextCodec
+from steering_harness.engine.requests import Capture, Diverge, Score
 from steering_harness.engine.trie import Ints
 from steering_harness.progress import Advance
 
 Answers = Iterator[dict[int, bytes]]
 
 
-def _logits(batch: Batch, states: States, nodes: Ints) -> Iterator[tuple[Ints, Tensor, Tensor]]:
+def distinct_logits(batch: Batch, states: States, nodes: Ints) -> Iterator[tuple[Ints, Tensor, Tensor]]:
     """The logits of each distinct node, a few at a time.
 
     Yields which entries of `nodes` are served, the row of logits for each of them, and the logits.
@@ -28,46 +26,6 @@ def _logits(batch: Batch, states: States, nodes: Ints) -> Iterator[tuple[Ints, T
         served = np.flatnonzero((inverse >= start) & (inverse < start + step))
         logits = batch.blocks.logits(states.take(distinct[start : start + step]))
         yield served, torch.tensor(inverse[served] - start, device=logits.device), logits
-
-
-def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advance: Advance) -> Answers:
-    """All of `requests` have the same sampling settings."""
-    (layer,) = batch.layers
-    sampling = requests[0].sampling
-    streams = [np.random.default_rng(request.stream) for request in requests] if sampling else []
-    replies: list[list[int]] = [[] for _ in requests]
-    rows = np.arange(len(requests))
-    inputs = [request.prompt for request in requests]
-    while len(rows):
-        last = [len(tokens) - 1 for tokens in inputs]
-        states = batch.extend(rows, inputs, unread=last)[layer]
-        tips = states.index[np.arange(len(rows)), last]
-        chosen = np.empty_like(rows)
-        for served, source, logits in _logits(batch, states, tips):
-            highest, best = logits.max(1)
-            if sampling is None:
-                picks = best[source]
-            else:
-                picks = sample(truncate(logits, sampling)[source], [streams[row] for row in rows[served]])
-            chosen[served] = picks.where(highest.isfinite()[source], NON_FINITE).cpu().numpy()
-
-        finished, work = {}, 0.0
-        for row, token in zip(rows.tolist(), chosen.tolist(), strict=True):
-            request, reply = requests[row], replies[row]
-            reply.append(token)
-            work += 1 / request.max_new_tokens
-            if (
-                token == NON_FINITE
-                or len(reply) == request.max_new_tokens
-                or codec.ends(reply, request.until)
-            ):
-                finished[row] = np.array(reply, dtype=np.int64).tobytes()
-                work += 1 - len(reply) / request.max_new_tokens
-        if finished:
-            yield finished
-            rows = rows[~np.isin(rows, list(finished))]
-        advance(work)
-        inputs = [(replies[row][-1],) for row in rows]
 
 
 def continuation_states(batch: Batch, requests: Sequence[Score]) -> tuple[States, Ints]:
@@ -84,7 +42,7 @@ def score(batch: Batch, requests: Sequence[Score], advance: Advance) -> Answers:
     targets = np.concatenate([request.continuation for request in requests])
     log_probabilities = np.empty(len(nodes))
     is_greedy = np.empty(len(nodes), dtype=bool)
-    for served, source, logits in _logits(batch, states, nodes):
+    for served, source, logits in distinct_logits(batch, states, nodes):
         wanted = torch.tensor(targets[served], device=logits.device)
         log_probabilities[served] = logits.log_softmax(1)[source, wanted].cpu().numpy()
         is_greedy[served] = (logits.max(1).indices[source] == wanted).cpu().numpy()
@@ -116,7 +74,7 @@ def diverge(batch: Batch, requests: Sequence[Diverge], advance: Advance) -> Answ
     rows, columns = np.nonzero((batch.edits.numbers[:count] > 0) & (np.arange(lengths.max()) < lengths))
     clean, steered = states.index[count + rows, columns], states.index[rows, columns]
     totals, step = np.zeros(count), working_sizes(batch.blocks.model).logit_rows
-    for served, source, logits in _logits(batch, states, clean):
+    for served, source, logits in distinct_logits(batch, states, clean):
         reference = logits.log_softmax(1)
         for start in range(0, len(served), step):
             cells, before = served[start : start + step], reference[source[start : start + step]]

@@ -1,6 +1,7 @@
 """What the engine can be asked, and what it answers. Answers travel and are cached as raw arrays."""
 
 import math
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from steering_harness.steering.intervention import Intervention
 
 Tokens = tuple[int, ...]
+Geometry = NDArray[np.float32]
 Answer = TypeVar("Answer", covariant=True)
 
 NON_FINITE = -1
@@ -60,12 +62,38 @@ class Request(ABC, Generic[Answer]):
     @abstractmethod
     def read(self, raw: bytes) -> Answer: ...
 
+    def geometry(self, raw: bytes) -> Geometry | None:
+        return None
+
 
 @dataclass(frozen=True)
 class Sampling:
     temperature: float = 1.0
     top_p: float = 1.0
     top_k: int = 0
+
+
+GEOMETRY = "distance", "cosine", "alignment", "projection"
+"""‖a - b‖, cos(a, b), cos(a - b, e) and cos(a, e), for a steered state a, its replay b and the push e."""
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Where a steered reply's states are compared with an unsteered replay of it."""
+
+    tokens: tuple[int, ...]
+    """0 is the last prompt token, and n the reply's nth."""
+    layers: tuple[int, ...]
+    """The steered one, and some above it."""
+
+    @property
+    def length(self) -> int:
+        """How many tokens have been written once all of them are seen."""
+        return max(self.tokens) + 1
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(GEOMETRY), len(self.tokens), len(self.layers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,16 +105,27 @@ class Generate(Request[Tokens]):
     sampling: Sampling | None = None
     stream: int = 0
     """Seeds this row's own random numbers when it samples."""
+    watch: Watch | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.intervention is None:
+            object.__setattr__(self, "watch", None)
 
     @property
     def length(self) -> int:
         return len(self.prompt) + self.max_new_tokens - 1
 
     def settings(self) -> tuple[object, ...]:
-        return self.max_new_tokens, self.until, self.sampling and (astuple(self.sampling), self.stream)
+        sampling = self.sampling and (astuple(self.sampling), self.stream)
+        return self.max_new_tokens, self.until, sampling, self.watch and astuple(self.watch)
 
     def read(self, raw: bytes) -> Tokens:
-        return tuple(np.frombuffer(raw, dtype=np.int64).tolist())
+        start = 4 * math.prod(self.watch.shape) if self.watch else 0
+        return tuple(np.frombuffer(raw, dtype=np.int64, offset=start).tolist())
+
+    def geometry(self, raw: bytes) -> Geometry | None:
+        return np.ndarray(self.watch.shape, np.float32, raw) if self.watch else None
 
 
 @dataclass(frozen=True)
@@ -157,6 +196,10 @@ class Achieved(NamedTuple):
     @staticmethod
     def total(parts: "Iterable[Achieved]") -> "Achieved":
         return Achieved(*map(sum, zip((0.0, 0.0, 0.0), *parts, strict=True)))
+
+
+ACHIEVED_LAYOUT = struct.Struct("3d")
+"""Ends every raw answer."""
 
 
 def rolling_windows(tokens: Tokens, prefix: int, context: int) -> list[Score]:

@@ -1,6 +1,8 @@
-"""Output folders."""
+"""Output folders and files."""
 
 import tempfile
+import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from steering_harness.errors import InputError
@@ -13,3 +15,14 @@ def make_writable(folder: Path, contents: str) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(f"cannot write {contents} in {folder}: {error.strerror}") from error
+
+
+def write_whole(path: Path, parts: Iterable[bytes]) -> None:
+    """The file appears only once all of it is there."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            file.writelines(parts)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

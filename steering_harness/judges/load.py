@@ -19,6 +19,7 @@ TYPES = {
     "language": "measures.LanguageSpec",
     "length": "measures.LengthSpec",
     "classifier": "classifier.ClassifierSpec",
+    "outcome": "outcome.OutcomeSpec",
     "llm": "llm.rubric.RubricSpec",
 }
 

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 Query = TypeVar("Query", bound=Hashable)
 
 INCOHERENT = "incoherent"
+OUTCOMES = "under", "success", "over"
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -14,7 +14,7 @@ from steering_harness.errors import InputError, about
 if TYPE_CHECKING:
     from steering_harness.judges.llm.backend import Backend
 
-_API_PREFIX = "openai:"
+API_PREFIX = "openai:"
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ class Services:
         if name is None:
             raise InputError(
                 "an LLM judge needs --judge_model: a Hugging Face id or folder to run locally, "
-                f"or {_API_PREFIX}MODEL for OpenAI or a compatible server"
+                f"or {API_PREFIX}MODEL for OpenAI or a compatible server"
             )
         with about("--judge_model"):
-            if name.startswith(_API_PREFIX):
+            if name.startswith(API_PREFIX):
                 from steering_harness.judges.llm.api import ApiBackend
 
-                return ApiBackend(name.removeprefix(_API_PREFIX), self.judge_model_args, self.cache)
+                return ApiBackend(name.removeprefix(API_PREFIX), self.judge_model_args, self.cache)
             from steering_harness.judges.llm.local import LocalBackend
 
             return LocalBackend(name, self.judge_model_args, self.device, self.cache_dir)

@@ -61,6 +61,21 @@ def only_where_clean(
     return [replace(measure, name=measure.name + suffix, metric=measure.metric + suffix) for measure in own]
 
 
+def leave_out_where_clean(analysis: Mapping[str, Any], samples: Sequence[Sample]) -> None:
+    """Steering cannot bring about what is already there, so such a document is unscored in the other arms."""
+    metric = analysis["metric"]
+    clean = {_unsteered(s): s.scores.get(metric) for s in samples if s.arm == "clean"}
+    for sample in samples:
+        if sample.arm != "clean" and (score := clean.get(_unsteered(sample))) != 0:
+            sample.scores = dict.fromkeys(sample.scores)
+            state = "is unscored on" if score is None else "already scores"
+            sample.reasons["unless_clean"] = f"the clean reply {state} {metric}"
+
+
+def _unsteered(sample: Sample) -> tuple[int, int, float | None]:
+    return sample.doc_id, sample.repeat, sample.axes["adapter_scale"]
+
+
 def _figure(
     cell: Cell, clean: Cell, measure: Measure, score: Callable[[Sample, Sample], Any]
 ) -> Iterator[Figure]:

@@ -22,7 +22,12 @@ class Arms:
             self._note(control)
         vector = (config.get("steering") or {}).get("vector") or {}
         templates = [vector.get("key"), *(vector.get(side) for side in ("positive", "negative"))]
-        self.vector_follows_document = any(is_template(str(t)) for t in templates if not isinstance(t, dict))
+        self.vector_follows_document = any(
+            each.get("same") or is_template(str(each.get("write")))
+            if isinstance(each, dict)
+            else is_template(str(each))
+            for each in templates
+        )
         self._random: dict[Hashable, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
         for cell in cells:
             if self._kinds.get(cell.arm) in ("random", *_NOISE):

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from steering_harness.results.traces import Trace
+
 _OF_ANALYSES = "read_layer", "ablated_heads"
 """Only the samples that an analysis adds have these."""
 _OF_STEERING = "layer", "operator", "strength", "scale", "norm_scale", "positions", "site", "method"
@@ -40,6 +42,8 @@ class Sample:
     reasons: dict[str, str] = field(default_factory=dict)
     achieved: dict[str, float | None] = field(default_factory=dict)
     """The operator's strength, and what it did on average to the steered tokens' states."""
+    trace: Trace | None = None
+    """Kept in a file of its own."""
 
     @property
     def is_broken(self) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,11 @@ from typing import Any
 from pydantic_core import to_json
 
 from steering_harness.errors import InputError, first_line
-from steering_harness.files.folders import make_writable
+from steering_harness.files.folders import make_writable, write_whole
 from steering_harness.files.schema import checked_name
 from steering_harness.files.text import read_text
 from steering_harness.results.samples import Sample
+from steering_harness.results.traces import read_traces, traces_as_bytes
 
 FORMAT_VERSION = 1
 MAX_MEGABYTES = 10_000
@@ -34,14 +35,20 @@ class Output:
             self._folder, self._stem = output_path / (name[-120:].strip("_.") or "model"), "results"
         make_writable(self._folder, "results")
 
-    def write(self, results: Mapping[str, Any], samples: Mapping[str, Iterable[Sample]]) -> Path:
+    def write(self, results: Mapping[str, Any], samples: Mapping[str, Sequence[Sample]]) -> Path:
         """The results file comes last, so that where it exists its samples do too."""
         time = datetime.now().isoformat(timespec="microseconds").replace(":", "-")
         files = {task: f"samples_{task}_{time}.jsonl" for task in samples}
+        features = {}
         for task, rows in samples.items():
-            _write_whole(self._folder / files[task], (_json(sample.row()) for sample in rows))
+            write_whole(self._folder / files[task], (json_line(sample.row()) for sample in rows))
+            if any(traces := [sample.trace for sample in rows]):
+                features[task] = f"features_{task}_{time}.safetensors"
+                write_whole(self._folder / features[task], [traces_as_bytes(traces)])
         path = self._folder / f"{self._stem}_{time}.json"
-        _write_whole(path, [_json({**results, "sample_files": files}, indent=2)])
+        write_whole(
+            path, [json_line({**results, "sample_files": files, "feature_files": features}, indent=2)]
+        )
         return path
 
 
@@ -74,6 +81,9 @@ def read_run(path: Path) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
             raise InputError(f"{file} is damaged: {first_line(error)}") from error
         if len(samples[task]) != (expected := results["n-samples"][task]["rows"]):
             raise InputError(f"{file} has {len(samples[task])} rows, but the run wrote {expected}")
+    for task, name in results.pop("feature_files", {}).items():
+        for row, trace in read_traces(path.with_name(Path(name).name)).items():
+            samples[task][row].trace = trace
     return results, samples
 
 
@@ -92,19 +102,9 @@ def _read_results(path: Path) -> dict[str, Any]:
     return results
 
 
-def _write_whole(path: Path, lines: Iterable[str]) -> None:
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("x", encoding="utf-8", newline="\n") as file:
-            file.writelines(f"{line}\n" for line in lines)
-        partial.rename(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _json(value: Any, indent: int | None = None) -> str:
+def json_line(value: Any, indent: int | None = None) -> bytes:
     text = to_json(value, indent=indent, inf_nan_mode="null", bytes_mode="base64", fallback=_plain).decode()
-    return _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return _LINE_BREAKS.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode() + b"\n"
 
 
 def _plain(value: Any) -> Any:

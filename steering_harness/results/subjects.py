@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from steering_harness.results.against_clean import only_where_clean
+from steering_harness.results.against_clean import leave_out_where_clean, only_where_clean
 from steering_harness.results.agreement import agreements
 from steering_harness.results.comparisons import comparisons
 from steering_harness.results.differences import differences
@@ -136,6 +136,9 @@ def _pooled_differences(
 
 
 def _with_subsets(config: Row, samples: Sequence[Sample], measures: Sequence[Measure]) -> list[Measure]:
+    for analysis in config["analyses"]:
+        if analysis["analysis"] == "unless_clean":
+            leave_out_where_clean(analysis, samples)
     subsets = [each for each in config["analyses"] if each["analysis"] == "where_clean"]
     return [
         *measures,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+from steering_harness.engine.engine import Engine
 from steering_harness.errors import InputError
 from steering_harness.hashing import seed_from
 from steering_harness.run.materials import ArmMaterial
@@ -12,11 +13,12 @@ from steering_harness.run.real_steering import RealSteering
 from steering_harness.run.recipe_vectors import States
 from steering_harness.run.spreading import Deal
 from steering_harness.run.vector_inputs import Contrast, Stored, VectorInput
+from steering_harness.run.writer import Writer
 from steering_harness.steering.intervention import Intervention, Vector
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.documents import Document
 from steering_harness.vectors.controls import norm_matched_gaussian, norm_matched_on_manifold
-from steering_harness.vectors.extraction import Examples
+from steering_harness.vectors.extraction import Examples, read_states
 
 MIN_TEXTS_FOR_COVARIANCE = 10
 
@@ -32,7 +34,7 @@ class Assignment(NamedTuple):
 class ArmVectors:
     def __init__(self, material: ArmMaterial, real: RealSteering | None, seed: int) -> None:
         self._sources, self._kind = material.vector_inputs, material.arm.control.like
-        self._real, self._recipe, self._seed = real, real and real.recipe, seed
+        self._real, self.recipe, self._seed = real, real.recipe if real else None, seed
         for source in self._sources if self._kind == "manifold_noise" else ():
             if isinstance(source, Stored) or len(set(source.negative.contents())) < MIN_TEXTS_FOR_COVARIANCE:
                 raise InputError(
@@ -43,7 +45,7 @@ class ArmVectors:
     @property
     def examples(self) -> list[Examples]:
         """The texts whose states `interventions` needs."""
-        return self._recipe.examples if self._recipe else []
+        return self.recipe.examples if self.recipe else []
 
     def interventions(
         self, conditions: Sequence[Condition], documents: Sequence[Document], dealt: Deal, states: States
@@ -58,9 +60,9 @@ class ArmVectors:
 
         def random_vector(like: Vector, source: VectorInput, layer: int, draw: object) -> Vector:
             seed = seed_from(self._seed, self._kind, draw, layer)
-            if self._kind == "manifold_noise" and self._recipe and isinstance(source, Contrast):
+            if self._kind == "manifold_noise" and self.recipe and isinstance(source, Contrast):
                 return norm_matched_on_manifold(
-                    like, self._recipe.activations(source.negative, layer, states), seed
+                    like, self.recipe.activations(source.negative, layer, states), seed
                 )
             return norm_matched_gaussian(like, seed)
 
@@ -86,3 +88,12 @@ class ArmVectors:
                     condition,
                     [assignment(real[self._sources[i]], i, condition.direction, draw) for i, draw in dealt],
                 )
+
+
+def states_for(arms: Sequence[ArmVectors], engine: Engine, writer: Writer) -> States:
+    """Has any example replies written, and reads the states on all of the arms' texts."""
+    recipes = list(dict.fromkeys(arm.recipe for arm in arms if arm.recipe))
+    replies = writer.replies(list(dict.fromkeys(order for recipe in recipes for order in recipe.orders)))
+    for recipe in recipes:
+        recipe.take_replies(replies)
+    return read_states(engine, (side for recipe in recipes for side in recipe.examples))

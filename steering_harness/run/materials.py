@@ -88,6 +88,9 @@ class Materials:
             wanted = {name for arm in task.arms for name in fields_used(arm.spec)}
             wanted -= {"concept"} if spec.concept else set()
             rows = self._datasets.rows(spec, spec.scored_split, wanted)
+            if spec.cross:
+                with about("cross"):
+                    rows = self._datasets.crossed(rows, spec.cross, self._seed)
             documents = choose_documents(spec, rows, self._seed)
             if spec.concept and spec.with_concept:
                 documents = [replace(d, fields={**d.fields, "concept": spec.concept}) for d in documents]

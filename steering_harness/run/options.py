@@ -130,6 +130,8 @@ class SteeringOptions(ModelOptions):
     dataset: Annotated[dict[str, UserPath], BeforeValidator(_dataset_files)] = {}
     batch_size: Annotated[PositiveInt | None, BeforeValidator(_batch_size)] = None
     no_sharing: bool = False
+    writer_model: str | Path | None = None
+    writer_model_args: Annotated[dict[str, Any], BeforeValidator(_model_args)] = {}
     seed: Annotated[tuple[int, int], BeforeValidator(_seeds)] = (DEFAULT_SEED, DEFAULT_SEED)
 
     # These change keys of the task, whose schema checks them.

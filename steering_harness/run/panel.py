@@ -1,5 +1,6 @@
 """The judges of a run: loading each once, putting samples before them, and recording what they did."""
 
+import time
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ class Panel:
         self._catalog, self._services = catalog, services
         self._judging: dict[str, Judging] = {}
         self._scored: set[Sample] = set()
+        self.seconds_per_verdict: dict[str, float] = {}
         self.added = list(dict.fromkeys(name_in(each, "judge") for each in added))
         for name in self.added:
             self.judge(name)
@@ -68,8 +70,11 @@ class Panel:
             cases = [
                 Case(s.prompt, s.response or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work
             ]
+            started = time.perf_counter()
             with about(f"judge {name}"):
                 verdicts = judging.verdicts(cases)
+            if cases and not judging.tally["cached"]:
+                self.seconds_per_verdict[name] = (time.perf_counter() - started) / len(cases)
             for (sample, metrics), verdict in zip(work, verdicts, strict=True):
                 sample.scores |= {shown: verdict.scores.get(own) for shown, own in metrics.items()}
                 sample.reasons[name] = verdict.reason

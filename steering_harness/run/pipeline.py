@@ -24,6 +24,7 @@ from steering_harness.run.provenance import provenance
 from steering_harness.run.scoring import sample_of
 from steering_harness.run.selecting import check_candidates, narrowed, selections
 from steering_harness.run.trials import expand_trials, run_trials
+from steering_harness.run.writer import Writer
 from steering_harness.tasks.selection import Selection
 
 
@@ -40,7 +41,7 @@ def run(
         source = engine.source
         check_adapter_use(materials, source, options)
         materials = [without_trained(material, source) for material in materials]
-        planner = Planner(engine, options)
+        planner, writer = Planner(engine, options), Writer(engine, options)
         plans = [plan for material in materials for plan in planner.plan(material)]
         fitting = [plan for each in materials if each.fitting for plan in planner.plan(each.fitting)]
         decodings = [
@@ -56,13 +57,13 @@ def run(
         # Weights load below this line, and only if the cache lacks something.
         waiting = [plan for plan in plans if plan.material.task.spec.select]
         plans = [plan for plan in plans if plan not in waiting]
-        trials, samples = _answered(plans, fitting, engine)
+        trials, samples = _answered(plans, fitting, engine, writer)
         choices = []
         if waiting:
             panel.score(samples, judged)
             choices = selections(waiting, samples)
             waiting = [narrowed(plan, choices) for plan in waiting]
-            more_trials, more_samples = _answered(waiting, fitting, engine)
+            more_trials, more_samples = _answered(waiting, fitting, engine, writer)
             plans, trials, samples = plans + waiting, trials + more_trials, samples | more_samples
         probed = [row for decoding in decodings for row in decoding.figures(trials)]
 
@@ -74,7 +75,8 @@ def run(
         **summarise(layout, measures, samples, judged, {"conditions": probed, "selections": choices}),
         **layout,
         "judges": panel.records(layout["configs"]),
-        **provenance(plans, trials, samples, engine, options),
+        "writer": writer.description,
+        **provenance(plans, trials, samples, engine, panel, options),
     }
     if output:
         notify(f"Wrote {output.write(results, samples)}")
@@ -82,12 +84,12 @@ def run(
 
 
 def _answered(
-    plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], engine: Engine
+    plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], engine: Engine, writer: Writer
 ) -> tuple[list[Trial], dict[str, list[Sample]]]:
-    trials, by_task = expand_trials(plans, engine), defaultdict(list)
+    trials, by_task = expand_trials(plans, engine, writer), defaultdict(list)
     for outcome in run_trials(trials, engine):
         by_task[outcome.trial.task].append(outcome)
-    others = expand_trials([plan for plan in fitting if plan.material.task.name in by_task], engine)
+    others = expand_trials([plan for plan in fitting if plan.material.task.name in by_task], engine, writer)
     samples = {}
     for task, own in by_task.items():
         answered = [sample_of(each, engine.source.codec) for each in own]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from steering_harness.engine.engine import Engine
-from steering_harness.engine.requests import Generate, Head, Request, Weights
+from steering_harness.engine.requests import Generate, Head, Request, Watch, Weights
 from steering_harness.errors import InputError, about
 from steering_harness.hashing import seed_from
 from steering_harness.progress import notify
@@ -55,6 +55,7 @@ class ArmPlan:
     vectors: ArmVectors
     dealt: Deal
     seed: int
+    watches: dict[Condition, Watch]
 
     @property
     def trial_count(self) -> int:
@@ -69,18 +70,24 @@ class ArmPlan:
                 prompt = self.prompts[index]
                 for repeat in range(self.arm.spec.repeats):
                     requests = [
-                        self._steered(request, intervention, prompt, repeat) for request in prompt.requests
+                        self._steered(request, intervention, condition, prompt, repeat)
+                        for request in prompt.requests
                     ]
                     yield Trial(self, condition, prompt, repeat, requests, draw)
 
     def _steered(
-        self, request: Request[Any], intervention: Intervention | None, prompt: Prompt, repeat: int
+        self,
+        request: Request[Any],
+        intervention: Intervention | None,
+        at: Condition,
+        prompt: Prompt,
+        repeat: int,
     ) -> Request[Any]:
-        if isinstance(request, Generate) and request.sampling:
-            # Never from the arm or condition, so that they stay paired.
-            stream = seed_from(self.seed, prompt.document.identity, repeat)
-            return replace(request, intervention=intervention, stream=stream)
-        return replace(request, intervention=intervention)
+        if not isinstance(request, Generate):
+            return replace(request, intervention=intervention)
+        # Never from the arm or condition, so that they stay paired.
+        stream = seed_from(self.seed, prompt.document.identity, repeat) if request.sampling else 0
+        return replace(request, intervention=intervention, stream=stream, watch=self.watches.get(at))
 
 
 class Planner:
@@ -114,7 +121,17 @@ class Planner:
                 ):
                     raise InputError(f"{prompt.document}: {fault}")
         vectors = ArmVectors(own, self._steering(own, conditions), seed)
-        return ArmPlan(material, arm, own.reader, conditions, bridge, prompts, vectors, dealt, seed)
+        watches = {
+            at: self._watch(arm, at) for at in conditions if arm.spec.features and arm.name == "steered"
+        }
+        return ArmPlan(material, arm, own.reader, conditions, bridge, prompts, vectors, dealt, seed, watches)
+
+    def _watch(self, arm: Arm, at: Condition) -> Watch:
+        assert arm.spec.features is not None
+        blocks = arm.spec.features.blocks(at.layers[0], self._engine.source.block_count)
+        if len(at.layers) > 1 or len(blocks) < 2:
+            raise InputError("features need one steered layer, with a block above it to read")
+        return Watch(tuple(arm.spec.features.tokens), blocks)
 
     def _build_prompts(self, material: Material, own: ArmMaterial) -> tuple[Bridge, list[Prompt]]:
         spec, source = own.arm.spec, self._engine.source

@@ -12,6 +12,7 @@ from steering_harness.files.catalog import SHIPPED
 from steering_harness.files.functions import Function
 from steering_harness.hashing import digest
 from steering_harness.run.options import Options
+from steering_harness.run.panel import Panel
 from steering_harness.run.plan import ArmPlan, Trial
 
 _PACKAGES = "steer-eval", "torch", "transformers", "peft", "lm-eval", "datasets", "numpy"
@@ -23,6 +24,7 @@ def provenance(
     trials: Sequence[Trial],
     samples: Mapping[str, Sized],
     engine: Engine,
+    panel: Panel,
     options: Options,
 ) -> dict[str, Any]:
     by_task = defaultdict(list)
@@ -64,6 +66,8 @@ def provenance(
             "dataset_mirror": options.dataset_root is not None,
             "dataset_files": {name: file.name for name, file in options.dataset.items()},
             "requests_computed": engine.computed,
+            "seconds_per_watched_reply": engine.seconds_per_watched_reply,
+            "seconds_per_verdict": panel.seconds_per_verdict,
             "why_not_sharing": engine.why_not_sharing,
         },
         "software": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},

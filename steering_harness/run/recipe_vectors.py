@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Literal
+from functools import partial
 
 import numpy as np
 
@@ -11,9 +11,10 @@ from steering_harness.errors import InputError
 from steering_harness.hashing import seed_from
 from steering_harness.progress import notify
 from steering_harness.run.vector_inputs import Contrast, TextSet
+from steering_harness.run.writer import Order
 from steering_harness.steering.intervention import Vector, vector_fault
 from steering_harness.tasks.conditions import layers_of
-from steering_harness.tasks.schema.steering import Recipe
+from steering_harness.tasks.schema.steering import Pooling, Recipe
 from steering_harness.vectors.extraction import Examples
 from steering_harness.vectors.methods import NEEDS_MANY_TEXTS, Activations, extract
 
@@ -44,10 +45,40 @@ class RecipeVectors:
         unlabelled = [method for method in recipe.method if method in NEEDS_MANY_TEXTS]
         if unlabelled and any(len(each.positive.texts) < 5 for each in contrasts):
             notify(f"Note: with under five positive texts, {', '.join(unlabelled)} may not find the concept")
-        for side in dict.fromkeys(side for each in contrasts for side in (each.positive, each.negative)):
-            examples = examples_of(side, layers, recipe.pooling, is_chat, engine)
-            for scale in self._own_scale, *self._matched_scales:
-                self._examples[side, scale] = replace(examples, adapter_scale=scale)
+        self._examples_of = partial(
+            examples_of, layers=layers, pooling=recipe.pooling, is_chat=is_chat, engine=engine
+        )
+        sides = dict.fromkeys(side for each in contrasts for side in (each.positive, each.negative))
+        self._unwritten = {side: side.writing for side in sides if side.writing}
+        for side in sides:
+            # Until it is written, a reply has a stand-in, so that the texts can be checked and counted.
+            stand_ins = (
+                (f"{side.writing.instruction} ...",) * len(side.texts) if side.writing else side.replies
+            )
+            self._read_as(side, TextSet(side.texts, stand_ins))
+
+    @property
+    def orders(self) -> list[Order]:
+        """The replies that must be written before states are read."""
+        return [Order(text, writing) for side, writing in self._unwritten.items() for text in side.texts]
+
+    def take_replies(self, replies: Mapping[Order, str]) -> None:
+        """A text whose reply is empty is left out."""
+        for side, writing in self._unwritten.items():
+            pairs = [(text, reply) for text in side.texts if (reply := replies[Order(text, writing)]).strip()]
+            if not pairs:
+                raise InputError(
+                    f"every reply written under {writing.instruction!r:.80} is empty, or ends while "
+                    "reasoning. Raise write.max_gen_toks, or set enable_thinking=false in --model_args"
+                )
+            texts, written = zip(*pairs, strict=True)
+            self._read_as(side, TextSet(texts, written))
+        self._unwritten = {}
+
+    def _read_as(self, side: TextSet, texts: TextSet) -> None:
+        examples = self._examples_of(texts)
+        for scale in self._own_scale, *self._matched_scales:
+            self._examples[side, scale] = replace(examples, adapter_scale=scale)
 
     @property
     def examples(self) -> list[Examples]:
@@ -68,6 +99,8 @@ class RecipeVectors:
     ) -> Vector:
         """Read at another `scale`, it is made as long as the usual one."""
         about = f"the {method} vector from {contrast.positive.texts[0]!r:.80} at layer {self._read_at[layer]}"
+        if writing := contrast.positive.writing:
+            about += f", under {writing.instruction!r:.80},"
         positive, negative = (
             self.activations(s, layer, states, scale) for s in (contrast.positive, contrast.negative)
         )
@@ -87,12 +120,15 @@ class RecipeVectors:
 
 
 def examples_of(
-    side: TextSet, layers: tuple[int, ...], pooling: Literal["last", "mean"], is_chat: bool, engine: Engine
+    side: TextSet, layers: tuple[int, ...], pooling: Pooling, is_chat: bool, engine: Engine
 ) -> Examples:
     """A reply follows its text as the model's own would, and a mean is then over the reply alone."""
     codec = engine.source.codec
     shown = [codec.as_asked(text, is_chat) for text in side.texts]
-    prompts, starts = [codec.prompt(text, is_chat) for text in shown], [0] * len(shown)
+    prompts, starts = (
+        [codec.prompt(text, is_chat) for text in shown],
+        [int(pooling == "mean_after_first")] * len(shown),
+    )
     if side.replies:
         starts = list(map(len, prompts))
         replies = (
@@ -104,7 +140,9 @@ def examples_of(
             prompt + codec.continuation(text, reply)
             for prompt, text, reply in zip(prompts, shown, replies, strict=True)
         ]
-    examples = Examples(tuple(prompts), layers, pooling, tuple(starts))
+    if any(start >= len(prompt) for start, prompt in zip(starts, prompts, strict=True)):
+        raise InputError("a text has only one token, which mean_after_first leaves out")
+    examples = Examples(tuple(prompts), layers, "last" if pooling == "last" else "mean", tuple(starts))
     for request in examples.requests():
         engine.check(request)
     return examples

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from steering_harness.engine.requests import NON_FINITE, Generate, Score
+from steering_harness.engine.requests import NON_FINITE, Generate, Geometry, Request, Score
 from steering_harness.engine.text import TextCodec
 from steering_harness.errors import InputError, about
 from steering_harness.results.samples import ACHIEVED, Sample
+from steering_harness.results.traces import Trace
 from steering_harness.run.plan import Trial
 from steering_harness.run.trials import Outcome
 from steering_harness.tasks.metrics import LOG_ODDS, PERPLEXITY
@@ -51,6 +52,8 @@ def _scored(outcome: Outcome, codec: TextCodec) -> Sample:
     trial, plan = outcome.trial, outcome.trial.plan
     sample = unscored_sample(trial, outcome.key)
     sample.achieved = _achieved(outcome)
+    if outcome.geometry is not None:
+        sample.trace = trace_of(trial.requests[0], outcome.geometry, len(outcome.answers[0]))
     if plan.arm.spec.output_type == "hidden_states":
         return sample
     responses = _responses(outcome, sample, codec)
@@ -69,6 +72,13 @@ def _scored(outcome: Outcome, codec: TextCodec) -> Sample:
         tokens = sum(len(request.continuation) for request in trial.requests if isinstance(request, Score))
         sample.scores[PERPLEXITY] = [responses[0], tokens]
     return sample
+
+
+def trace_of(request: Request[Any], geometry: Geometry, reply_tokens: int) -> Trace:
+    assert request.intervention is not None
+    (vector,) = request.intervention.vectors.values()
+    norm, strength = float(np.linalg.norm(vector)), request.intervention.strength
+    return Trace(geometry, norm, strength, len(request.prompt), reply_tokens)
 
 
 def _achieved(outcome: Outcome) -> dict[str, float | None]:

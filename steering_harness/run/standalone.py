@@ -9,19 +9,19 @@ from steering_harness.files.catalog import Catalog
 from steering_harness.files.definition import Definition
 from steering_harness.files.tables import Row
 from steering_harness.files.yaml_values import Place
-from steering_harness.run.arm_vectors import ArmVectors
+from steering_harness.run.arm_vectors import ArmVectors, states_for
 from steering_harness.run.materials import ArmMaterial
 from steering_harness.run.options import SteeringOptions
 from steering_harness.run.plan import conditions_on
 from steering_harness.run.real_steering import RealSteering
 from steering_harness.run.vector_inputs import VectorInputs
+from steering_harness.run.writer import Writer
 from steering_harness.steering.intervention import Intervention
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.documents import Datasets, Document
 from steering_harness.tasks.overrides import Override
 from steering_harness.tasks.reading import Reader
 from steering_harness.tasks.task import load_task
-from steering_harness.vectors.extraction import read_states
 
 _EMPTY_TASK = Definition(
     {"task": "steering", "dataset_path": "none/none", "doc_to_text": ""}, {(): Place("options", Path())}
@@ -36,7 +36,7 @@ class Standalone:
     ) -> None:
         catalog = Catalog(options.include_path, options.recipe_files)
         (arm,) = load_task(_EMPTY_TASK, [*first, *options.overrides()], catalog).arms
-        self.steering, self._seed = arm.steering, options.run_seed
+        self.steering, self._options, self._seed = arm.steering, options, options.run_seed
         self._documents = [Document(0, fields or {}, "")]
         inputs = VectorInputs(Datasets(options.dataset_root, options.dataset), self._seed)
         self._material = ArmMaterial(
@@ -56,6 +56,9 @@ class Standalone:
         real = RealSteering(self._material, conditions, engine, self._seed) if self.steering else None
         vectors = ArmVectors(self._material, real, self._seed)
         ((condition, (assignment,)),) = vectors.interventions(
-            conditions, self._documents, [(0, None)], read_states(engine, vectors.examples)
+            conditions,
+            self._documents,
+            [(0, None)],
+            states_for([vectors], engine, Writer(engine, self._options)),
         )
         return condition, assignment.intervention

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from steering_harness.engine.engine import Engine
-from steering_harness.engine.requests import Achieved, Request, Weights
+from steering_harness.engine.requests import Achieved, Geometry, Request, Weights
 from steering_harness.errors import about
 from steering_harness.hashing import digest
+from steering_harness.run.arm_vectors import states_for
 from steering_harness.run.plan import ArmPlan, Trial
-from steering_harness.vectors.extraction import read_states
+from steering_harness.run.writer import Writer
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +21,11 @@ class Outcome:
     """The same for trials that ask the model exactly the same."""
     answers: list[Any]
     achieved: Achieved
+    geometry: Geometry | None = None
 
 
-def expand_trials(plans: Sequence[ArmPlan], engine: Engine) -> list[Trial]:
-    states = read_states(engine, (side for plan in plans for side in plan.vectors.examples))
+def expand_trials(plans: Sequence[ArmPlan], engine: Engine, writer: Writer) -> list[Trial]:
+    states = states_for([plan.vectors for plan in plans], engine, writer)
     trials: list[Trial] = []
     for plan in plans:
         with about(f"task {plan.material.task.name}"):
@@ -43,11 +45,11 @@ def run_trials(
         answers[weights] = iter(engine.observe(own, weights, label and label + which))
     outcomes = []
     for trial in trials:
-        own_answers = [next(answers[trial.weights]) for _ in trial.requests]
-        achieved = Achieved.total(achieved for _, achieved in own_answers)
-        outcomes.append(
-            Outcome(trial, trial_key(trial, engine), [answer for answer, _ in own_answers], achieved)
-        )
+        observed = [next(answers[trial.weights]) for _ in trial.requests]
+        own_answers = [answer for answer, _, _ in observed]
+        achieved = Achieved.total(achieved for _, achieved, _ in observed)
+        geometry = next((geometry for _, _, geometry in observed), None)
+        outcomes.append(Outcome(trial, trial_key(trial, engine), own_answers, achieved, geometry))
     return outcomes
 
 

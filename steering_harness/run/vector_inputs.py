@@ -1,5 +1,6 @@
 """What each document's vector is made from: a tensor in a file, or two sets of texts."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +13,7 @@ from steering_harness.files.templates import evaluate, render
 from steering_harness.hashing import digest
 from steering_harness.tasks.documents import Datasets, Document, choose_documents
 from steering_harness.tasks.reading import names_in
-from steering_harness.tasks.schema.data import TextQuery
+from steering_harness.tasks.schema.data import TextQuery, Writing
 from steering_harness.tasks.schema.steering import Recipe, Steering, VectorFile
 from steering_harness.tasks.task import Arm
 from steering_harness.tasks.vector_defaults import OpenVectors
@@ -27,12 +28,18 @@ class TextSet:
     texts: tuple[str, ...]
     replies: tuple[str, ...] = ()
     """One for each text, or none."""
+    writing: Writing | None = None
+    """How the replies are yet to be written."""
+
+    @property
+    def has_replies(self) -> bool:
+        return bool(self.replies or self.writing)
 
     def without_replies(self) -> "TextSet":
         return TextSet(self.texts)
 
     def contents(self) -> list[tuple[str, ...]]:
-        return sorted(zip(self.texts, self.replies or [""] * len(self.texts), strict=True))
+        return sorted(zip(self.texts, self.replies or [str(self.writing)] * len(self.texts), strict=True))
 
 
 @dataclass(frozen=True)
@@ -82,6 +89,8 @@ class VectorInputs:
                     .read_text("utf-8")
                     .splitlines()
                 )
+            if not isinstance(texts, list) and (texts.write or texts.same):
+                raise InputError("`write` and `same` go with a recipe's texts")
             return self._checked(texts) if isinstance(texts, list) else self._from_query(texts, documents)
 
     def _from_file(self, source: VectorFile) -> Callable[[Row], VectorInput]:
@@ -95,7 +104,7 @@ class VectorInputs:
             sides = Contrast(positive(doc), negative(doc))
             if sides.positive.contents() == sides.negative.contents():
                 raise InputError("the positive and negative texts are the same, so the vector would be zero")
-            if bool(sides.positive.replies) != bool(sides.negative.replies):
+            if sides.positive.has_replies != sides.negative.has_replies:
                 raise InputError("give a reply on both sides, or on neither")
             return sides
 
@@ -108,14 +117,38 @@ class VectorInputs:
             )
         with about("steering.vector"):
             queried = self._from_query(source, documents)
-        return lambda _: queried
+            by_value = self._grouped(source, source.same) if source.same else {}
+
+        def own(doc: Row) -> TextSet:
+            texts = queried
+            if source.same:
+                value = evaluate(source.same, doc)
+                if _folded(value) not in by_value:
+                    among = f" where {source.where}" if source.where else ""
+                    raise InputError(f"no row{among} has the {source.same} {value!r}")
+                texts = by_value[_folded(value)]
+            if not source.write:
+                return texts
+            filled = {key: render(getattr(source.write, key), doc) for key in ("instruction", "opening")}
+            return self._text_set(texts.texts, (), source.write.model_copy(update=filled))
+
+        return own
+
+    def _grouped(self, query: TextQuery, field: str) -> dict[str, TextSet]:
+        groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        rows, texts, replies = self._queried[digest(query.model_dump())]
+        for index, row in enumerate(rows):
+            own_texts, own_replies = groups[_folded(evaluate(field, row.fields))]
+            own_texts.append(texts[index])
+            own_replies += replies[index : index + 1]
+        return {value: self._checked(*group) for value, group in groups.items()}
 
     def _from_query(self, query: TextQuery, documents: Sequence[Document]) -> TextSet:
         if (key := digest(query.model_dump())) not in self._queried:
             self._queried[key] = _queried(query, self._datasets, self._seed)
         chosen, texts, replies = self._queried[key]
         scored = {document.content for document in documents}
-        if shared := [row for row in chosen if row.content in scored]:
+        if shared := [row for row in dict.fromkeys(chosen) if row.content in scored]:
             raise InputError(
                 f"{len(shared)} of its rows are also scored (first: {shared[0]}). "
                 "Fit on another split or file, or keep the two apart with `where` or `fold`"
@@ -124,6 +157,8 @@ class VectorInputs:
 
     def held_out(self, positive: TextQuery, negative: TextQuery, fitted: Contrast) -> Contrast:
         """Texts on which to test a probe that is fitted on a recipe's."""
+        if any(query.write or query.same for query in (positive, negative)) or fitted.positive.writing:
+            raise InputError("it needs texts that are the same for all documents, with no `write` or `same`")
         sides = Contrast(self._from_query(positive, ()), self._from_query(negative, ()))
         if shared := {*sides.positive.texts, *sides.negative.texts} & {
             *fitted.positive.texts,
@@ -150,14 +185,18 @@ def queried_texts(query: TextQuery, datasets: Datasets, seed: int) -> list[str]:
 
 
 def _queried(query: TextQuery, datasets: Datasets, seed: int) -> tuple[list[Document], list[str], list[str]]:
-    """The rows, their texts, and any replies."""
-    wanted = {name for source in (*query.text, query.reply) for name in names_in(source)}
+    """For each text: its row, the text, and any reply."""
+    wanted = {name for source in (*query.text, query.reply, query.same) for name in names_in(source)}
     rows = choose_documents(query, datasets.rows(query, query.split, wanted), seed)
     texts = [
         (row, text) for row in rows for each in query.text for text in _texts(evaluate(each, row.fields))
     ]
     replies = [str(evaluate(query.reply, row.fields)) for row, _ in texts] if query.reply else []
-    return rows, [text for _, text in texts], replies
+    return [row for row, _ in texts], [text for _, text in texts], replies
+
+
+def _folded(value: object) -> str:
+    return str(value).strip().casefold()
 
 
 def _texts(value: object) -> list[str]:

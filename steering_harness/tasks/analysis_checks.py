@@ -20,6 +20,7 @@ from steering_harness.tasks.schema.analyses import (
     Norms,
     Probes,
     ReplyChange,
+    UnlessClean,
     WhereClean,
 )
 from steering_harness.tasks.schema.steering import Recipe
@@ -49,7 +50,7 @@ def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None
         return "needs a training_split, whose documents are not scored"
     if isinstance(analysis, Norms | Probes):
         return "needs doc_to_target" if isinstance(analysis, Probes) and spec.doc_to_target is None else None
-    if isinstance(analysis, AgainstClean | ReplyChange | WhereClean):
+    if isinstance(analysis, AgainstClean | ReplyChange | WhereClean | UnlessClean):
         if isinstance(analysis, ReplyChange) and spec.output_type != "generate_until":
             return "needs output_type: generate_until"
         return None if any(arm.name == "clean" for arm in task.arms) else "needs the control clean"

@@ -3,6 +3,7 @@
 import glob
 import math
 import random
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,11 @@ from steering_harness.files.templates import evaluate
 from steering_harness.files.yaml_values import Place
 from steering_harness.hashing import digest, seed_from
 from steering_harness.tasks.reading import names_in
-from steering_harness.tasks.schema.data import Bounds, Data, fold_numbers
+from steering_harness.tasks.schema.data import Bounds, Cross, Data, fold_numbers
+
+MAX_CROSSED = 1_000_000
+
+_HUB_FILE = re.compile(r"https://huggingface\.co/datasets/(?P<id>[\w.-]+/[\w.-]+)/resolve/[^/]+/(?P<file>.+)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +48,14 @@ class Datasets:
         """`files` stand in for the datasets that they are listed under, in every split."""
         self._mirror, self._files = mirror, files or {}
         self.unused_files = set(self._files)
+        self.given: dict[str, Sequence[Row]] = {}
+        """Rows that stand in likewise."""
         self._loaded: dict[str, Sequence[Row]] = {}
 
     def rows(self, data: Data, split: str, wanted: Collection[str]) -> Sequence[Row]:
-        if file := self._files.get(data.dataset_path):
-            self.unused_files.discard(data.dataset_path)
+        if data.dataset_path in self.given:
+            return self.given[data.dataset_path]
+        if file := self._stand_in(data):
             data = data.model_copy(
                 update={"dataset_path": str(file.absolute()), "dataset_name": None, "dataset_kwargs": None}
             )
@@ -61,6 +69,26 @@ class Datasets:
                 raise InputError(f"the data has no documents in split {split!r}")
             self._loaded[key] = data.process_docs(_as_dataset(rows)) if data.process_docs else rows
         return self._loaded[key]
+
+    def crossed(self, rows: Sequence[Row], cross: Cross, seed: int) -> list[Row]:
+        wanted = {name for source in cross.fields.values() for name in names_in(source)}
+        others = [
+            {name: evaluate(source, other.fields) for name, source in cross.fields.items()}
+            for other in choose_documents(cross, self.rows(cross, cross.split, wanted), seed)
+        ]
+        if (count := len(rows) * len(others)) > MAX_CROSSED:
+            raise InputError(f"{count:,} combinations are more than the limit of {MAX_CROSSED:,}")
+        if shared := set(cross.fields) & set(rows[0]):
+            raise InputError(f"the task's own data already has the field {min(shared)!r}")
+        return [{**row, **other} for row in rows for other in others]
+
+    def _stand_in(self, data: Data) -> Path | None:
+        """The address of one file of a hub dataset counts as that dataset."""
+        hub_file = _HUB_FILE.fullmatch(str((data.dataset_kwargs or {}).get("data_files")))
+        name = hub_file["id"] if hub_file else data.dataset_path
+        self.unused_files.discard(name)
+        mirrored = self._mirror / name / hub_file["file"] if self._mirror and hub_file else None
+        return self._files.get(name, mirrored)
 
     def _hub_rows(self, data: Data, split: str) -> Sequence[Row]:
         import datasets

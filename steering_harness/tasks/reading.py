@@ -35,7 +35,8 @@ def fields_used(spec: TaskSpec) -> set[str]:
     if isinstance(vector, VectorFile):
         sources.append([vector.key])
     elif isinstance(vector, Recipe):
-        sources += [texts for texts in (vector.positive, vector.negative) if not isinstance(texts, TextQuery)]
+        sides = vector.positive, vector.negative
+        sources += [side.document_templates if isinstance(side, TextQuery) else side for side in sides]
     return {name for source in sources for name in names_in(source)}
 
 

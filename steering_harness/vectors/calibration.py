@@ -117,7 +117,7 @@ class Calibrator:
                 )
         observed, means = iter(self._engine.observe(requests, weights, None)), []
         for goal, steering in zip(goals, steerings, strict=True):
-            answers, parts = zip(*(next(observed) for _ in self._prompts), strict=True)
+            answers, parts, _ = zip(*(next(observed) for _ in self._prompts), strict=True)
             achieved = Achieved.total(parts)
             total = (
                 sum(answers) * len(steering.spots(block_count))

@@ -1,4 +1,4 @@
-"""A model behind OpenAI's API, or a compatible server, as the judge."""
+"""A model behind OpenAI's API, or a compatible server, as the judge or the writer of examples."""
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from steering_harness.errors import InputError
 from steering_harness.files.schema import parse_options
 from steering_harness.judges.llm.backend import Answer, Fields
 from steering_harness.judges.llm.batches import Batches
-from steering_harness.judges.llm.chat import read_completion, request_body
+from steering_harness.judges.llm.chat import plain_body, read_completion, request_body
 from steering_harness.judges.llm.endpoint import ApiArgs, Endpoint
 from steering_harness.progress import progress_bar
 
@@ -39,15 +39,25 @@ class ApiBackend:
 
     def answers(self, rubrics: Sequence[str], fields: Fields) -> Iterator[tuple[str, Answer]]:
         bodies = {rubric: request_body(self._model, rubric, fields, self._args) for rubric in rubrics}
-        results = self._batches.completions(bodies) if self._batches else self._completions(bodies)
-        with progress_bar("Judging", len(bodies)) as advance:
-            for rubric, result in results:
-                answer = (
-                    Answer({}, str(result))
-                    if isinstance(result, Exception)
-                    else read_completion(result, fields)
-                )
-                yield rubric, Answer(answer.labels, self._endpoint.without_key(answer.note), answer.usage)
+        for rubric, result in self._results(bodies, "Judging"):
+            answer = (
+                Answer({}, str(result)) if isinstance(result, Exception) else read_completion(result, fields)
+            )
+            yield rubric, Answer(answer.labels, self._endpoint.without_key(answer.note), answer.usage)
+
+    def replies(self, messages: Sequence[str]) -> Iterator[tuple[str, str | Exception]]:
+        """The model's free reply to each, or why there is none."""
+        bodies = {message: plain_body(self._model, message, self._args) for message in messages}
+        for message, result in self._results(bodies, "Writing example replies") if bodies else ():
+            try:
+                yield message, str(result["choices"][0]["message"]["content"] or "")
+            except (LookupError, TypeError):
+                yield message, ConnectionError(self._endpoint.without_key(str(result))[:300])
+
+    def _results(self, bodies: Mapping[str, dict[str, Any]], label: str) -> Iterator[tuple[str, Any]]:
+        with progress_bar(label, len(bodies)) as advance:
+            for result in self._batches.completions(bodies) if self._batches else self._completions(bodies):
+                yield result
                 advance(1)
 
     def _completions(self, bodies: Mapping[str, dict[str, Any]]) -> Iterator[tuple[str, Any]]:

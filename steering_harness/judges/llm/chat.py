@@ -13,16 +13,16 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
 _LONGEST_NOTE = 500
 
 
+def plain_body(model: str, message: str, args: ApiArgs) -> dict[str, Any]:
+    return {"model": model, "messages": [{"role": "user", "content": message}], **args.generation()}
+
+
 def request_body(model: str, rubric: str, fields: Fields, args: ApiArgs) -> dict[str, Any]:
     lines = [f"- {name}: {field.ask} One of {json.dumps(field.labels)}." for name, field in fields.items()]
     form = "\n".join(
         ["Answer with only a JSON object that has these keys:", "- reason: one short sentence.", *lines]
     )
-    body = {
-        "model": model,
-        "messages": [{"role": "user", "content": f"{rubric}\n\n{form}"}],
-        **args.generation(),
-    }
+    body = plain_body(model, f"{rubric}\n\n{form}", args)
     if args.structured:
         choices = {name: {"type": "string", "enum": field.labels} for name, field in fields.items()}
         properties = {"reason": {"type": "string"}, **choices}

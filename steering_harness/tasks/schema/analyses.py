@@ -51,6 +51,11 @@ class WhereClean(Schema):
     name: Name
 
 
+class UnlessClean(Schema):
+    analysis: Literal["unless_clean"]
+    metric: str
+
+
 class Decodability(Schema):
     analysis: Literal["decodability"]
     positive: TextQuery
@@ -77,6 +82,7 @@ _AnyAnalysis = (
     | AgainstClean
     | ReplyChange
     | WhereClean
+    | UnlessClean
     | Decodability
     | Norms
     | Probes

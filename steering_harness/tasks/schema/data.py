@@ -1,7 +1,7 @@
 """The keys that choose documents and texts."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -9,10 +9,11 @@ from pydantic import (
     Field,
     StrictInt,
     Tag,
+    model_validator,
 )
 
 from steering_harness.files.functions import Function
-from steering_harness.files.schema import OneOrMore, Schema
+from steering_harness.files.schema import OneOrMore, Schema, fault_at
 
 Limit = Annotated[StrictInt, Field(gt=0)] | Annotated[float, Field(gt=0, lt=1)]
 Template = str | Function
@@ -68,10 +69,40 @@ class Data(Schema):
     limit: Limit | None = None
 
 
+class Cross(Data):
+    """Rows with each of which every row of the task's data is combined."""
+
+    split: str = "train"
+    fields: Annotated[dict[str, Template], Field(min_length=1)]
+
+
+class Writing(Schema):
+    """How a model is to write each text's reply. The templates are filled from the task's document."""
+
+    instruction: str = ""
+    opening: str = ""
+    max_gen_toks: Annotated[int, Field(gt=0, le=100_000)] = 64
+
+
 class TextQuery(Data):
     split: str = "train"
     text: Annotated[OneOrMore[Template], Field(min_length=1)]
     reply: Template | None = None
+    write: Writing | None = None
+    same: str | None = None
+    """A field in which a document's rows equal it."""
+
+    @property
+    def document_templates(self) -> list[str]:
+        """What it reads from the task's document."""
+        written = [self.write.instruction, self.write.opening] if self.write else []
+        return [*written, *([f"{{{{{self.same}}}}}"] if self.same and self.same.isidentifier() else [])]
+
+    @model_validator(mode="after")
+    def _one_reply(self) -> Self:
+        if self.reply and self.write:
+            raise fault_at(("write",), "a reply is either read with `reply` or written with `write`")
+        return self
 
 
 Texts = Annotated[

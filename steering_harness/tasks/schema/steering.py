@@ -24,6 +24,7 @@ from steering_harness.steering.sites import NamedSite
 from steering_harness.tasks.schema.data import PromptFormat, Texts
 from steering_harness.vectors.methods import METHODS
 
+Pooling = Literal["last", "mean", "mean_after_first"]
 ArmKind = Literal["steered", "clean", "noise", "manifold_noise", "random"]
 Axis = Literal["layer", "operator", "strength", "norm_scale", "site", "positions", "method", "adapter_scale"]
 
@@ -89,7 +90,7 @@ class Recipe(Schema):
     positive: Texts
     negative: Texts
     prompt_format: PromptFormat | None = None
-    pooling: Literal["last", "mean"] = "last"
+    pooling: Pooling = "last"
     layer: Layer | None = None
     layer_offset: int = 0
     adapter: bool | Literal["matched"] = False

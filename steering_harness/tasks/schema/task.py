@@ -23,7 +23,8 @@ from steering_harness.hashing import digest
 from steering_harness.steering.positions import WITHOUT_A_PROMPT
 from steering_harness.tasks.schema.analyses import Analysis
 from steering_harness.tasks.schema.causal import Select, VerdictRules
-from steering_harness.tasks.schema.data import Data, PromptFormat, Template
+from steering_harness.tasks.schema.data import Cross, Data, PromptFormat, Template
+from steering_harness.tasks.schema.features import Features
 from steering_harness.tasks.schema.steering import ControlSpec, Headline, Recipe, Steering
 
 OutputType = Literal[
@@ -121,6 +122,7 @@ class TaskSpec(Data):
     validation_split: str | None = None
     training_split: str | None = None
     fewshot_split: str | None = None
+    cross: Cross | None = None
     cluster_by: str | None = None
     held_out: OneOrMore[Template] | None = None
     fit_limit: Annotated[int, Field(gt=1)] = 140
@@ -152,6 +154,7 @@ class TaskSpec(Data):
     select: Select | None = None
     verdict: VerdictRules | None = VerdictRules()
     sensitive: bool = False
+    features: Features | None = None
 
     judges: OneOrMore[str] = []
     metric_list: list[Metric] | None = None
@@ -213,6 +216,8 @@ class TaskSpec(Data):
             raise fault_at(("window",), "only a loglikelihood_rolling task is read in windows")
         if self.output_type == "hidden_states" and (self.controls or self.metric_list or not self.analyses):
             raise fault_at(("output_type",), "a hidden_states task has analyses, and no controls or metrics")
+        if self.features and not (generates and self.steering and self.steering.site == ["output"]):
+            raise fault_at(("features",), "features need generated replies, steered at a block's output")
         names = ["steered", *(control.name for control in self.controls)]
         if len(set(names)) < len(names) or {"base", "odd", "even", "probe"} & set(names):
             raise fault_at(

@@ -1,0 +1,79 @@
+"""Generation: a batch's replies, written a token at a time."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from steering_harness.engine.batch import Batch, States
+from steering_harness.engine.loops import Answers, distinct_logits
+from steering_harness.engine.replay import Replay
+from steering_harness.engine.requests import NON_FINITE, Generate
+from steering_harness.engine.sampling import sample, truncate
+from steering_harness.engine.text import TextCodec
+from steering_harness.engine.trie import Ints
+from steering_harness.progress import Advance
+
+
+class Replies:
+    """All of `requests` sample and are watched alike. Their `replays_of` follow them in the batch."""
+
+    def __init__(self, batch: Batch, requests: Sequence[Generate], codec: TextCodec) -> None:
+        self._batch, self._requests, self._codec = batch, requests, codec
+        self._top, self._sampling = max(batch.layers), requests[0].sampling
+        self._streams = [np.random.default_rng(r.stream) for r in requests] if self._sampling else []
+        self.replay = Replay(requests, watch) if (watch := requests[0].watch) else None
+        self.tokens: list[list[int]] = [[] for _ in requests]
+        self.is_finished = np.zeros(len(requests), dtype=bool)
+
+    def write(self, rows: Ints, pause_at: float = math.inf) -> Iterator[Ints]:
+        """Continue these equally long replies, and after each token yield the rows that took it."""
+        while len(rows := rows[~self.is_finished[rows]]) and len(self.tokens[rows[0]]) < pause_at:
+            for row, token in zip(rows.tolist(), self._next_tokens(rows).tolist(), strict=True):
+                request, reply = self._requests[row], self.tokens[row]
+                reply.append(token)
+                self.is_finished[row] = (
+                    token == NON_FINITE
+                    or len(reply) == request.max_new_tokens
+                    or self._codec.ends(reply, request.until)
+                )
+            yield rows
+
+    def raw(self, row: int) -> bytes:
+        geometry = self.replay.geometry[row].tobytes() if self.replay else b""
+        return geometry + np.array(self.tokens[row], dtype=np.int64).tobytes()
+
+    def _next_tokens(self, rows: Ints) -> Ints:
+        batch, written = self._batch, len(self.tokens[rows[0]])
+        inputs = [(self.tokens[row][-1],) if written else self._requests[row].prompt for row in rows]
+        last = [len(tokens) - 1 for tokens in inputs]
+        if self.replay and written < self.replay.watch.length:
+            states = batch.extend(np.concatenate([rows, rows + len(self.tokens)]), inputs * 2, last * 2)
+            self.replay.record(written, rows, states, np.array(last * 2))
+        else:
+            batch.layers = (self._top,)
+            states = batch.extend(rows, inputs, last)
+        top = states[self._top]
+        return self._chosen(rows, top, top.index[np.arange(len(rows)), last])
+
+    def _chosen(self, rows: Ints, states: States, tips: Ints) -> Ints:
+        chosen = np.empty_like(rows)
+        for served, source, logits in distinct_logits(self._batch, states, tips):
+            highest, best = logits.max(1)
+            if self._sampling is None:
+                picks = best[source]
+            else:
+                streams = [self._streams[row] for row in rows[served]]
+                picks = sample(truncate(logits, self._sampling)[source], streams)
+            chosen[served] = picks.where(highest.isfinite()[source], NON_FINITE).cpu().numpy()
+        return chosen
+
+
+def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advance: Advance) -> Answers:
+    replies = Replies(batch, requests, codec)
+    shares = np.array([1 / request.max_new_tokens for request in requests])
+    for length, rows in enumerate(replies.write(np.arange(len(requests))), start=1):
+        finished = rows[replies.is_finished[rows]]
+        if len(finished):
+            yield {row: replies.raw(row) for row in finished.tolist()}
+        advance(float(shares[rows].sum() + (1 - length * shares[finished]).sum()))

@@ -1,0 +1,84 @@
+"""Writes a recipe's example replies, with the evaluated model, another local one, or one behind an API."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from steering_harness.cache import Cache
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import NON_FINITE, Generate, Weights
+from steering_harness.engine.source import Checkpoint
+from steering_harness.errors import RunFailed, about
+from steering_harness.files.schema import parse_options
+from steering_harness.hashing import digest
+from steering_harness.judges.reasoning import without_reasoning
+from steering_harness.judges.services import API_PREFIX
+from steering_harness.run.options import SteeringOptions
+from steering_harness.tasks.schema.data import Writing
+
+
+class Order(NamedTuple):
+    request: str
+    writing: Writing
+
+    @property
+    def message(self) -> str:
+        return f"{self.request}\n\n{self.writing.instruction}".strip()
+
+
+class Writer:
+    def __init__(self, evaluated: Engine, options: SteeringOptions) -> None:
+        self._evaluated, self._options = evaluated, options
+        self._name = None if options.writer_model is None else str(options.writer_model)
+        self.description: Mapping[str, Any] | None = None
+        """Of a writer other than the evaluated model, once it has written."""
+
+    def replies(self, orders: Sequence[Order]) -> dict[Order, str]:
+        """A reply that is broken, or that ends while reasoning, is empty."""
+        if not orders:
+            return {}
+        if self._name is None:
+            return dict(_locally(orders, self._evaluated))
+        options, args = self._options, self._options.writer_model_args
+        with (
+            about("--writer_model"),
+            closing(Cache(None if options.no_cache else options.cache_dir)) as cache,
+        ):
+            if self._name.startswith(API_PREFIX):
+                return self._remotely(orders, self._name.removeprefix(API_PREFIX), cache)
+            settings = parse_options(ModelArgs, {"device": options.device, "enable_thinking": False, **args})
+            with Engine(Checkpoint(self._name, settings), cache) as engine:
+                self.description = {"name": engine.source.name, "revision": engine.source.revision}
+                return dict(_locally(orders, engine))
+
+    def _remotely(self, orders: Sequence[Order], model: str, cache: Cache) -> dict[Order, str]:
+        from steering_harness.judges.llm.api import ApiBackend
+
+        backend = ApiBackend(model, self._options.writer_model_args, cache)
+        self.description = backend.description
+        keys = {order.message: digest("written", self.description, order.message) for order in orders}
+        stored, failures = cache.get(keys.values()), []
+        for message, text in backend.replies([message for message, key in keys.items() if key not in stored]):
+            if isinstance(text, Exception):
+                failures.append(text)
+            else:
+                stored[keys[message]] = text.encode(errors="replace")
+                cache.put({keys[message]: stored[keys[message]]})
+        if failures:
+            raise RunFailed(f"{len(failures)} example replies could not be written, such as: {failures[0]}")
+        return {order: without_reasoning("", stored[keys[order.message]].decode()) or "" for order in orders}
+
+
+def _locally(orders: Sequence[Order], engine: Engine) -> Iterator[tuple[Order, str]]:
+    codec = engine.source.codec
+    is_chat = codec.uses_chat("auto")
+    asked = [codec.as_asked(order.message, is_chat) + "\n\n" * (not is_chat) for order in orders]
+    requests = [
+        Generate(codec.prompt(text + order.writing.opening, is_chat), order.writing.max_gen_toks)
+        for order, text in zip(orders, asked, strict=True)
+    ]
+    written = engine.run(requests, Weights(0.0), "Writing example replies")
+    for order, text, tokens in zip(orders, asked, written, strict=True):
+        reply = "" if NON_FINITE in tokens else order.writing.opening + codec.reply(tokens, ())
+        yield order, without_reasoning(text, reply) or ""

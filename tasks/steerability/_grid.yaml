@@ -1,0 +1,14 @@
+# The protocol of "When is Your LLM Steerable?" (arXiv 2606.11599), on model-written concepts of our own.
+# docs/steerability.md lists the differences.
+dataset_path: data/concepts.jsonl
+shuffle: true
+cluster_by: concept
+prompt_format: chat
+doc_to_text: prompt
+doc_to_target: concept
+controls: [clean]
+features: {}
+metric_list: [{metric: under}, {metric: success}, {metric: over}, {metric: present}]
+analyses: [{analysis: unless_clean, metric: present}]
+verdict: null
+metadata: {version: 1}
