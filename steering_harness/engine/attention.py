@@ -5,7 +5,7 @@ small padded tiles and handed to the model's own attention function, under the m
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -16,10 +16,8 @@ from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from steering_harness.engine.lone_queries import LoneQueries, MaskRule
 from steering_harness.engine.trie import Ints
-
-MaskRule = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
-"""(row, head, query position, key position) -> whether the query may attend to the key."""
 
 _NAME = "steer_eval_tree"
 _MAX_PADDING = 1.5
@@ -75,9 +73,9 @@ class _Tile:
         return None if mask is None else mask.to(like.device)
 
 
-def _tiles(paths: Ints, rows: Ints, positions: Ints, max_keys: int, device: torch.device) -> Iterator[_Tile]:
-    offsets = np.flatnonzero(np.diff(rows, prepend=-1))
-    counts = np.diff(offsets, append=len(rows))
+def _tiles(
+    paths: Ints, rows: Ints, positions: Ints, offsets: Ints, counts: Ints, max_keys: int, device: torch.device
+) -> Iterator[_Tile]:
     starts = positions[offsets]
     order = np.lexsort((-(starts + counts), -counts))
     while len(order):
@@ -112,10 +110,16 @@ class TreeAttention:
     ) -> None:
         self._config = model.config.get_text_config()
         self._store, self._first = store, first
-        self._tiles = list(_tiles(paths, rows, positions, max_tile_keys, model.device))
-        nodes = np.concatenate([tile.nodes for tile in self._tiles])
-        self._output_of_node = torch.tensor(np.argsort(nodes)[-len(rows) :], device=model.device)
         self._uses_sdpa = self._config._attn_implementation != "eager" and model._supports_sdpa
+        offsets = np.flatnonzero(np.diff(rows, prepend=-1))
+        counts = np.diff(offsets, append=len(rows))
+        has_sparse_kernels = model.device.type == "cpu" and model.dtype == torch.float32
+        is_lone = (counts == 1) & (self._uses_sdpa and has_sparse_kernels and not torch.is_grad_enabled())
+        lone, chains = offsets[is_lone], (offsets[~is_lone], counts[~is_lone])
+        self._lone = [LoneQueries(paths, rows[lone], lone, positions[lone])] if len(lone) else []
+        self._tiles = list(_tiles(paths, rows, positions, *chains, max_tile_keys, model.device))
+        nodes = np.concatenate([lone, *(tile.nodes for tile in self._tiles)])
+        self._output_of_node = torch.tensor(np.argsort(nodes)[-len(rows) :], device=model.device)
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -137,7 +141,10 @@ class TreeAttention:
             attend = sys.modules[type(module).__module__].eager_attention_forward
         keys, values = self._store.write(module, self._first, key, value)
         queries = query[0].transpose(0, 1)
-        outputs = [
+        outputs = [each.attend(queries, keys, values, rule, options.get("scaling")) for each in self._lone]
+        if not self._tiles:
+            return outputs[0][None], None
+        outputs += [
             attend(
                 module,
                 _gather(queries, tile.queries),

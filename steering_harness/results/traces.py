@@ -1,7 +1,8 @@
 """What is kept of a watched reply's states, and the file that holds it beside the samples."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,6 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from steering_harness.errors import InputError, first_line
-
-_COUNTS = "prompt_tokens", "reply_tokens"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -25,16 +24,28 @@ class Trace:
 
 
 def traces_as_bytes(traces: Sequence[Trace | None]) -> bytes:
-    """`row` says which of the samples each trace belongs to."""
-    rows = {row: trace for row, trace in enumerate(traces) if trace}
-    tensors = {name: np.array([getattr(trace, name) for trace in rows.values()]) for name in Trace.__slots__}
-    return bytes(save(tensors | {"row": np.array(list(rows))}))
+    """Tensors are named `LAYERS.field`, by how many layers were read. `row` is the sample's place."""
+    by_depth: dict[int, dict[int, Trace]] = defaultdict(dict)
+    for row, trace in enumerate(traces):
+        if trace:
+            by_depth[trace.geometry.shape[-1]][row] = trace
+    tensors = {f"{depth}.row": np.array(list(rows)) for depth, rows in by_depth.items()}
+    for depth, rows in by_depth.items():
+        tensors |= {
+            f"{depth}.{name}": np.array([getattr(t, name) for t in rows.values()]) for name in _FIELDS
+        }
+    return bytes(save(tensors))
 
 
 def read_traces(path: Path) -> dict[int, Trace]:
     try:
-        tensors = load_file(path)
-        scalars = [tensors[name].tolist() for name in ("vector_norm", "strength", *_COUNTS)]
-        return dict(zip(tensors["row"].tolist(), map(Trace, tensors["geometry"], *scalars), strict=True))
+        tensors, traces = load_file(path), {}
+        for depth in {name.partition(".")[0] for name in tensors}:
+            rows, *scalars = (tensors[f"{depth}.{name}"].tolist() for name in ("row", *_FIELDS[1:]))
+            traces.update(zip(rows, map(Trace, tensors[f"{depth}.geometry"], *scalars), strict=True))
     except (OSError, KeyError, ValueError, SafetensorError) as error:
         raise InputError(f"{path} is missing or damaged: {first_line(error)}") from error
+    return traces
+
+
+_FIELDS = [field.name for field in fields(Trace)]

@@ -12,6 +12,6 @@ cross:
 generation_kwargs: {max_gen_toks: 64, until: []}
 steering:
   vector: instructed_replies_small
-  layer: 33%
-  strength: [0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 5.5, 6]
+  layer: 47%
+  strength: [0.2, 0.4, 0.6, 0.8, 1, 1.2, 1.4, 1.6, 1.8, 2, 2.2, 2.4]
 judges: [concept_outcome_patterns]
