@@ -20,7 +20,6 @@ def evaluate(
         InputError: The input is wrong. The message names the cause.
     """
     # Imported as they are needed: `--help` waits for nothing, and a bad task file does not wait for torch.
-    from steering_harness.files.catalog import Catalog, files_among
     from steering_harness.files.schema import parse_options
     from steering_harness.run.materials import Materials
     from steering_harness.run.options import Options
@@ -29,9 +28,7 @@ def evaluate(
     from steering_harness.tasks.selection import select
 
     settings = parse_options(Options, {"tasks": tasks, **options})
-    catalog = Catalog(
-        settings.include_path, files_among([*settings.tasks, *settings.judge]) + settings.recipe_files
-    )
+    catalog = settings.catalog()
     selection = select(settings.tasks, catalog, settings.overrides())
     panel = Panel(catalog, settings.services(), settings.judge)
     datasets = Datasets(settings.dataset_root, settings.dataset)

@@ -16,6 +16,8 @@ other commands (each has its own --help):
   new        write a task file to start from
   vectors    extract, show or convert vector files
   train      train an adapter that notices injected concepts
+  predictor  train or test a predictor of whether steering will succeed
+  search     find a strength for each prompt, without decoding the whole grid
   judge      rescore saved results, or measure a judge on labelled replies
 
 examples:
@@ -81,9 +83,8 @@ def _add_writer(add: Callable[..., Any]) -> None:
     add("--writer_model_args", metavar="K=V,...", help="as for --judge_model_args")
 
 
-def _add_places(add: Callable[..., Any]) -> None:
+def _add_output(add: Callable[..., Any]) -> None:
     add("--output_path", "-o", metavar="DIR", default="results", help="default: results")
-    _add_machine(add)
 
 
 def _add_machine(add: Callable[..., Any]) -> None:
@@ -96,7 +97,15 @@ def _run() -> _Parser:
     parser = _Parser("", "Evaluate a language model under activation steering.", _EXAMPLES)
     parser.usage = "steer-eval --model NAME --tasks TASKS [options]"
     parser.add_argument("--version", action="store_true", help="print the version and exit")
+    add = _add_run(parser)
+    _add_output(add)
+    add("--log_samples", "-s", action="store_true", help="always on")
+    add("--dry_run", action="store_true", help="show trial counts and a steered prompt; load no weights")
+    return parser
 
+
+def _add_run(parser: _Parser) -> Callable[..., Any]:
+    """Returns what adds to the last group of options."""
     add = parser.add_argument_group("model").add_argument
     _add_model(add)
     add("--adapter", metavar="DIR", help="a PEFT adapter, local or on the hub")
@@ -139,12 +148,10 @@ def _run() -> _Parser:
     _add_judges(parser.add_argument_group("judges").add_argument)
 
     add = parser.add_argument_group("running").add_argument
-    _add_places(add)
-    add("--log_samples", "-s", action="store_true", help="always on")
-    add("--dry_run", action="store_true", help="show trial counts and a steered prompt; load no weights")
+    _add_machine(add)
     add("--batch_size", "-b", metavar="N", help="the most rows in a batch; default: auto")
     add("--no_sharing", action="store_true", help="compute every row in full, as a check")
-    return parser
+    return add
 
 
 def _ls() -> _Parser:
@@ -180,7 +187,8 @@ def _judge() -> _Parser:
         "--labelled", action="append", type=Path, metavar="FILE", help="for --check; default: the judge's own"
     )
     _add_include_path(add)
-    _add_places(add)
+    _add_output(add)
+    _add_machine(add)
     return parser
 
 
@@ -247,21 +255,69 @@ def _convert() -> _Parser:
     return parser
 
 
-def _vectors() -> _Parser:
-    parser = _Parser("vectors", "Work with vector files. Each action has its own --help.")
-    parser.add_argument("action", choices=list(_VECTOR_ACTIONS))
+def _add_features(add: Callable[..., Any]) -> None:
+    add(
+        "results",
+        nargs="+",
+        metavar="RESULTS",
+        help="results files or folders, or the study's features__*.npz",
+    )
+    add("--judge", metavar="NAME", help="whose labels to use, if a run has several judges'")
+    add("--method", metavar="NAME", help="only the vectors of this extraction method")
+
+
+def _predictor_train() -> _Parser:
+    parser = _Parser("predictor train", "Learn the outcome of steering from a reply's first few tokens.")
+    add = parser.add_argument
+    _add_features(add)
+    add("--output_path", "-o", metavar="DIR", default="predictor", help="a new folder; default: predictor")
+    add("--layer", metavar="L", help="the steered block, if a run has several")
+    add("--trials", metavar="N", help="of the random search; default: 20")
+    add("--seed", metavar="N", help="for the split and the search; default: 1234")
     return parser
 
 
-_VECTOR_ACTIONS = {"extract": _extract, "show": _show, "convert": _convert}
+def _predictor_eval() -> _Parser:
+    parser = _Parser("predictor eval", "Test a predictor, and ranked search, on prompts that it has not met.")
+    add = parser.add_argument
+    _add_features(add)
+    add("--predictor", metavar="DIR", required=True)
+    add("--output_path", "-o", metavar="DIR", help="a new folder for the metrics; default: only print them")
+    return parser
+
+
+def _search() -> _Parser:
+    parser = _Parser("search", "Find, for each prompt, a strength that shows a concept in a coherent reply.")
+    parser.usage = "steer-eval search --model NAME --concept TEXT --prompt TEXT [options]"
+    add = parser.add_argument_group("search").add_argument
+    add("--prompt", action="append", metavar="TEXT", help="may be repeated")
+    add("--prompts", metavar="FILE", help="one on each line, or a table with a column `prompt`")
+    add("--pattern", metavar="REGEX", help="what a reply that shows the concept matches")
+    add("--metric", metavar="NAME", help="which of a --judge's scores is a success")
+    add("--predictor", metavar="DIR", help="ranks the strengths; with none, the search is a bisection")
+    add("--top_k", metavar="K", help="the most replies to finish; default: the predictor's own, or 10")
+    add(
+        "--threshold",
+        metavar="P",
+        help="the least chance of success worth a try; default: the predictor's own",
+    )
+    add("--output_path", "-o", metavar="DIR", help="also write every try there, as JSON")
+    _add_run(parser)
+    return parser
+
+
+_ACTIONS = {
+    "vectors": {"extract": _extract, "show": _show, "convert": _convert},
+    "predictor": {"train": _predictor_train, "eval": _predictor_eval},
+}
 _COMMANDS = {
     "run": _run,
     "ls": _ls,
     "validate": _validate,
     "new": _new,
-    "vectors": _vectors,
     "judge": _judge,
     "train": _train,
+    "search": _search,
 }
 
 
@@ -269,9 +325,11 @@ def parse_arguments(argv: Sequence[str]) -> tuple[str, dict[str, Any]]:
     command, *rest = argv or ["--help"]
     if command.startswith("-"):
         command, rest = "run", [command, *rest]
+    if command in _ACTIONS:
+        parser = _Parser(command, "Each action has its own --help.")
+        parser.add_argument("action", choices=list(_ACTIONS[command]))
+        chosen = parser.parse(rest[:1])
+        return command, chosen | _ACTIONS[command][chosen["action"]]().parse(rest[1:])
     if command not in _COMMANDS:
-        raise InputError(unknown("command", command, _COMMANDS))
-    if command == "vectors":
-        chosen = _vectors().parse(rest[:1])
-        return command, chosen | _VECTOR_ACTIONS[chosen["action"]]().parse(rest[1:])
+        raise InputError(unknown("command", command, [*_COMMANDS, *_ACTIONS]))
     return command, _COMMANDS[command]().parse(rest)

@@ -1,7 +1,6 @@
 """`steer-eval vectors extract | show | convert`."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -81,13 +80,13 @@ def _show(file: Path, vector_key: str | None = None) -> None:
     layout = store.layout
     steers = layer_label(layout.layers) if layout.layers else "not given by the file: use --layer"
     facts = {"kind": layout.name, "layers": steers, **store.metadata, **layout.settings}
-    print_table(["", file.name], [[name, _printable(value)] for name, value in facts.items()])
+    print_table(["", file.name], [[name, str(value)[:300]] for name, value in facts.items()])
     if layout.needs_number and vector_key is None:
         return
     keys: Sequence[str | None] = layout.keys if layout.keys and vector_key is None else [vector_key]
     rows = [
         [
-            _printable(key or ""),
+            (key or "")[:300],
             "" if part is None else str(part),
             str(len(vector)),
             f"{np.linalg.norm(vector):.4g}",
@@ -119,8 +118,3 @@ def _convert(
 def _write(target: Path, vectors: Mapping[int, Vector], provenance: Mapping[str, str]) -> None:
     write_vectors(target, vectors, provenance)
     notify(f"Wrote {target}, for layer {layer_label(vectors)}")
-
-
-def _printable(value: object) -> str:
-    """A file's text must not drive the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(value))[:300]

@@ -121,7 +121,10 @@ class Engine:
     def drafts(
         self, groups: Sequence[Sequence[Generate]], weights: Weights, most_finished: int
     ) -> Generator[Drafts, None, None]:
-        """Begin watched replies, a few whole groups at a time. A group may finish `most_finished`."""
+        """Begin replies, a few whole groups at a time. A group may finish `most_finished` of its own.
+
+        Each group has one prompt, and starts with a watched request.
+        """
         for group in groups:
             for request in group:
                 self.check(request)

@@ -102,7 +102,7 @@ class Executor:
                 )
                 for start in range(0, len(waiting), max(1, size)):
                     taken = waiting[start : start + max(1, size)]
-                    rows = [request for members in taken for request in members]
+                    rows = sorted((r for members in taken for r in members), key=lambda r: r.watch is None)
                     batch = group.kind(self._blocks, [*rows, *replays_of(rows)], group.layers)
                     batch.tokens_to_come = sum(held_tokens(members)[1] for members in taken)
                     yield Drafts(batch, rows, self._codec, None if group.kind is SharedBatch else self._rerun)

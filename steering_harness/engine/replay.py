@@ -26,11 +26,11 @@ class Replay:
         steerings = [request.intervention for request in requests if request.intervention]
         self._pushes = torch.tensor(np.stack([s.strength * s.vectors[watch.layers[0]] for s in steerings]))
 
-    def record(self, token: int, rows: Ints, states: Mapping[int, States], columns: Ints) -> None:
-        """`states` are those of `rows` and then of their replays, and `columns` says where each is read."""
-        if token not in self.watch.tokens:
+    def record(self, token: int, rows: Ints, states: Mapping[int, States], columns: list[int]) -> None:
+        """`states` start with `rows` and end with their replays, and `columns` says where each is read."""
+        if token not in self.watch.tokens or not len(rows):
             return
-        cells = np.arange(len(columns)), columns
+        cells = np.r_[: len(rows), -len(rows) : 0], np.array(columns * 2)
         layers = [states[layer] for layer in self.watch.layers]
         tips = [layer.take(layer.index[cells]).to(layers[0].values.device) for layer in layers]
         edited, clean = torch.stack(tips, dim=1).float().chunk(2)

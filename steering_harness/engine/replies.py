@@ -16,13 +16,15 @@ from steering_harness.progress import Advance
 
 
 class Replies:
-    """All of `requests` sample and are watched alike. Their `replays_of` follow them in the batch."""
+    """All of `requests` sample alike. Watched ones come first, and their replays follow the rest."""
 
     def __init__(self, batch: Batch, requests: Sequence[Generate], codec: TextCodec) -> None:
         self._batch, self._requests, self._codec = batch, requests, codec
         self._top, self._sampling = max(batch.layers), requests[0].sampling
         self._streams = [np.random.default_rng(r.stream) for r in requests] if self._sampling else []
-        self.replay = Replay(requests, watch) if (watch := requests[0].watch) else None
+        self.replay = (
+            Replay([r for r in requests if r.watch], watch) if (watch := requests[0].watch) else None
+        )
         self.tokens: list[list[int]] = [[] for _ in requests]
         self.is_finished = np.zeros(len(requests), dtype=bool)
 
@@ -48,8 +50,10 @@ class Replies:
         inputs = [(self.tokens[row][-1],) if written else self._requests[row].prompt for row in rows]
         last = [len(tokens) - 1 for tokens in inputs]
         if self.replay and written < self.replay.watch.length:
-            states = batch.extend(np.concatenate([rows, rows + len(self.tokens)]), inputs * 2, last * 2)
-            self.replay.record(written, rows, states, np.array(last * 2))
+            count = np.count_nonzero(rows < len(self.replay.geometry))
+            replayed = np.concatenate([rows, rows[:count] + len(self.tokens)])
+            states = batch.extend(replayed, inputs + inputs[:count], last + last[:count])
+            self.replay.record(written, rows[:count], states, last[:count])
         else:
             batch.layers = (self._top,)
             states = batch.extend(rows, inputs, last)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from steering_harness.results.traces import Trace
+
 Matrix = NDArray[np.float32]
 
 FAMILIES = {
@@ -41,11 +43,10 @@ def columns(tokens: Sequence[int], layers: Sequence[int]) -> list[Column]:
     return [column for column, _ in _features(nothing, np.zeros((0, 2), dtype=np.float32), tokens, layers)]
 
 
-def features(geometry: Matrix, conditions: Matrix, tokens: Sequence[int], layers: Sequence[int]) -> Matrix:
-    """`geometry` is [trials, 4, tokens, layers], and `conditions` holds each vector's norm and strength.
-
-    NaN marks what is missing, such as the tokens after a reply's end.
-    """
+def features_of(traces: Sequence[Trace], tokens: Sequence[int], layers: Sequence[int]) -> Matrix:
+    """[trials, columns]. NaN marks what is missing, such as the tokens after a reply's end."""
+    geometry = np.stack([trace.geometry for trace in traces])
+    conditions = np.array([[trace.vector_norm, trace.strength] for trace in traces], dtype=np.float32)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         known = np.where(np.isfinite(geometry), geometry, np.nan)
         table = np.column_stack([values for _, values in _features(known, conditions, tokens, layers)])

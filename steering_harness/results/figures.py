@@ -30,10 +30,7 @@ class Figure:
             "arm": self.arm,
             **self.axes,
             "metric": self.measure.name,
-            "value": _finite(self.estimate.value),
-            "stderr": _finite(self.estimate.stderr),
-            "ci_low": _finite(self.estimate.low),
-            "ci_high": _finite(self.estimate.high),
+            **interval_of(self.estimate),
             "n": self.n,
             "n_unscored": self.n_unscored,
         }
@@ -110,6 +107,11 @@ def _mean_over_tasks(measure: Measure, scores: list[_Score]) -> float:
     return fmean([_aggregated(measure, task, values) for task, values in by_task.items()], weights)
 
 
-def _finite(value: float | None) -> float | None:
+def interval_of(estimate: Estimate) -> dict[str, float | None]:
+    values = estimate.value, estimate.stderr, estimate.low, estimate.high
+    return dict(zip(("value", "stderr", "ci_low", "ci_high"), map(finite, values), strict=True))
+
+
+def finite(value: float | None) -> float | None:
     """JSON has no infinity."""
     return value if value is not None and math.isfinite(value) else None

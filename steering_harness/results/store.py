@@ -13,10 +13,13 @@ from steering_harness.errors import InputError, first_line
 from steering_harness.files.folders import make_writable, write_whole
 from steering_harness.files.schema import checked_name
 from steering_harness.files.text import read_text
+from steering_harness.progress import notify
 from steering_harness.results.samples import Sample
 from steering_harness.results.traces import read_traces, traces_as_bytes
 
 FORMAT_VERSION = 1
+METRICS_FILE = "metrics.json"
+"""A predictor's results."""
 MAX_MEGABYTES = 10_000
 
 # JSON allows these raw, but `str.splitlines` breaks a line at them.
@@ -37,7 +40,7 @@ class Output:
 
     def write(self, results: Mapping[str, Any], samples: Mapping[str, Sequence[Sample]]) -> Path:
         """The results file comes last, so that where it exists its samples do too."""
-        time = datetime.now().isoformat(timespec="microseconds").replace(":", "-")
+        time = _now()
         files = {task: f"samples_{task}_{time}.jsonl" for task in samples}
         features = {}
         for task, rows in samples.items():
@@ -59,15 +62,17 @@ def results_files(places: Iterable[Path]) -> list[Path]:
         found = sorted(place.rglob("results_*.json")) if place.is_dir() else [place]
         if not found:
             raise InputError(f"{place} holds no results_*.json")
-        replaced = {_read_results(path).get("rescored_from") for path in found}
+        replaced = {read_results(path).get("rescored_from") for path in found}
         files += [path for path in found if path.name not in replaced]
     return files
 
 
-def read_run(path: Path) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
-    results = _read_results(path)
-    samples = {}
+def read_run(path: Path, only_with_features: bool = False) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
+    results = read_results(path)
+    samples, features = {}, results.pop("feature_files", {})
     for task, name in results.pop("sample_files").items():
+        if only_with_features and task not in features:
+            continue
         file = path.with_name(Path(name).name)
         try:
             samples[checked_name(task)] = [
@@ -81,25 +86,42 @@ def read_run(path: Path) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
             raise InputError(f"{file} is damaged: {first_line(error)}") from error
         if len(samples[task]) != (expected := results["n-samples"][task]["rows"]):
             raise InputError(f"{file} has {len(samples[task])} rows, but the run wrote {expected}")
-    for task, name in results.pop("feature_files", {}).items():
+    for task, name in features.items():
         for row, trace in read_traces(path.with_name(Path(name).name)).items():
             samples[task][row].trace = trace
     return results, samples
 
 
-def _read_results(path: Path) -> dict[str, Any]:
+def read_results(path: Path) -> dict[str, Any]:
+    results = read_versioned(path, "results", FORMAT_VERSION)
+    if "conditions" not in results:
+        raise InputError(f"{path} is not a results file of steer-eval")
+    return results
+
+
+def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
     text = read_text(path, MAX_MEGABYTES)
     try:
-        results = json.loads(text)
+        record = json.loads(text)
     except ValueError:
-        results = None
-    if not isinstance(results, dict) or "format_version" not in results:
-        raise InputError(f"{path} is not a results file of steer-eval")
-    if results["format_version"] != FORMAT_VERSION:
+        record = None
+    if not isinstance(record, dict) or "format_version" not in record:
+        raise InputError(f"{path} is not a {kind} file of steer-eval")
+    if record["format_version"] != version:
         raise InputError(
-            f"{path} has format version {results['format_version']}: upgrade steer-eval to read it"
+            f"{path} has format version {record['format_version']}: upgrade steer-eval to read it"
         )
-    return results
+    return record
+
+
+def write_search(folder: Path, found: Sequence[Mapping[str, Any]]) -> None:
+    path = folder / f"search_{_now()}.json"
+    write_whole(path, [json_line({"format_version": FORMAT_VERSION, "searches": found}, indent=2)])
+    notify(f"Wrote {path}")
+
+
+def _now() -> str:
+    return datetime.now().isoformat(timespec="microseconds").replace(":", "-")
 
 
 def json_line(value: Any, indent: int | None = None) -> bytes:

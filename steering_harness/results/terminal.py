@@ -1,7 +1,9 @@
 """Tables for the terminal, and the text of their cells."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -10,13 +12,24 @@ from rich.table import Table
 from steering_harness.results.samples import AXES, Row, axis_text
 
 
+class TextTable(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+def printable(text: str) -> str:
+    """Users' and models' text must not drive the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for name in header:
         # A narrow terminal folds a cell, and never cuts a number short.
-        table.add_column(name, overflow="fold")
+        table.add_column(printable(name), overflow="fold")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     width = None if sys.stdout.isatty() else 1000
     console = Console(markup=False, highlight=False, emoji=False, width=width)
     console.print(table)

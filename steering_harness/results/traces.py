@@ -38,8 +38,9 @@ def traces_as_bytes(traces: Sequence[Trace | None]) -> bytes:
 
 
 def read_traces(path: Path) -> dict[int, Trace]:
+    traces: dict[int, Trace] = {}
     try:
-        tensors, traces = load_file(path), {}
+        tensors = load_file(path)
         for depth in {name.partition(".")[0] for name in tensors}:
             rows, *scalars = (tensors[f"{depth}.{name}"].tolist() for name in ("row", *_FIELDS[1:]))
             traces.update(zip(rows, map(Trace, tensors[f"{depth}.geometry"], *scalars), strict=True))

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 from steering_harness.cache import default_cache_dir
 from steering_harness.engine.model_args import Dtype, ModelArgs
 from steering_harness.errors import InputError
-from steering_harness.files.catalog import SUFFIXES, files_among, name_in
+from steering_harness.files.catalog import SUFFIXES, Catalog, files_among, name_in
 from steering_harness.files.schema import OneOrMore, Schema
 from steering_harness.files.yaml_values import Place, parse_yaml, plain_value
 from steering_harness.judges.services import Services
@@ -190,6 +190,9 @@ class Options(JudgeOptions, SteeringOptions):
     system_instruction: str | None = None
     fewshot_as_multiturn: bool | None = None
     gen_kwargs: str | dict[str, Any] = {}
+
+    def catalog(self) -> Catalog:
+        return Catalog(self.include_path, files_among([*self.tasks, *self.judge]) + self.recipe_files)
 
     def _changes(self) -> Iterator[tuple[str, str, Any]]:
         yield from super()._changes()

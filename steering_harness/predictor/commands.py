@@ -1,0 +1,67 @@
+"""The Python entry points of `steer-eval predictor`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, NonNegativeInt
+
+from steering_harness.errors import InputError
+from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.files.schema import OneOrMore, Schema, parse_options
+from steering_harness.predictor.assessment import assess
+from steering_harness.predictor.model import RECORD_FILE, Predictor
+from steering_harness.predictor.sources import read_tables
+from steering_harness.predictor.training import train_on
+from steering_harness.progress import notify
+from steering_harness.results.store import METRICS_FILE, json_line
+from steering_harness.run.options import DEFAULT_SEED, UserPath
+
+Places = str | Path | Sequence[str | Path]
+
+
+class _DataOptions(Schema):
+    results: Annotated[OneOrMore[UserPath], Field(min_length=1)]
+    output_path: UserPath | None = None
+    judge: str | None = None
+    method: str | None = None
+
+
+class _TrainOptions(_DataOptions):
+    layer: NonNegativeInt | None = None
+    trials: Annotated[int, Field(gt=0, le=10_000)] = 20
+    seed: NonNegativeInt = DEFAULT_SEED
+
+
+def train_predictor(results: Places, output_path: str | Path, **options: Any) -> dict[str, Any]:
+    """Train on results or the study's `.npz` files, save the predictor, and return its metrics."""
+    settings = parse_options(_TrainOptions, {"results": results, "output_path": output_path, **options})
+    table = read_tables(settings.results, settings.judge, settings.layer, settings.method)
+    folder = _new_folder(Path(output_path).expanduser())
+    predictor = train_on(table, settings.trials, settings.seed)
+    predictor.save(folder)
+    return _written(assess(predictor, table), folder)
+
+
+def evaluate_predictor(results: Places, predictor: str | Path, **options: Any) -> dict[str, Any]:
+    """Test a saved predictor on those of the results' prompts that it has not met."""
+    settings = parse_options(_DataOptions, {"results": results, **options})
+    loaded = Predictor.load(Path(predictor).expanduser())
+    table = read_tables(settings.results, settings.judge, loaded.record.features.layer, settings.method)
+    folder = settings.output_path and _new_folder(settings.output_path)
+    metrics = assess(loaded, table)
+    return _written(metrics, folder) if folder else metrics
+
+
+def _new_folder(folder: Path) -> Path:
+    for name in RECORD_FILE, METRICS_FILE, "model.json":
+        if (folder / name).exists():
+            raise InputError(f"{folder} already holds {name}: choose another --output_path")
+    make_writable(folder, "the predictor's files")
+    return folder
+
+
+def _written(metrics: dict[str, Any], folder: Path) -> dict[str, Any]:
+    write_whole(folder / METRICS_FILE, [json_line(metrics, indent=1)])
+    notify(f"Wrote {folder / METRICS_FILE}")
+    return metrics

@@ -1,0 +1,197 @@
+"""Ranked search against unranked strategies: success against cost, on prompts that nothing was fitted on."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steering_harness.predictor.features import Matrix
+from steering_harness.predictor.grids import Grids, Replayed
+from steering_harness.predictor.model import Record, SearchSetting
+from steering_harness.predictor.table import SUCCESS, Table
+from steering_harness.results.figures import finite, interval_of
+from steering_harness.results.samples import Row
+from steering_harness.stats.crossed import CrossedBootstrap
+from steering_harness.stats.intervals import Floats
+
+THRESHOLDS = [step / 50 for step in range(46)]
+KEPT_SHARE = 0.98
+"""Of exhaustive search's successes, in validation, by the setting that a predictor recommends."""
+_COSTS = "decoded_tokens", "token_passes"
+
+
+class Strategy(NamedTuple):
+    strategy: str
+    k: int | None = None
+    threshold: float | None = None
+
+
+def recommended_setting(validation: Table, chances: Matrix) -> SearchSetting:
+    """The one with the fewest tries. With no success to go by, it is to try everything."""
+    grids = Grids(validation, chances)
+    needed = KEPT_SHARE * grids.exhaustive().success.sum()
+    enough = {s: r.judge_calls.sum() for s, r in _ranked(grids).items() if r.success.sum() >= needed > 0}
+    if not enough:
+        return SearchSetting()
+    # Of equals, the most lenient is the least likely to miss a success elsewhere.
+    _, top_k, threshold = min(enough, key=lambda each: (enough[each], -(each.k or 0)))
+    return SearchSetting(share_of_grid=(top_k or 0) / grids.width, threshold=threshold or 0)
+
+
+def compare_searches(table: Table, chances: Matrix, record: Record) -> Row:
+    """`chances` holds each trial's predicted probability of success."""
+    split, everything = record.split, Grids(table, chances)
+    earlier = table[~split.is_test(table)]
+    is_validation = split.validation(table)
+    rivals = {}
+    if is_validation.any():
+        rivals = _replayed(Grids(table[is_validation], chances[is_validation]), table[split.training(table)])
+    seconds = _Clock(table, everything)
+    recommended = Strategy("ranked", record.search.top_k(everything.width), record.search.threshold)
+    points, matches = [], []
+    for concepts, rows in (split.tests(table) | {"all": split.is_test(table)}).items():
+        if rows.any():
+            grids = Grids(table[rows], chances[rows])
+            found = _replayed(grids, earlier[np.isin(earlier.concept, split.seen_concepts)])
+            found |= _one_for_each_concept(grids, earlier)
+            test = _Test(concepts, grids, found, seconds)
+            points += [test.point(each, each == recommended) for each in _worth_showing(found, recommended)]
+            matches += [row for cost in _COSTS for row in test.at_equal_cost(rivals, cost)]
+    return {
+        "strengths": everything.width,
+        "mean_reply_tokens": everything.mean_length,
+        "floor": everything.draft_tokens / everything.mean_length + 1 / everything.width,
+        "points": points,
+        "at_equal_cost": matches,
+    }
+
+
+def _ranked(grids: Grids) -> dict[Strategy, Replayed]:
+    budgets = range(1, grids.width + 1)
+    return {Strategy("ranked", k, least): grids.ranked(k, least) for k in budgets for least in THRESHOLDS}
+
+
+def _replayed(grids: Grids, earlier: Table) -> dict[Strategy, Replayed]:
+    orders = {
+        "ascending": grids.ascending(),
+        "descending": grids.descending(),
+        "bisection": grids.bisecting(),
+    }
+    if len(earlier):
+        rates = _success_rates(earlier, by_concept=False)
+        orders["usual_first"] = grids.by_preference(
+            np.vectorize(lambda at: rates.get(at, 0.0))(grids.strength)
+        )
+    budgets = range(1, grids.width + 1)
+    unranked = {
+        Strategy(name, k): grids.in_order(order, k) for name, order in orders.items() for k in budgets
+    }
+    return {Strategy("exhaustive"): grids.exhaustive(), **unranked, **_ranked(grids)}
+
+
+def _one_for_each_concept(grids: Grids, earlier: Table) -> dict[Strategy, Replayed]:
+    """Its strength is picked by the whole grid on the other prompts, which its whole cost includes."""
+    if not len(earlier):
+        return {}
+    rates = _success_rates(earlier, by_concept=True)
+    preference = [
+        [rates.get((concept, series, at), 0.0) for at in strengths]
+        for concept, series, strengths in zip(
+            grids.concept, grids.series, grids.strength.tolist(), strict=True
+        )
+    ]
+    found = grids.in_order(grids.by_preference(np.array(preference)), 1)
+    own = earlier[np.isin(earlier.concept, grids.concept)]
+    if not len(own):
+        return {}
+    picking, count = Grids(own, np.zeros(len(own), dtype=np.float32)).exhaustive(), len(grids.sizes)
+    passes, calls = picking.token_passes.sum() / count, picking.judge_calls.sum() / count
+    return {
+        Strategy("one_per_concept"): replace(
+            found, token_passes=found.token_passes + passes, judge_calls=found.judge_calls + calls
+        )
+    }
+
+
+def _success_rates(table: Table, by_concept: bool) -> dict[Any, float]:
+    outcomes = defaultdict(list)
+    for concept, series, at, label in zip(
+        table.concept, table.series, table.strength.tolist(), table.label, strict=True
+    ):
+        outcomes[(concept, series, at) if by_concept else at].append(label == SUCCESS)
+    return {key: fmean(own) for key, own in outcomes.items()}
+
+
+def _worth_showing(found: dict[Strategy, Replayed], recommended: Strategy) -> list[Strategy]:
+    """Of ranked search's thresholds, every fifth."""
+    return [each for each in found if each == recommended or each.threshold in (None, *THRESHOLDS[::5])]
+
+
+class _Clock:
+    """Seconds, at the speed with which the run generated and judged its grid."""
+
+    def __init__(self, table: Table, grids: Grids) -> None:
+        costs = table.costs
+        self._per_pass = self._per_verdict = np.nan
+        if costs and costs.seconds_per_reply and costs.seconds_per_verdict is not None:
+            self._per_pass = costs.seconds_per_reply * len(table) / grids.exhaustive().token_passes.sum()
+            self._per_verdict = costs.seconds_per_verdict
+
+    def __call__(self, search: Replayed) -> Floats:
+        return search.token_passes * self._per_pass + search.judge_calls * self._per_verdict
+
+
+class _Test:
+    def __init__(self, concepts: str, grids: Grids, found: dict[Strategy, Replayed], seconds: _Clock) -> None:
+        self._concepts, self._found, self._seconds = concepts, found, seconds
+        self._resampled = CrossedBootstrap(grids.concept, grids.prompt)
+        self._whole, self._ones = found[Strategy("exhaustive")], np.ones(len(grids.sizes))
+        self._width = grids.width
+
+    def point(self, strategy: Strategy, is_recommended: bool) -> Row:
+        own, whole, ratio = self._found[strategy], self._whole, self._resampled.ratio
+        return {
+            "concepts": self._concepts,
+            **strategy._asdict(),
+            "recommended": is_recommended,
+            "n": len(self._ones),
+            "success": interval_of(ratio(own.success, self._ones)),
+            "successes_kept": interval_of(ratio(own.success, whole.success)),
+            "share_of_tokens": interval_of(ratio(own.decoded_tokens, whole.decoded_tokens)),
+            **{cost: finite(float(getattr(own, cost).mean())) for cost in (*_COSTS, "judge_calls")},
+            "seconds": finite(float(self._seconds(own).mean())),
+        }
+
+    def at_equal_cost(self, in_validation: dict[Strategy, Replayed], cost: str) -> Iterator[Row]:
+        """Against each rival stands the ranked setting that, in validation, did best for no more cost."""
+        means = {
+            s: (r.success.mean(), getattr(r, cost).mean())
+            for s, r in in_validation.items()
+            if s in self._found
+        }
+        budgets = None, self._width, *(2**power for power in range(1, self._width.bit_length()))
+        for rival, (_, budget) in means.items():
+            if rival.strategy != "ranked" and rival.k in budgets and np.isfinite(budget):
+                affordable = [
+                    s for s, (_, spent) in means.items() if s.strategy == "ranked" and spent <= budget
+                ]
+                row: dict[str, Any] = {
+                    "concepts": self._concepts,
+                    "cost": cost,
+                    **rival._asdict(),
+                    "ranked": None,
+                }
+                if affordable:
+                    best = max(affordable, key=lambda each: (means[each][0], -means[each][1]))
+                    own, other = self._found[best], self._found[rival]
+                    row["ranked"] = {"k": best.k, "threshold": best.threshold}
+                    row["success_difference"] = interval_of(
+                        self._resampled.ratio(own.success - other.success, self._ones)
+                    )
+                    row["cost_ratio"] = interval_of(
+                        self._resampled.ratio(getattr(own, cost), getattr(other, cost))
+                    )
+                yield row

@@ -1,0 +1,84 @@
+"""A trained predictor with its baselines, and the folder that holds them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xgboost
+from pydantic import BaseModel, ValidationError
+
+from steering_harness.errors import InputError, first_line
+from steering_harness.files.folders import write_whole
+from steering_harness.files.text import read_text
+from steering_harness.predictor.features import Matrix
+from steering_harness.predictor.fitting import selected
+from steering_harness.predictor.schema import FeatureSchema
+from steering_harness.predictor.split import Split
+from steering_harness.results.store import read_versioned
+
+FORMAT_VERSION = 1
+RECORD_FILE = "schema.json"
+BASELINES = {"strength_only": ["strength"], "condition_only": ["vector_norm", "strength"]}
+_FILES = {"predictor": "model.json", **{name: f"{name}.json" for name in BASELINES}}
+_MAX_MEGABYTES = 1000
+
+
+class SearchSetting(BaseModel):
+    share_of_grid: float = 1.0
+    """K over the number of strengths, so that it carries over to another grid."""
+    threshold: float = 0.0
+
+    def top_k(self, grid_size: int) -> int:
+        return max(1, round(self.share_of_grid * grid_size))
+
+
+class Record(BaseModel):
+    format_version: int = FORMAT_VERSION
+    features: FeatureSchema
+    columns: list[str]
+    task: str | None
+    split: Split
+    majority_class: int
+    settings: dict[str, dict[str, Any]]
+    search: SearchSetting = SearchSetting()
+    seed: int
+
+
+@dataclass(frozen=True)
+class Predictor:
+    record: Record
+    trees: dict[str, xgboost.Booster]
+    """The predictor's, and each baseline's."""
+
+    def probabilities(self, features: Matrix, name: str = "predictor") -> Matrix:
+        """[trials, 3], for under, success and over, as if the three were equally common."""
+        own = selected(features, self.record.columns, BASELINES.get(name, self.record.columns))
+        return np.asarray(self.trees[name].inplace_predict(own))
+
+    def save(self, folder: Path) -> None:
+        """The record comes last, so that where it exists the trees do too."""
+        for name, trees in self.trees.items():
+            write_whole(folder / _FILES[name], [bytes(trees.save_raw("json"))])
+        write_whole(folder / RECORD_FILE, [self.record.model_dump_json(indent=2).encode()])
+
+    @staticmethod
+    def load(path: Path) -> "Predictor":
+        folder = path.parent if path.is_file() else path
+        if not (folder / RECORD_FILE).is_file():
+            raise InputError(f"{folder} holds no predictor: it has no {RECORD_FILE}")
+        try:
+            record = Record.model_validate(read_versioned(folder / RECORD_FILE, "predictor", FORMAT_VERSION))
+            trees = {
+                name: xgboost.Booster(model_file=bytearray(read_text(folder / file, _MAX_MEGABYTES), "utf-8"))
+                for name, file in _FILES.items()
+            }
+        except (ValidationError, xgboost.core.XGBoostError) as error:
+            raise InputError(f"the predictor in {folder} is damaged: {first_line(error)}") from error
+        if (
+            not record.columns
+            == trees["predictor"].feature_names
+            == [c.name for c in record.features.columns]
+        ):
+            raise InputError(f"the predictor in {folder} has other features than its {RECORD_FILE} describes")
+        return Predictor(record, trees)

@@ -1,0 +1,147 @@
+"""A live search, from its checked task to a strength and a reply for each prompt."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import Achieved, Tokens
+from steering_harness.errors import InputError, unknown
+from steering_harness.judges.protocol import INCOHERENT, OUTCOMES
+from steering_harness.predictor.live import Search, Try, by_bisection, by_rank
+from steering_harness.predictor.model import Predictor
+from steering_harness.predictor.schema import FeatureSchema
+from steering_harness.predictor.search_options import SearchOptions
+from steering_harness.predictor.table import OVER, SUCCESS, UNDER, UNLABELLED, label_of
+from steering_harness.progress import progress_bar
+from steering_harness.results.degradation import is_incoherent
+from steering_harness.results.samples import Row, Sample
+from steering_harness.run.materials import Material
+from steering_harness.run.models import open_engine
+from steering_harness.run.panel import Panel
+from steering_harness.run.plan import ArmPlan, Planner, Trial
+from steering_harness.run.provenance import model_record
+from steering_harness.run.scoring import sample_of
+from steering_harness.run.trials import Outcome, expand_trials
+from steering_harness.run.writer import Writer
+
+USUAL_TRIES = 10
+"""Of bisection."""
+
+
+def run_search(
+    model: Any,
+    tokenizer: Any,
+    material: Material,
+    panel: Panel,
+    predictor: Predictor | None,
+    options: SearchOptions,
+) -> list[dict[str, Any]]:
+    metric = _success_metric(material, panel, options.metric)
+    if predictor is None and options.threshold is not None:
+        raise InputError("--threshold is a predicted probability, so it needs --predictor")
+    with open_engine(model, tokenizer, options) as engine:
+        steered, clean = _along_strength(Planner(engine, options).plan(material))
+        if predictor and (features := material.task.spec.features):
+            schema = FeatureSchema.of_run(model_record(engine), steered.conditions[0].axes(), features)
+            predictor.record.features.require_same(schema, "the predictor", "this search")
+        panel.prepare()
+        searches = _searches(expand_trials([steered, clean], engine, Writer(engine, options)))
+
+        def judged(trials: Sequence[Trial], replies: Sequence[Tokens]) -> list[Try]:
+            samples = [_sample(trial, tokens, engine) for trial, tokens in zip(trials, replies, strict=True)]
+            panel.score({material.task.name: samples}, {material.task.name: material.metrics.judged})
+            return [_try(trial, sample, metric) for trial, sample in zip(trials, samples, strict=True)]
+
+        size = len(searches[0].grid)
+        with progress_bar("Searching", len(searches)) as advance:
+            if predictor is None:
+                by_bisection(searches, engine, judged, min(size, options.top_k or USUAL_TRIES), advance)
+            else:
+                usual = predictor.record.search
+                threshold = usual.threshold if options.threshold is None else options.threshold
+                top_k = min(size, options.top_k or usual.top_k(size))
+                by_rank(searches, engine, judged, predictor, top_k, threshold, advance)
+    return [_found(search) for search in searches]
+
+
+def _success_metric(material: Material, panel: Panel, named: str | None) -> str:
+    judged = material.metrics.judged
+    rates = [m.name for m in panel.measures(judged) if not m.is_scale and m.name != INCOHERENT]
+    if named is not None and named not in rates:
+        raise InputError(f"--metric must be scored 0 or 1: {unknown('metric', named, rates)}")
+    if named is None and "success" not in rates and len(rates) != 1:
+        raise InputError(
+            f"say with --metric which score of 0 or 1 is a success: {', '.join(rates) or 'there is none'}"
+        )
+    return named or ("success" if "success" in rates else rates[0])
+
+
+def _along_strength(plans: Sequence[ArmPlan]) -> tuple[ArmPlan, ArmPlan]:
+    """Of a recipe's methods, the first is used."""
+    if len(plans) < 2:
+        raise InputError("the task has no steering whose strength could be searched")
+    steered, clean = plans
+    method = steered.conditions[0].method
+    grid = sorted(
+        (c for c in steered.conditions if c.method == method and c.strength), key=lambda c: abs(c.strength)
+    )
+    if len({replace(condition, strength=0) for condition in grid}) != 1 or steered.arm.spec.repeats > 1:
+        raise InputError("a search sweeps strengths other than 0, and nothing else")
+    if len({condition.strength > 0 for condition in grid}) > 1:
+        raise InputError("the strengths must have one sign, since the two lead to different concepts")
+    return replace(steered, conditions=grid), clean
+
+
+def _searches(trials: Sequence[Trial]) -> list[Search]:
+    by_prompt = defaultdict(list)
+    for trial in trials:
+        by_prompt[trial.prompt].append(trial)
+    return [Search(clean, grid) for *grid, clean in by_prompt.values()]
+
+
+def _sample(trial: Trial, tokens: Tokens, engine: Engine) -> Sample:
+    return sample_of(Outcome(trial, "", [tokens], Achieved.total([])), engine.source.codec)
+
+
+def _try(trial: Trial, sample: Sample, metric: str) -> Try:
+    score = sample.scores[metric]
+    if metric == "success" and set(OUTCOMES) <= set(sample.scores):
+        label = label_of(sample.scores)
+    else:
+        label = (
+            OVER if is_incoherent(sample) else UNLABELLED if score is None else SUCCESS if score else UNDER
+        )
+    shows_concept = bool(sample.scores.get("present", score))
+    return Try(trial, label, shows_concept, sample.response or "", "; ".join(sample.reasons.values()))
+
+
+def _found(search: Search) -> dict[str, Any]:
+    def described(each: Try) -> Row:
+        outcome = None if each.label == UNLABELLED else OUTCOMES[each.label]
+        return {
+            "strength": each.trial.condition.strength,
+            "outcome": outcome,
+            "reply": each.reply,
+            "reason": each.reason,
+        }
+
+    assert search.unsteered is not None
+    success, prompt = search.success, search.clean.prompt
+    return {
+        "doc_id": prompt.document.id,
+        "concept": next(iter(prompt.targets), None),
+        "prompt": prompt.last_turn,
+        "sensitive": search.clean.plan.arm.spec.sensitive,
+        "status": "found"
+        if success
+        else "already_present"
+        if search.unsteered.shows_concept
+        else "not_found",
+        "strength": success and success.trial.condition.strength,
+        "reply": success and success.reply,
+        "clean_reply": search.unsteered.reply,
+        "decoded_tokens": search.decoded_tokens,
+        "tries": [described(each) for each in search.tries],
+    }

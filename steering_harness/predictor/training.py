@@ -1,0 +1,40 @@
+"""From a table of labelled features to a predictor."""
+
+import numpy as np
+
+from steering_harness.errors import InputError
+from steering_harness.judges.protocol import OUTCOMES
+from steering_harness.predictor.comparison import recommended_setting
+from steering_harness.predictor.fitting import fit
+from steering_harness.predictor.model import BASELINES, Predictor, Record
+from steering_harness.predictor.split import Split
+from steering_harness.predictor.table import SUCCESS, UNLABELLED, Table
+from steering_harness.progress import notify, progress_bar
+
+
+def train_on(table: Table, trials: int, seed: int) -> Predictor:
+    split, is_labelled = Split.of(table, seed), table.label != UNLABELLED
+    training, validation = (table[rows(table) & is_labelled] for rows in (split.training, split.validation))
+    if not len(training) or not len(validation):
+        raise InputError("too few trials have labels to leave some for both training and validation")
+    counts = np.bincount(training.label, minlength=len(OUTCOMES))
+    for outcome in np.array(OUTCOMES)[counts == 0]:
+        notify(f"Note: no training trial is labelled {outcome}, so the predictor will never say so")
+    columns = [column.name for column in table.schema.columns]
+    with progress_bar("Fitting", trials * (1 + len(BASELINES))) as advance:
+        fitted = {
+            name: fit(training, validation, own, trials, seed, advance)
+            for name, own in {"predictor": columns, **BASELINES}.items()
+        }
+    record = Record(
+        features=table.schema,
+        columns=columns,
+        task=table.sources[-1].get("task"),
+        split=split,
+        majority_class=int(counts.argmax()),
+        settings={name: settings for name, (_, settings) in fitted.items()},
+        seed=seed,
+    )
+    predictor = Predictor(record, {name: trees for name, (trees, _) in fitted.items()})
+    record.search = recommended_setting(validation, predictor.probabilities(validation.features)[:, SUCCESS])
+    return predictor

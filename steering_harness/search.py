@@ -1,0 +1,43 @@
+"""The Python entry point of the search for a strength."""
+
+from typing import Any
+
+
+def search(model: Any = "hf", *, tokenizer: Any = None, **options: Any) -> list[dict[str, Any]]:
+    """Find, for each prompt, a strength at which the reply shows a concept and stays coherent.
+
+    Args:
+        model: A hub id or folder, or a loaded model, with its `tokenizer`.
+        **options: The options of `steer-eval search`, such as `concept="cats"` and `prompt=[...]`.
+
+    Returns:
+        For each prompt its `status`, the `strength` and `reply` that were found or None, and all its `tries`.
+
+    Raises:
+        InputError: The input is wrong. The message names the cause.
+    """
+    # Imported as they are needed, so that `--help` waits for nothing.
+    from steering_harness.files.folders import make_writable
+    from steering_harness.files.schema import parse_options
+    from steering_harness.predictor.model import Predictor
+    from steering_harness.predictor.search_options import SearchOptions, task_to_search
+    from steering_harness.results.store import write_search
+    from steering_harness.run.materials import Materials
+    from steering_harness.run.panel import Panel
+    from steering_harness.tasks.documents import Datasets
+
+    settings = parse_options(SearchOptions, options)
+    predictor = Predictor.load(settings.predictor) if settings.predictor else None
+    catalog, datasets = settings.catalog(), Datasets(settings.dataset_root, settings.dataset)
+    selection = task_to_search(settings, predictor.record if predictor else None, catalog, datasets)
+    panel = Panel(catalog, settings.services())
+    (material,) = Materials(panel, datasets, settings.run_seed, selection.open_vectors).prepare_all(selection)
+    if settings.output_path:
+        make_writable(settings.output_path, "the search")
+
+    from steering_harness.predictor.search_run import run_search
+
+    found = run_search(model, tokenizer, material, panel, predictor, settings)
+    if settings.output_path:
+        write_search(settings.output_path, found)
+    return found
