@@ -120,4 +120,7 @@ def write_mirror(root):
             for file, rows in zip(files, splits.values(), strict=True):
                 (folder / file["path"]).write_text("".join(f"{json.dumps(row)}\n" for row in rows))
         (folder / "README.md").write_text(f"---\n{yaml.safe_dump({'configs': card})}---\n")
+    requests = [{"instruction": f"Name {n} birds.", "dataset": "helpful_base"} for n in range(60)]
+    (root / "tatsu-lab/alpaca_eval").mkdir()
+    (root / "tatsu-lab/alpaca_eval/alpaca_eval.json").write_text(json.dumps(requests))
     return root

@@ -228,6 +228,7 @@ def _extract() -> _Parser:
     add("--apply_chat_template", action="store_true", help="make each text a user's turn")
     add("--set", action="append", metavar="KEY=VALUE", help="such as steering.vector.method=svm")
     _add_writer(add)
+    add("--dataset", action="append", metavar="ID=FILE", help="read this dataset from a local file")
     add("--adapter", metavar="DIR", help="for a recipe with adapter: true")
     add("--dtype", help="default: float32 on a CPU, the checkpoint's type on a GPU")
     add("--seed", metavar="N", help="default: 1234")

@@ -118,7 +118,7 @@ class Generate(Request[Tokens]):
 
     def settings(self) -> tuple[object, ...]:
         sampling = self.sampling and (astuple(self.sampling), self.stream)
-        return self.max_new_tokens, self.until, sampling, self.watch and astuple(self.watch)
+        return self.max_new_tokens, self.until, sampling, *([astuple(self.watch)] if self.watch else [])
 
     def read(self, raw: bytes) -> Tokens:
         start = 4 * math.prod(self.watch.shape) if self.watch else 0

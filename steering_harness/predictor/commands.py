@@ -37,6 +37,8 @@ def train_predictor(results: Places, output_path: str | Path, **options: Any) ->
     """Train on results or the study's `.npz` files, save the predictor, and return its metrics."""
     settings = parse_options(_TrainOptions, {"results": results, "output_path": output_path, **options})
     table = read_tables(settings.results, settings.judge, settings.layer, settings.method)
+    if settings.layer not in (None, table.schema.layer):
+        raise InputError(f"--layer is {settings.layer}, but the features are for layer {table.schema.layer}")
     folder = _new_folder(Path(output_path).expanduser())
     predictor = train_on(table, settings.trials, settings.seed)
     predictor.save(folder)

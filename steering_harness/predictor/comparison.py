@@ -153,13 +153,17 @@ class _Test:
 
     def point(self, strategy: Strategy, is_recommended: bool) -> Row:
         own, whole, ratio = self._found[strategy], self._whole, self._resampled.ratio
+        tries_all = strategy.strategy == "exhaustive" or (
+            strategy.k == self._width and not strategy.threshold
+        )
+        kept = (ratio if tries_all else self._resampled.rate)(own.success, whole.success)
         return {
             "concepts": self._concepts,
             **strategy._asdict(),
             "recommended": is_recommended,
             "n": len(self._ones),
-            "success": interval_of(ratio(own.success, self._ones)),
-            "successes_kept": interval_of(ratio(own.success, whole.success)),
+            "success": interval_of(self._resampled.rate(own.success, self._ones)),
+            "successes_kept": interval_of(kept),
             "share_of_tokens": interval_of(ratio(own.decoded_tokens, whole.decoded_tokens)),
             **{cost: finite(float(getattr(own, cost).mean())) for cost in (*_COSTS, "judge_calls")},
             "seconds": finite(float(self._seconds(own).mean())),

@@ -53,11 +53,13 @@ def task_to_search(
     changes: dict[str, Any] = {"controls": ["clean"], "controls_only": False, "analyses": [], "verdict": None}
     changes |= {"metric_list": None, "headline": {}, "select": None}
 
+    given = [each for each in options.overrides() if each.key != "concept"]
+
     def selected() -> Selection:
         before, after = (
             [Override(k, v, Place("search", Path())) for k, v in each.items()] for each in (defaults, changes)
         )
-        return select(names, catalog, [*before, *options.overrides(), *after])
+        return select(names, catalog, [*before, *given, *after])
 
     task, *others = selected().tasks.values()
     if others or task.spec.output_type != "generate_until":

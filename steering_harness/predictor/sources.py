@@ -29,11 +29,11 @@ def read_tables(places: Sequence[Path], judge: str | None, layer: int | None, me
         for path in released or results_files([place]):
             with about(path):
                 found = [read_study_table(path)] if released else _of_run(path, judge, method)
-                tables |= {
-                    f"{path} ({n})": t for n, t in enumerate(found, 1) if layer in (None, t.schema.layer)
-                }
+                tables |= {f"{path} ({number})": table for number, table in enumerate(found, 1)}
+    # With none at that layer, all are kept, so that the error names the difference.
+    tables = {name: table for name, table in tables.items() if table.schema.layer == layer} or tables
     if not tables:
-        which = " for that layer and method" if layer is not None or method else ""
+        which = f" for the method {method}" if method else ""
         raise InputError(
             f"these results hold no features{which}. Run a task with `features`, such as steerability_small"
         )

@@ -1,10 +1,11 @@
 """Intervals for observations that lie on a grid of two factors, such as concepts and prompts."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from steering_harness.stats.intervals import Estimate, Floats, numbered
+from steering_harness.stats.intervals import Estimate, Floats, numbered, wilson
 
 RESAMPLES = 2000
 
@@ -37,3 +38,11 @@ class CrossedBootstrap:
     def ratio(self, above: Floats, below: Floats) -> Estimate:
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.estimate(self.totals(above) / self.totals(below))
+
+    def rate(self, hits: Floats, chances: Floats) -> Estimate:
+        """No resample has an outcome that the data lack, so it is at least as wide as Wilson's interval."""
+        found = self.ratio(hits, chances)
+        if found.value is None or found.low is None or found.high is None:
+            return found
+        low, high = wilson(found.value, float(chances.sum()))
+        return replace(found, low=min(found.low, low), high=max(found.high, high))

@@ -1,0 +1,109 @@
+"""Live search, against the whole grid of the same task."""
+
+import json
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tiny import tiny_model, tiny_tokenizer
+
+from steering_harness import InputError, evaluate, search
+from steering_harness.files.catalog import SHIPPED
+from steering_harness.predictor.commands import train_predictor
+from steering_harness.predictor.model import Predictor
+from steering_harness.predictor.sources import read_tables
+
+STRENGTHS = [0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4]
+TASK = f"""
+    task: toy
+    include: SHIPPED/tasks/steerability/_grid.yaml
+    dataset_path: concepts.jsonl
+    cross: {{dataset_path: prompts.jsonl, fields: {{prompt: text}}}}
+    generation_kwargs: {{max_gen_toks: 12, until: []}}
+    steering:
+      vector: {{positive: ["{{{{directive}}}}"], negative: [plain]}}
+      layer: 1
+      strength: {STRENGTHS}
+    judges: [concept_outcome_patterns]
+"""
+
+
+@pytest.fixture
+def grid(write, tiny_folder, monkeypatch):
+    """A random model writes only gibberish, so here a reply is over if it has certain signs."""
+    monkeypatch.setattr(
+        "steering_harness.judges.outcome.incoherence", lambda text: "signs" * bool({*text} & {*"!#$%&()*+"})
+    )
+    write(
+        "concepts.jsonl",
+        [{"concept": c, "directive": f"Use {c}", "pattern": f"[{c}]"} for c in ("a-c", "d-f", "g-i", "0-5")],
+    )
+    write("prompts.jsonl", [{"text": f"Go {n}"} for n in range(5)])
+    write("toy.yaml", TASK.replace("SHIPPED", str(SHIPPED)))
+    samples = evaluate(tiny_folder, "toy.yaml", output_path="grid")["samples"]["toy"]
+    by_document = defaultdict(dict)
+    for sample in samples:
+        by_document[sample["doc_id"]][sample["strength"]] = sample
+    return by_document
+
+
+def test_ranked_search_returns_the_best_ranked_success_of_the_grid(grid, tiny_folder):
+    train_predictor("grid", "p", trials=1)
+    table = read_tables([Path("grid")], None, None, None)
+    chances = Predictor.load(Path("p")).probabilities(table.features)[:, 1]
+    open_documents = [doc_id for doc_id, own in grid.items() if not own[0]["scores"]["present"]]
+    by_document = dict(zip(open_documents, chances.reshape(len(STRENGTHS), -1).T, strict=True))
+    found = search(tiny_folder, tasks="toy.yaml", predictor="p", top_k=3, threshold=0, no_cache=True)
+    assert {row["status"] for row in found} == {"found", "not_found", "already_present"}
+    for row in found:
+        own = grid[row["doc_id"]]
+        assert row["clean_reply"] == own[0]["response"]
+        assert (row["status"] == "already_present") == (row["doc_id"] not in by_document)
+        ranked = [
+            STRENGTHS[p] for p in np.argsort(-by_document.get(row["doc_id"], np.zeros(0)), kind="stable")[:3]
+        ]
+        best = next((strength for strength in ranked if own[strength]["scores"]["success"]), None)
+        assert (row["strength"], row["reply"]) == (best, best and own[best]["response"])
+        assert row["decoded_tokens"] <= 6 * len(STRENGTHS) + 6 * 3 + 12
+
+    for model, options, cause in [
+        (tiny_folder, {"layer": 2}, "is for layer 1, but this search has layer 2"),
+        (tiny_folder, {"positions": "response"}, "is for positions 'all'"),
+        (tiny_model(seed=1), {"tokenizer": tiny_tokenizer()}, "is for model"),
+        (tiny_folder, {"strength": [-1, 1]}, "one sign"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            search(model, tasks="toy.yaml", predictor="p", **options)
+
+
+def test_with_no_predictor_a_full_budget_finds_what_the_grid_does(grid, tiny_folder):
+    for row in search(tiny_folder, tasks="toy.yaml", top_k=8):
+        own = grid[row["doc_id"]]
+        assert (row["status"] == "found") == any(own[s]["scores"]["success"] for s in STRENGTHS)
+        assert row["tries"][0]["strength"] == 1.5
+        assert all(each["reply"] == own[each["strength"]]["response"] for each in row["tries"])
+        assert all(each["outcome"] != "success" for each in row["tries"][:-1])
+
+
+def test_the_command_takes_a_concept_or_a_vector_and_prompts_of_ones_own(grid, cli, write, tiny_folder):
+    usual = "search", "--model", tiny_folder, "--tasks", "toy.yaml"
+    write("mine.csv", "Prompt;Note\nGo 1;a\n\n{{7}} [bold];b\n")
+    status, output, error = cli(*usual, "--concept", "D-F", "--prompts", "mine.csv", "-o", "out")
+    assert status == 0, error
+    assert "{{7}} [bold] [d-f]" in output
+    first, _ = json.loads(next(Path("out").iterdir()).read_text())["searches"]
+    assert first["tries"][0]["reply"] == grid[6][1.5]["response"]
+
+    np.save("v.npy", np.ones(32, dtype=np.float32))
+    with_vector = *usual, "--vector", "v.npy", "--prompt", "Hi"
+    assert "of 1 prompts" in cli(*with_vector, "--judge", "lists")[1]
+    assert "of 1 prompts" in cli(*with_vector, "--pattern", "[x-z]")[1]
+    for arguments, cause in [
+        (with_vector, "to tell success by"),
+        ((*with_vector, "--judge", "length"), "say with --metric"),
+        ((*with_vector, "--pattern", "x", "--threshold", 0.5), "needs --predictor"),
+        (("search", "--model", tiny_folder, "--concept", "cats"), "give --prompt"),
+    ]:
+        status, _, error = cli(*arguments)
+        assert (status, cause in error) == (2, True), error
