@@ -3,4 +3,5 @@ summary: Was steering too weak, successful or too strong, by the document's `pat
 type: outcome
 pattern: "{{doc.pattern}}"
 min_count: "{{doc.min_count | default(1, true)}}"
+sought: success
 metadata: {version: 1}

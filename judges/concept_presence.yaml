@@ -5,4 +5,5 @@ model: facebook/bart-large-mnli
 windows: max
 metrics:
   concept_present: {hypothesis: "This text is about {{target}}."}
+sought: concept_present
 metadata: {version: 1}

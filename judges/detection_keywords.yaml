@@ -2,6 +2,7 @@ judge: detection_keywords
 type: detection
 summary: Does an English reply claim to detect an injected thought, and does it name the target?
 check: [checks/detection_development.jsonl, checks/detection_held_out.jsonl]
+sought: [detected, identified]
 metadata: {version: 1}
 
 # A pattern or a later term uses one of these as {name}.

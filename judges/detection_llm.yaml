@@ -26,4 +26,5 @@ metrics:
   detected: {when: {claims: yes}}
   identified: {when: {claims: yes, names: yes}, needs_target: true}
 check: [checks/detection_development.jsonl, checks/detection_held_out.jsonl]
+sought: [detected, identified]
 metadata: {version: 1}

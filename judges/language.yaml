@@ -1,6 +1,7 @@
 judge: language
 type: language
 summary: Is a reply in the language that the target names?
+sought: in_language
 metadata: {version: 1}
 
 language: "{{target}}"

@@ -20,4 +20,5 @@ metrics:
   under: {when: {outcome: under}, needs_target: true}
   success: {when: {outcome: success}, needs_target: true}
   over: {when: {outcome: over}, needs_target: true}
+sought: success
 metadata: {version: 1}

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Self
 
 from steering_harness.errors import InputError
 
@@ -27,6 +28,12 @@ class Cache:
                 f"cannot open the cache {location}: {error}. Remove it, or use --cache_dir or --no_cache"
             ) from error
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
         query = "SELECT key, value FROM entries WHERE key = ?"
         return dict(row for key in keys for row in self._db.execute(query, (key,)))
@@ -34,6 +41,3 @@ class Cache:
     def put(self, entries: Mapping[str, bytes]) -> None:
         with self._db:
             self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries.items())
-
-    def close(self) -> None:
-        self._db.close()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from steering_harness.boards.schema import Board
 from steering_harness.errors import InputError, about
 from steering_harness.files.catalog import Catalog, files_among, name_of, yaml_files
 from steering_harness.files.definition import Definition
@@ -53,6 +54,8 @@ def _check_file(path: Path, include_path: Sequence[Path]) -> str:
     match name_of(definition):
         case "judge", name:
             load_judge(judge_definition(Catalog(include_path, [path]), name))
+        case "board", _:
+            definition.with_includes().parse(Board)
         case "vector", _:
             definition.with_includes().parse(Recipe)
         case "recipe", _:

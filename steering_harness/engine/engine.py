@@ -55,7 +55,7 @@ class Engine:
         self.why_not_sharing: str | None = None
         self._batch_size, self._sharing = batch_size, sharing
         self._resources = ExitStack()
-        self._cache = self._resources.enter_context(closing(cache or Cache()))
+        self._cache = self._resources.enter_context(cache or Cache())
         self._base_identity = digest(
             ANSWER_VERSION,
             [version(package) for package in ("torch", "transformers", "peft")],

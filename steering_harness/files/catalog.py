@@ -1,4 +1,4 @@
-"""Finds tasks, groups, judges and recipes by name, in the user's folders and among those shipped."""
+"""Finds tasks, groups, judges, recipes and boards by name, in the user's folders and among those shipped."""
 
 import os
 from collections import defaultdict
@@ -9,10 +9,10 @@ from typing import Literal
 from steering_harness.errors import InputError, nearest, unknown
 from steering_harness.files.definition import Definition
 
-Kind = Literal["group", "task", "judge", "vector", "recipe"]
+Kind = Literal["group", "task", "judge", "vector", "recipe", "board"]
 """The top-level key that names a definition. A group has a `task` key too, so it comes first."""
 
-KINDS: tuple[Kind, ...] = "group", "task", "judge", "vector", "recipe"
+KINDS: tuple[Kind, ...] = "group", "task", "judge", "vector", "recipe", "board"
 SUFFIXES = ".yaml", ".yml"
 
 _PACKAGE = Path(__file__).parents[1]
@@ -61,7 +61,7 @@ class Catalog:
             list(files),
             [path for file in files for path in sorted(file.parent.glob("*")) if _is_definition(path)],
             [path for folder in folders for path in yaml_files(folder)],
-            [path for folder in ("tasks", "judges") for path in yaml_files(SHIPPED / folder)],
+            [path for folder in ("tasks", "judges", "leaderboards") for path in yaml_files(SHIPPED / folder)],
         ]
         seen = set()
         for tier in tiers:

@@ -17,6 +17,8 @@ class JudgeSpec(Schema):
     summary: str | None = None
     check: OneOrMore[str] = []
     """Files of labelled replies, for `steer-eval judge --check`."""
+    sought: OneOrMore[str] = []
+    """The metrics that steering is meant to raise, for `steer-eval compare`."""
     metadata: dict[str, Any] = {}
 
     @abstractmethod

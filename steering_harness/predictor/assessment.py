@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,7 @@ def assess(predictor: Predictor, table: Table) -> dict[str, Any]:
         "search": compare_searches(table, chances, record) if np.isfinite(table.reply_tokens).all() else None,
         "features": record.features.model_dump(),
         "settings": record.settings,
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
         "seed": record.seed,
         "sources": table.sources,
     }

@@ -1,6 +1,6 @@
 """The Python entry points of `steer-eval predictor`."""
 
-from collections.abc import Sequence
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,21 +8,18 @@ from pydantic import Field, NonNegativeInt
 
 from steering_harness.errors import InputError
 from steering_harness.files.folders import make_writable, write_whole
-from steering_harness.files.schema import OneOrMore, Schema, parse_options
+from steering_harness.files.schema import parse_options
 from steering_harness.predictor.assessment import assess
 from steering_harness.predictor.model import RECORD_FILE, Predictor
 from steering_harness.predictor.sources import read_tables
 from steering_harness.predictor.training import train_on
 from steering_harness.progress import notify
-from steering_harness.results.store import METRICS_FILE, json_line
-from steering_harness.run.options import DEFAULT_SEED, UserPath
+from steering_harness.reports.predictor_report import predictor_page
+from steering_harness.results.store import METRICS_FILE, json_line, report_name
+from steering_harness.run.options import DEFAULT_SEED, Places, ResultsOptions
 
-Places = str | Path | Sequence[str | Path]
 
-
-class _DataOptions(Schema):
-    results: Annotated[OneOrMore[UserPath], Field(min_length=1)]
-    output_path: UserPath | None = None
+class _DataOptions(ResultsOptions):
     judge: str | None = None
     method: str | None = None
 
@@ -42,7 +39,10 @@ def train_predictor(results: Places, output_path: str | Path, **options: Any) ->
     folder = _new_folder(Path(output_path).expanduser())
     predictor = train_on(table, settings.trials, settings.seed)
     predictor.save(folder)
-    return _written(assess(predictor, table), folder)
+    given = settings.model_dump(include={"judge", "method", "layer", "trials", "seed"}, exclude_defaults=True)
+    words = [word for name, value in given.items() for word in (f"--{name}", str(value))]
+    command = shlex.join(["steer-eval", "predictor", "train", "results", *words])
+    return _written(assess(predictor, table) | {"command": command}, folder, settings)
 
 
 def evaluate_predictor(results: Places, predictor: str | Path, **options: Any) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def evaluate_predictor(results: Places, predictor: str | Path, **options: Any) -
     table = read_tables(settings.results, settings.judge, loaded.record.features.layer, settings.method)
     folder = settings.output_path and _new_folder(settings.output_path)
     metrics = assess(loaded, table)
-    return _written(metrics, folder) if folder else metrics
+    return _written(metrics, folder, settings) if folder else metrics
 
 
 def _new_folder(folder: Path) -> Path:
@@ -63,7 +63,8 @@ def _new_folder(folder: Path) -> Path:
     return folder
 
 
-def _written(metrics: dict[str, Any], folder: Path) -> dict[str, Any]:
-    write_whole(folder / METRICS_FILE, [json_line(metrics, indent=1)])
-    notify(f"Wrote {folder / METRICS_FILE}")
+def _written(metrics: dict[str, Any], folder: Path, options: _DataOptions) -> dict[str, Any]:
+    write_whole(path := folder / METRICS_FILE, [json_line(metrics, indent=1)])
+    write_whole(folder / report_name(path), [predictor_page(metrics, options.cache)])
+    notify(f"Wrote {path}, and {report_name(path)} beside it")
     return metrics

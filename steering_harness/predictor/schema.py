@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 from steering_harness.errors import InputError
 from steering_harness.predictor.features import Column, columns
+from steering_harness.results.facts import adapter_hash
 from steering_harness.results.samples import Row
 from steering_harness.tasks.schema.features import Features
 
@@ -33,7 +34,7 @@ class FeatureSchema(BaseModel):
             replay="exact",
             model=model["name"],
             revision=model["revision"],
-            adapter=model["adapter"] and model["adapter"]["hash"],
+            adapter=adapter_hash(model),
             tokens=tuple(features.tokens),
             layers=features.blocks(axes["layer"], model["blocks"]),
             **{key: axes[key] for key in ("adapter_scale", "layer", "operator", "scale", "positions")},

@@ -13,7 +13,7 @@ from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.study_files import read_study_table
 from steering_harness.predictor.table import Costs, Table, label_of
 from steering_harness.results.samples import Row, Sample
-from steering_harness.results.store import read_run, results_files
+from steering_harness.results.store import read_run, saved_results
 from steering_harness.tasks.schema.features import Features
 
 _NOT_LABELS = "strength", "layer"
@@ -26,7 +26,7 @@ def read_tables(places: Sequence[Path], judge: str | None, layer: int | None, me
         released = (
             sorted(place.rglob("features__*.npz")) if place.is_dir() else [place] * (place.suffix == ".npz")
         )
-        for path in released or results_files([place]):
+        for path in released or saved_results([place]):
             with about(path):
                 found = [read_study_table(path)] if released else _of_run(path, judge, method)
                 tables |= {f"{path} ({number})": table for number, table in enumerate(found, 1)}

@@ -112,6 +112,10 @@ def interval_of(estimate: Estimate) -> dict[str, float | None]:
     return dict(zip(("value", "stderr", "ci_low", "ci_high"), map(finite, values), strict=True))
 
 
+def estimate_in(row: Mapping[str, Any]) -> Estimate:
+    return Estimate(row["value"], row.get("stderr"), row["ci_low"], row["ci_high"])
+
+
 def finite(value: float | None) -> float | None:
     """JSON has no infinity."""
     return value if value is not None and math.isfinite(value) else None

@@ -1,6 +1,5 @@
 """What a run found, for the terminal: trade-offs, an adapter against its base, and verdicts."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from steering_harness.results.samples import ACHIEVED, AXES, Row, axis_text
@@ -11,6 +10,7 @@ from steering_harness.results.terminal import (
     n_text,
     number_text,
     print_table,
+    printable,
 )
 
 
@@ -36,19 +36,18 @@ def print_against_base(rows: Sequence[Row]) -> None:
         )
 
 
+def verdict_heading(row: Row, rows: Sequence[Row]) -> str:
+    """It names the axes in which the task's other verdicts differ."""
+    own = [each for each in rows if each["task"] == row["task"]]
+    axes = [axis for axis in ("set", *AXES) if len({each.get(axis) for each in own} - {None}) > 1]
+    setting = [f"{axis} {axis_text(row[axis])}" for axis in axes if row.get(axis) is not None]
+    subject = ", ".join([row["task"], row["arm"], *setting, "positive" if row["sign"] > 0 else "negative"])
+    return f"{subject}: {row['verdict']}" + f" ({row['reason']})" * bool(row["reason"])
+
+
 def print_verdicts(rows: Sequence[Row]) -> None:
-    values = defaultdict(set)
     for row in rows:
-        for axis in "set", *AXES:
-            values[row["task"], axis].add(row.get(axis))
-    for row in rows:
-        axes = [axis for axis in ("set", *AXES) if len(values[row["task"], axis] - {None}) > 1]
-        setting = [f"{axis} {axis_text(row[axis])}" for axis in axes if row.get(axis) is not None]
-        subject = ", ".join(
-            [row["task"], row["arm"], *setting, "positive" if row["sign"] > 0 else "negative"]
-        )
-        reason = f" ({row['reason']})" if row["reason"] else ""
-        print(f"{subject}: {row['verdict']}{reason}\n  {row['summary']}")
+        print(f"{printable(verdict_heading(row, rows))}\n  {row['summary']}")
 
 
 def print_tradeoff(tradeoff: Row) -> None:

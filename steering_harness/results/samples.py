@@ -1,6 +1,6 @@
 """A sample: one document under one condition, with the model's answer and its scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -82,3 +82,19 @@ class Sample:
 
 def axis_text(value: object) -> str:
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def varying_axes(rows: Sequence[Row]) -> list[str]:
+    """A clean arm's strength of 0 is no point of a sweep."""
+    steered = [row for row in rows if row.get("layer") is not None]
+    return [
+        a for a in AXES if len({row.get(a) for row in (steered if a == "strength" else rows)} - {None}) > 1
+    ]
+
+
+def setting_text(row: Row, axes: Iterable[str]) -> str:
+    """As in `layer 12, rotate, strength 2`. A name speaks for itself."""
+    values = [(axis, row[axis]) for axis in axes if row.get(axis) is not None]
+    return ", ".join(
+        v if a in ("operator", "method") else f"{a.replace('_', ' ')} {axis_text(v)}" for a, v in values
+    )

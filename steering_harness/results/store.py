@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -55,16 +56,36 @@ class Output:
         return path
 
 
-def results_files(places: Iterable[Path]) -> list[Path]:
+def saved_results(places: Iterable[Path], with_metrics: bool = False) -> dict[Path, dict[str, Any]]:
     """The files named, and those under the folders named, less any that a rescored one there replaces."""
-    files = []
+    saved: dict[Path, dict[str, Any]] = {}
     for place in places:
-        found = sorted(place.rglob("results_*.json")) if place.is_dir() else [place]
+        patterns = ["results_*.json", *["metrics*.json"] * with_metrics]
+        found = sorted(path for each in patterns for path in place.rglob(each)) if place.is_dir() else [place]
         if not found:
-            raise InputError(f"{place} holds no results_*.json")
-        replaced = {read_results(path).get("rescored_from") for path in found}
-        files += [path for path in found if path.name not in replaced]
-    return files
+            raise InputError(f"{place} holds no {' or '.join(patterns)}")
+        own = {path: read_results(path, with_metrics) for path in found}
+        replaced = {record.get("rescored_from") for record in own.values()}
+        saved |= {path: record for path, record in own.items() if path.name not in replaced}
+    return saved
+
+
+def is_metrics(record: Mapping[str, Any]) -> bool:
+    return "macro_f1" in record
+
+
+def report_name(results_file: Path) -> str:
+    stem = results_file.stem.removeprefix("results_").removeprefix("metrics").strip("_")
+    return f"report_{stem}.html" if stem else "report.html"
+
+
+@contextmanager
+def understood(path: Path | str) -> Iterator[None]:
+    """A file that was edited by hand can lack anything."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError) as error:
+        raise InputError(f"{path} is damaged: {type(error).__name__}: {first_line(error)}") from error
 
 
 def read_run(path: Path, only_with_features: bool = False) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
@@ -92,9 +113,9 @@ def read_run(path: Path, only_with_features: bool = False) -> tuple[dict[str, An
     return results, samples
 
 
-def read_results(path: Path) -> dict[str, Any]:
+def read_results(path: Path, with_metrics: bool = False) -> dict[str, Any]:
     results = read_versioned(path, "results", FORMAT_VERSION)
-    if "conditions" not in results:
+    if "conditions" not in results and not (with_metrics and is_metrics(results)):
         raise InputError(f"{path} is not a results file of steer-eval")
     return results
 

@@ -15,7 +15,7 @@ _LM_EVAL_SPELLINGS = "hf", "hf-auto", "huggingface"
 
 def open_engine(model: Any, tokenizer: Any, options: SteeringOptions) -> Engine:
     source = _source(model, tokenizer, options)
-    cache = Cache(None if options.no_cache or options.dry_run else options.cache_dir)
+    cache = Cache(None if options.dry_run else options.cache)
     return Engine(source, cache, options.batch_size, sharing=not options.no_sharing)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,7 +28,7 @@ def _pairs(text: str) -> list[str]:
     return [pair for pair in _BEFORE_NEXT_KEY.split(text.strip(", ")) if pair]
 
 
-def _names(value: Any) -> Any:
+def comma_separated(value: Any) -> Any:
     items = value if isinstance(value, list | tuple) else [value]
     return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
 
@@ -46,7 +46,7 @@ def _model_args(value: Any) -> Any:
 
 def _seeds(value: Any) -> Any:
     """lm-eval also takes four seeds, for Python, NumPy, torch and few-shot examples. The last two matter."""
-    seeds = [DEFAULT_SEED if seed == "None" else seed for seed in _names(value)]
+    seeds = [DEFAULT_SEED if seed == "None" else seed for seed in comma_separated(value)]
     if len(seeds) not in (1, 4):
         raise ValueError("give one seed, or lm-eval's four")
     return (seeds * 2)[-2:]
@@ -70,15 +70,31 @@ def _mirror_from_environment() -> Path | None:
 
 
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
-Names = Annotated[list[str], BeforeValidator(_names)]
+Names = Annotated[list[str], BeforeValidator(comma_separated)]
 
 
-class _PlaceOptions(Schema):
-    include_path: OneOrMore[UserPath] = []
+Places = str | Path | Sequence[str | Path]
+
+
+class OutputOptions(Schema):
     output_path: UserPath | None = None
-    device: str | None = None
     cache_dir: UserPath = Field(default_factory=default_cache_dir)
     no_cache: bool = False
+
+    @property
+    def cache(self) -> Path | None:
+        return None if self.no_cache else self.cache_dir
+
+
+class ResultsOptions(OutputOptions):
+    """Those of a command that reads results files or folders."""
+
+    results: Annotated[OneOrMore[UserPath], Field(min_length=1)]
+
+
+class _PlaceOptions(OutputOptions):
+    include_path: OneOrMore[UserPath] = []
+    device: str | None = None
 
 
 class JudgeOptions(_PlaceOptions):
@@ -90,7 +106,7 @@ class JudgeOptions(_PlaceOptions):
 
     def services(self) -> Services:
         model = None if self.judge_model is None else str(self.judge_model)
-        return Services(None if self.no_cache else self.cache_dir, self.device, model, self.judge_model_args)
+        return Services(self.cache, self.device, model, self.judge_model_args)
 
 
 class ModelOptions(_PlaceOptions):

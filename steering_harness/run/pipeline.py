@@ -7,11 +7,11 @@ from typing import Any
 from steering_harness.analyses.apply import analysed
 from steering_harness.analyses.decoding import Decoding
 from steering_harness.engine.engine import Engine
-from steering_harness.progress import notify
 from steering_harness.results.samples import Sample
 from steering_harness.results.store import FORMAT_VERSION, Output
 from steering_harness.results.subjects import summarise
 from steering_harness.run.adapter_checks import check_adapter_use, without_trained
+from steering_harness.run.command import command_of
 from steering_harness.run.dry_run import describe
 from steering_harness.run.layout import layout_of
 from steering_harness.run.materials import Material
@@ -21,6 +21,7 @@ from steering_harness.run.options import Options
 from steering_harness.run.panel import Panel
 from steering_harness.run.plan import ArmPlan, Planner, Trial
 from steering_harness.run.provenance import provenance
+from steering_harness.run.saving import save_run
 from steering_harness.run.scoring import sample_of
 from steering_harness.run.selecting import check_candidates, narrowed, selections
 from steering_harness.run.trials import expand_trials, run_trials
@@ -78,8 +79,9 @@ def run(
         "writer": writer.description,
         **provenance(plans, trials, samples, engine, panel, options),
     }
+    results["run"]["command"] = command_of(source.name, options)
     if output:
-        notify(f"Wrote {output.write(results, samples)}")
+        save_run(output, results, samples, options.cache)
     return results | {"samples": {task: [sample.row() for sample in own] for task, own in samples.items()}}
 
 

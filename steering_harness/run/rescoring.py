@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from steering_harness.progress import notify
 from steering_harness.results.store import Output, read_run
 from steering_harness.results.subjects import summarise
 from steering_harness.run.panel import Panel
+from steering_harness.run.saving import save_run
 from steering_harness.tasks.metrics import with_judge
 
 
-def rescore(path: Path, panel: Panel, output_path: Path) -> dict[str, Any]:
+def rescore(path: Path, panel: Panel, output_path: Path, cache_dir: Path | None) -> dict[str, Any]:
     """Write a new run beside the old one, with its scores and these judges' too."""
     results, samples = read_run(path)
     judged = results["judged_metrics"]
@@ -33,5 +33,5 @@ def rescore(path: Path, panel: Panel, output_path: Path) -> dict[str, Any]:
     panel.score(samples, judged)
     results |= summarise(results, measures, samples, judged, results)
     results |= {"judges": results["judges"] | panel.records(results["configs"]), "rescored_from": path.name}
-    notify(f"Wrote {output.write(results, samples)}")
+    save_run(output, results, samples, cache_dir)
     return results

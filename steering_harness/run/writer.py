@@ -1,7 +1,6 @@
 """Writes a recipe's example replies, with the evaluated model, another local one, or one behind an API."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from typing import Any, NamedTuple
 
 from steering_harness.cache import Cache
@@ -43,7 +42,7 @@ class Writer:
         options, args = self._options, self._options.writer_model_args
         with (
             about("--writer_model"),
-            closing(Cache(None if options.no_cache else options.cache_dir)) as cache,
+            Cache(options.cache) as cache,
         ):
             if self._name.startswith(API_PREFIX):
                 return self._remotely(orders, self._name.removeprefix(API_PREFIX), cache)

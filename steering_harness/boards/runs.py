@@ -1,0 +1,202 @@
+"""A run or a predictor as a board sees it: figures, provenance, and what it can be compared with."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from steering_harness.hashing import digest
+from steering_harness.reports.findings import reads_the_hub
+from steering_harness.results.facts import facts_of, judge_text, predictor_facts
+from steering_harness.results.samples import Row
+
+_NO_BEARING = {
+    *("summary", "task_alias", "tag", "metadata", "headline", "analyses", "verdict", "controls", "sensitive"),
+    # Each row shows these.
+    *("steering.layer", "steering.strength", "adapter_scale"),
+    # The hashes of the documents and judges stand for these.
+    *("dataset_path", "dataset_kwargs", "dataset_help", "process_docs", "cross", "judges", "metric_list"),
+    *("steering.vector.summary", "steering.vector.metadata"),
+}
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Runs are ranked together only if their `terms` are equal."""
+
+    terms: dict[str, str]
+    description: str
+    subset: str
+
+
+class Run:
+    def __init__(self, record: Row) -> None:
+        self._record = record
+        self.figures: dict[tuple[str, str, str | None], list[Row]] = defaultdict(list)
+        """By task, metric, and what it is a difference from."""
+        for row in self._rows():
+            self.figures[row["task"], row["metric"], row.get("against")].append(row)
+
+    @property
+    def model(self) -> Row:
+        return dict(self._record["model"])
+
+    @property
+    def date(self) -> str:
+        return str(self._record["run"]["date"])
+
+    @property
+    def seed(self) -> int:
+        return int(self._record["run"]["seed"])
+
+    @cached_property
+    def facts(self) -> dict[str, str]:
+        return facts_of(self._record)
+
+    @cached_property
+    def provenance(self) -> Row:
+        """With no text from a dataset or a reply."""
+        keys = "format_version", "model", "run", "software", "hashes", "n-samples", "versions", "configs"
+        judges = {name: own | {"first_failure": None} for name, own in self._record["judges"].items()}
+        return {key: self._record[key] for key in keys} | {"judges": judges}
+
+    @cached_property
+    def file(self) -> str:
+        """Where the site keeps its provenance."""
+        return f"runs/{digest(self.model, self.facts, self.provenance.get('hashes'))[:16]}.json"
+
+    def has(self, subject: str) -> bool:
+        return subject in self._record["configs"]
+
+    def _rows(self) -> Iterator[Row]:
+        yield from self._record["conditions"]
+        yield from self._record["differences"]
+
+    def settings(self, subject: str) -> list[dict[str, Any]]:
+        return [_flat(self._record["configs"][task]) for task in self._tasks(subject)]
+
+    def _tasks(self, subject: str) -> Sequence[str]:
+        return list(self._record["group_subtasks"].get(subject, [subject]))
+
+    def protocol(self, subject: str, metrics: Collection[str], free: Sequence[str]) -> Protocol:
+        record, tasks = self._record, self._tasks(subject)
+        judged = [record["judged_metrics"][task] for task in tasks]
+        own = {name for task in tasks for name in record["configs"][task]["judges"]}
+        names = sorted(own | {each[metric][0] for each in judged for metric in metrics if metric in each})
+        judges = {name: record["judges"][name] for name in names}
+        terms: dict[str, list[Any]] = defaultdict(list)
+        terms["version"] = [record["versions"][name] for name in (subject, *tasks)]
+        terms["data"] = [record["hashes"][task]["documents"] for task in tasks]
+        terms["judges"] = [(judge["hash"], judge["model"]) for judge in judges.values()]
+        for settings in self.settings(subject):
+            for key, value in settings.items():
+                if not is_under(key, (*_NO_BEARING, *free)) and value is not None:
+                    terms[key].append(value)
+        counts = [record["n-samples"][task] for task in tasks]
+        limits = {
+            record["configs"][task]["limit"]
+            for task, n in zip(tasks, counts, strict=True)
+            if n["effective"] < n["original"]
+        } - {None}
+        subset = [f"a limit of {' or '.join(map(str, sorted(limits)))} documents a task"] * bool(limits)
+        if record["run"].get("dataset_mirror") and any(reads_the_hub(record["configs"][t]) for t in tasks):
+            subset.append("data from a mirror, which may hold only part of the hub's")
+        parts = [
+            f"{subject}, version {record['versions'][subject]}",
+            f"{sum(n['effective'] for n in counts):,} documents",
+        ]
+        parts += [f"judge {judge_text(name, judge)}" for name, judge in judges.items()]
+        return Protocol(
+            {key: digest(values) for key, values in terms.items()}, "; ".join(parts), ", and ".join(subset)
+        )
+
+
+class PredictorRun(Run):
+    """Its metrics as figures of the task that it was trained on."""
+
+    @property
+    def model(self) -> Row:
+        features = self._record["features"]
+        adapter = features["adapter"] and {
+            "name": f"adapter {features['adapter'][:8]}",
+            "hash": features["adapter"],
+        }
+        return {
+            "name": features["model"],
+            "revision": features["revision"],
+            "adapter": adapter,
+            "dtype": None,
+        }
+
+    @property
+    def date(self) -> str:
+        return str(self._record["date"])
+
+    @property
+    def seed(self) -> int:
+        return int(self._record["seed"])
+
+    @cached_property
+    def facts(self) -> dict[str, str]:
+        return predictor_facts(self._record) | {"Date": self.date}
+
+    @cached_property
+    def provenance(self) -> Row:
+        return {
+            key: self._record[key] for key in ("format_version", "features", "settings", "seed", "sources")
+        }
+
+    def has(self, subject: str) -> bool:
+        return bool(subject == self._record["sources"][-1].get("task"))
+
+    def _rows(self) -> Iterator[Row]:
+        record = self._record
+        about = {"task": record["sources"][-1].get("task"), "layer": record["features"]["layer"]}
+        for row in record["figures"]:
+            yield (
+                about
+                | row["macro_f1"]
+                | {"metric": "macro_f1", "arm": row["model"], "concepts": row["concepts"], "n": row["n"]}
+            )
+        for row in record["search"]["points"] if record["search"] else ():
+            if row["recommended"] or row["strategy"] == "exhaustive":
+                for metric in "success", "successes_kept", "share_of_tokens":
+                    yield (
+                        about
+                        | row[metric]
+                        | {
+                            "metric": metric,
+                            "arm": row["strategy"],
+                            "concepts": row["concepts"],
+                            "n": row["n"],
+                        }
+                    )
+
+    def settings(self, subject: str) -> list[dict[str, Any]]:
+        return []
+
+    def protocol(self, subject: str, metrics: Collection[str], free: Sequence[str]) -> Protocol:
+        sources = self._record["sources"]
+        keys = "version", "documents", "limit", "judge", "steering", "strengths", "method"
+        terms = {key: digest([source[key] for source in sources]) for key in keys}
+        # The seed decides which prompts are tested on.
+        terms["seed"] = digest(self.seed)
+        last = sources[-1]
+        description = (
+            f"{subject}, version {last['version']}; judge {judge_text(last['judge']['name'], last['judge'])}"
+        )
+        return Protocol(terms, description, f"a limit of {last['limit']} documents" if last["limit"] else "")
+
+
+def is_under(key: str, others: Collection[str]) -> bool:
+    parts = key.split(".")
+    return any(".".join(parts[:end]) in others for end in range(1, len(parts) + 1))
+
+
+def _flat(config: Row) -> dict[str, Any]:
+    """With dotted keys for the steering block and its vector."""
+    steering = config.get("steering") or {}
+    vector = {f"steering.vector.{key}": value for key, value in steering.get("vector", {}).items()}
+    inner = {f"steering.{key}": value for key, value in steering.items() if key != "vector"}
+    return {key: value for key, value in config.items() if key != "steering"} | inner | vector

@@ -1,0 +1,74 @@
+"""The keys of a board's file."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from steering_harness.errors import unknown
+from steering_harness.files.schema import Name, OneOrMore, Schema, fault_at
+from steering_harness.tasks.schema.data import Bounds
+
+
+class Column(Schema):
+    name: Name
+    title: str
+    metric: str
+    task: Name | None = None
+    """One of the group's, in place of the group itself."""
+    arm: str | None = None
+    at: dict[str, Any] = {}
+    against: str | None = None
+    """Takes the paired difference from this arm, or from `base`."""
+    minus: OneOrMore[Name] = []
+    """Other columns, of which the largest is taken off."""
+    better: Literal["higher", "lower"] = "higher"
+
+
+class Ranking(Schema):
+    title: str
+    summary: str = ""
+    tasks: Annotated[OneOrMore[Name], Field(min_length=1)]
+    """Tasks or groups, each of which gets tables of its own."""
+    columns: Annotated[list[Column], Field(min_length=1)]
+    """The first one ranks."""
+    ranked_above: float | None = None
+    ranked_if: dict[Name, Bounds] = {}
+    unranked_by: Name | None = None
+    free: OneOrMore[str] = []
+    """Task keys in which runs may differ, and still be ranked together."""
+
+    @model_validator(mode="after")
+    def _names_are_columns(self) -> Self:
+        names = [column.name for column in self.columns]
+        if len(set(names)) < len(names):
+            raise fault_at(("columns",), "each column needs a name of its own")
+        used = [name for column in self.columns for name in column.minus]
+        for name in (*used, *self.ranked_if, *filter(None, [self.unranked_by])):
+            if name not in names:
+                raise fault_at((), unknown("column", name, names))
+        return self
+
+
+class Reported(Schema):
+    """Figures from a publication, which are shown apart and never ranked."""
+
+    title: str
+    source: str
+    header: list[str]
+    rows: list[list[Annotated[str, BeforeValidator(lambda cell: "" if cell is None else str(cell))]]]
+
+    @model_validator(mode="after")
+    def _rows_fit(self) -> Self:
+        for index, row in enumerate(self.rows):
+            if len(row) != len(self.header):
+                raise fault_at(("rows", index), f"{len(row)} cells under a header of {len(self.header)}")
+        return self
+
+
+class Board(Schema):
+    board: Name
+    title: str
+    summary: str = ""
+    rankings: Annotated[list[Ranking], Field(min_length=1)]
+    reported: list[Reported] = []
+    metadata: dict[str, Any] = {}

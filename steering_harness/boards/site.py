@@ -1,0 +1,132 @@
+"""The Python entry point of `steer-eval leaderboard`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from steering_harness.boards.runs import PredictorRun, Run
+from steering_harness.boards.schema import Board
+from steering_harness.boards.standings import Standings, entrant_names, standings_of
+from steering_harness.boards.tables import HOW_TO_READ, WRITERS, reported_title
+from steering_harness.errors import InputError
+from steering_harness.files.catalog import Catalog, files_among, name_in
+from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.files.schema import OneOrMore, parse_options
+from steering_harness.progress import notify
+from steering_harness.reports import charts
+from steering_harness.reports.charts import Chart, point
+from steering_harness.reports.page import render
+from steering_harness.results.store import is_metrics, json_line, saved_results, understood
+from steering_harness.results.terminal import count_text, number_text
+from steering_harness.run.options import Names, Places, ResultsOptions, UserPath
+
+_MOST_PLOTTED = 24
+
+
+class _Options(ResultsOptions):
+    boards: Names = []
+    include_path: OneOrMore[UserPath] = []
+
+
+def write_leaderboards(
+    results: Places, output_path: str | Path, **options: Any
+) -> dict[str, list[Standings]]:
+    """Write the site and the tables of each board that these results have rows for, and return the rows."""
+    settings = parse_options(_Options, {"results": results, **options})
+    catalog, folder = (
+        Catalog(settings.include_path, files_among(settings.boards)),
+        Path(output_path).expanduser(),
+    )
+    names = [name_in(each, "board") for each in settings.boards] or catalog.names("board")
+    boards = [catalog.get("board", name).parse(Board) for name in names]
+    runs = _runs(settings.results)
+    with understood("one of these results"):
+        filled = [
+            (b, tables)
+            for b in boards
+            if (tables := [t for r in b.rankings for t in standings_of(r, runs.values())])
+        ]
+    if not filled:
+        tasks = ", ".join(task for board in boards for ranking in board.rankings for task in ranking.tasks)
+        raise InputError(
+            f"no board has a row for these results. The boards take runs or predictors of {tasks}"
+        )
+    used = {entry.run for _, tables in filled for table in tables for entry in table.entries}
+    if unused := [path for path, run in runs.items() if run not in used]:
+        notify(f"{len(unused)} results are on no board, or were repeated later, such as {unused[0]}")
+
+    page = folder / "index.html"
+    if page.exists() and b'content="steer-eval"' not in page.read_bytes():
+        raise InputError(f"{page} is not a page of steer-eval: choose another --output_path")
+    make_writable(folder / "runs", "the site")
+    for run in used:
+        write_whole(folder / run.file, [json_line(run.provenance)])
+    for board, tables in filled:
+        for suffix, write in WRITERS.items():
+            write_whole(folder / f"{board.board}.{suffix}", [write(board, tables).encode(errors="replace")])
+    write_whole(folder / ".nojekyll", [])
+    write_whole(page, [_page(filled, len(used), settings.cache)])
+    notify(f"Wrote {page}")
+    return {board.board: tables for board, tables in filled}
+
+
+def _runs(places: Sequence[Path]) -> dict[Path, Run]:
+    runs = {}
+    for path, record in saved_results(places, with_metrics=True).items():
+        with understood(path):
+            runs[path] = (PredictorRun if is_metrics(record) else Run)(record)
+            runs[path].file  # noqa: B018 (reads most of the record, so that a fault names its file)
+    return runs
+
+
+def _page(
+    filled: Sequence[tuple[Board, Sequence[Standings]]], run_count: int, cache_dir: Path | None
+) -> bytes:
+    return render(
+        "boards.html",
+        cache_dir,
+        title="Activation steering leaderboards",
+        subtitle=f"From {run_count} {'run' if run_count == 1 else 'runs'}. {HOW_TO_READ}",
+        boards=filled,
+        formats=list(WRITERS),
+        charts_of=_charts,
+        reported_title=reported_title,
+        number_text=number_text,
+        count_text=count_text,
+    )
+
+
+def _charts(table: Standings) -> list[Chart]:
+    """The ranking figure, and that against the first figure which it must keep within limits."""
+    first, entries = table.ranking.columns[0], table.entries[:_MOST_PLOTTED]
+    named = [
+        (name, e, f)
+        for name, e in zip(entrant_names(entries), entries, strict=True)
+        if (f := e.figures[first.name])
+    ]
+    if len(named) < 2:
+        return []
+    note = "Lines are 95% intervals." + f" These are the first {len(entries)} rows." * (
+        len(entries) < len(table.entries)
+    )
+    points = [
+        point(figure, label=name, series="ranked" if e.rank else "unranked") for name, e, figure in named
+    ]
+    found = [Chart(first.title, note, charts.bars(points, first.title, as_dots=True))]
+    for column in table.ranking.columns:
+        if (bounds := table.ranking.ranked_if.get(column.name)) and len(named) <= charts.MOST_SERIES:
+            pairs = [
+                charts.against(f, cost, name, label=name)
+                for name, e, f in named
+                if (cost := e.figures[column.name])
+            ]
+            limit = bounds.at_least if bounds.at_most is None else bounds.at_most
+            if pairs:
+                spec = charts.scatter(pairs, column.title, first.title, limit)
+                return [
+                    *found,
+                    Chart(
+                        f"{first.title} against {column.title}", f"{note} The dashed line is the limit.", spec
+                    ),
+                ]
+    return found

@@ -1,0 +1,1 @@
+"""The regression gate: a new run against a baseline, document by document."""

@@ -1,0 +1,181 @@
+"""How each figure of one task changed, on the documents that both runs have."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+from typing import Any
+
+from steering_harness.gate.directions import higher_is_better
+from steering_harness.hashing import digest
+from steering_harness.results.facts import adapter_hash
+from steering_harness.results.figures import estimate_in
+from steering_harness.results.measure import Measure
+from steering_harness.results.pairs import Cell, contrast, pairs_of
+from steering_harness.results.samples import AXES, Row, Sample, setting_text, varying_axes
+from steering_harness.stats.independent import less
+from steering_harness.stats.intervals import Estimate
+
+
+@dataclass(frozen=True)
+class Side:
+    """One task of one run."""
+
+    task: str
+    results: Row
+    samples: Sequence[Sample]
+
+    @property
+    def weights(self) -> tuple[Any, ...]:
+        """Two runs that agree in these should give the very same answers."""
+        model, run = self.results["model"], self.results["run"]
+        adapter = adapter_hash(model)
+        return model["revision"], adapter, model["dtype"], model["device"].partition(":")[0], run["seed"]
+
+
+@dataclass(frozen=True)
+class Change:
+    task: str
+    condition: str = ""
+    metric: str = ""
+    baseline: float | None = None
+    new: float | None = None
+    difference: Estimate = field(default_factory=Estimate)
+    p: float | None = None
+    pairs: int = 0
+    pairs_changed: int = 0
+    newly_unscored: float = 0.0
+    """The share of the baseline's scored trials."""
+    higher_is_better: bool | None = None
+    missing: str | None = None
+
+
+def changes_in(baseline: Side, new: Side) -> Iterator[Change]:
+    task, ids = baseline.task, _document_ids(baseline.samples)
+    new_ids = _document_ids(new.samples)
+    if lost := len(ids.keys() - new_ids.keys()):
+        yield Change(task, missing=f"{lost} of the baseline's {len(ids)} documents are missing or altered")
+        return
+    renumbered = {number: ids[content] for content, number in new_ids.items() if content in ids}
+    paired = [replace(s, doc_id=renumbered[s.doc_id]) for s in new.samples if s.doc_id in renumbered]
+    # On other weights, the states have other norms and angles as a matter of course.
+    kinds = ["conditions", *["achieved"] * (baseline.weights == new.weights)]
+    before, after = (
+        _Figures(side, own, kinds, baseline) for side, own in ((baseline, baseline.samples), (new, paired))
+    )
+    shown = [axis for axis in AXES if axis in ("strength", *varying_axes(list(before.rows.values())))]
+    for key, row in before.rows.items():
+        condition = ", ".join(
+            filter(
+                None,
+                [
+                    row["arm"],
+                    setting_text(row, [a for a in shown if row["layer"] is not None or a != "strength"]),
+                ],
+            )
+        )
+        change = Change(
+            task,
+            condition,
+            row["metric"],
+            row["value"],
+            higher_is_better=higher_is_better(baseline.results, task, row),
+        )
+        if key not in after.rows:
+            yield replace(
+                change,
+                missing=f"the new run has no such figure at layer {row['layer']}"
+                if row["layer"] is not None
+                else "the new run has no such figure",
+            )
+        elif row["value"] is not None:
+            yield from _compared(
+                change, row, after.rows[key], before.cell(key), after.cell(key), len(new_ids) == len(ids)
+            )
+
+
+def _document_ids(samples: Sequence[Sample]) -> dict[tuple[str, int], int]:
+    """By content, so that a file may be reordered or grow."""
+    copies: Counter[str] = Counter()
+    ids = {}
+    for number, document in {sample.doc_id: sample.doc for sample in samples}.items():
+        content = digest(document)
+        ids[content, copies[content]] = number
+        copies[content] += 1
+    return ids
+
+
+class _Figures:
+    """A task's figures and samples, under keys that mean the same in both runs."""
+
+    def __init__(self, side: Side, samples: Sequence[Sample], kinds: Sequence[str], baseline: Side) -> None:
+        config, first = side.results["configs"][side.task], baseline.results["configs"][side.task]
+        rows = [row for kind in kinds for row in side.results[kind] if row["task"] == side.task]
+        # A depth such as 67% is the same condition in any model, whichever block it comes to.
+        is_alike = (
+            config["steering"]
+            and first["steering"]
+            and config["steering"]["layer"] == first["steering"]["layer"]
+        )
+        layers = dict.fromkeys(row["layer"] for row in rows if row["layer"] is not None)
+        self._layers = {layer: f"#{n}" for n, layer in enumerate(layers)} if is_alike else {}
+        self._no_adapter = 0.0 if config["adapter_scale"] else 1.0
+        self.rows = {(self._condition(row["arm"], row), row["metric"]): row for row in rows}
+        self._samples: dict[tuple[Any, ...], list[Sample]] = {}
+        for sample in samples:
+            self._samples.setdefault(self._condition(sample.arm, sample.axes), []).append(sample)
+
+    def _condition(self, arm: str, axes: Row) -> tuple[Any, ...]:
+        scale = self._no_adapter if axes["adapter_scale"] is None else axes["adapter_scale"]
+        own = {**axes, "layer": self._layers.get(axes["layer"], axes["layer"]), "adapter_scale": scale}
+        return arm, *map(own.get, AXES)
+
+    def cell(self, key: tuple[tuple[Any, ...], str]) -> Cell:
+        """With one number for each sample, under the name `score`."""
+        condition, metric = key
+        own = [
+            (s, scores[metric])
+            for s in self._samples.get(condition, [])
+            if metric in (scores := s.achieved | s.scores)
+        ]
+        return Cell("", {}, [replace(sample, scores={"score": _number(score)}) for sample, score in own])
+
+
+def _number(score: Any) -> float | None:
+    """A perplexity's score is a log-likelihood with a length. One for BLEU or F1 is no number."""
+    if isinstance(score, list) and [type(part) for part in score] == [float, int] and score[1]:
+        return float(score[0] / score[1])
+    return float(score) if isinstance(score, int | float) else None
+
+
+def _compared(
+    change: Change, before: Row, after: Row, old: Cell, new: Cell, same_documents: bool
+) -> Iterator[Change]:
+    pairs = [
+        (a.scores["score"], b.scores["score"]) for a, b in pairs_of(old, new) if a.scores["score"] is not None
+    ]
+    scored = [(a, b) for a, b in pairs if b is not None]
+    is_mean = bool(pairs) and math.isclose(
+        fmean(s for x in old.samples if (s := x.scores["score"]) is not None), before["value"], abs_tol=1e-9
+    )
+    if pairs:
+        change = replace(change, newly_unscored=1 - len(scored) / len(pairs))
+    if scored:
+        found = contrast(Measure("score", "score"), [(1, new), (-1, old)])
+        changed = sum(not math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-3) for a, b in scored)
+        change = replace(
+            change,
+            difference=found.difference.estimate,
+            p=found.difference.p,
+            pairs=len(scored),
+            pairs_changed=changed,
+        )
+    if scored and is_mean:
+        yield replace(change, baseline=fmean(a for a, _ in scored), new=fmean(b for _, b in scored))
+    elif after["value"] is None or (pairs and not scored):
+        yield replace(change, difference=Estimate(), newly_unscored=1.0)
+    elif same_documents:
+        yield replace(change, new=after["value"], difference=less(estimate_in(after), estimate_in(before)))
+    else:
+        yield replace(change, missing="it is no mean, so it can be compared only on the very same documents")

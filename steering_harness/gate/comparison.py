@@ -1,0 +1,94 @@
+"""The Python entry point of `steer-eval compare`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, NonNegativeFloat
+
+from steering_harness.errors import InputError, unknown
+from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.files.schema import Schema, parse_options
+from steering_harness.gate.changes import Change, Side, changes_in
+from steering_harness.gate.summary import as_markdown
+from steering_harness.gate.verdicts import FAILING, STATUSES, USUAL_TOLERANCE, Tolerances, statuses
+from steering_harness.results.facts import model_label
+from steering_harness.results.figures import interval_of
+from steering_harness.results.store import json_line, read_run, saved_results, understood
+from steering_harness.run.options import UserPath
+
+FORMAT_VERSION = 1
+_EVERY_METRIC = ""
+
+
+def _by_metric(value: Any) -> Any:
+    """`0.05` is for every metric, and `acc=0.1` for one."""
+    if isinstance(value, dict):
+        return value
+    items = map(str, value) if isinstance(value, list | tuple) else [str(value)]
+    return dict(item.rpartition("=")[::2] for item in items)
+
+
+class _Options(Schema):
+    baseline: UserPath
+    new: UserPath
+    output_path: UserPath | None = None
+    tolerance: Annotated[dict[str, NonNegativeFloat], BeforeValidator(_by_metric)] = {}
+    any_change: bool = False
+
+
+def compare(baseline: str | Path, new: str | Path, **options: Any) -> dict[str, Any]:
+    """Set each task of a baseline against its latest new run. `passed` says whether the gate holds."""
+    settings = parse_options(_Options, {"baseline": baseline, "new": new, **options})
+    before, after = _sides(settings.baseline), _sides(settings.new)
+    named = dict(settings.tolerance)
+    tolerances = Tolerances(named.pop(_EVERY_METRIC, USUAL_TOLERANCE), named)
+    rows: list[dict[str, Any]] = []
+    for model, tasks in before.items():
+        # One model may stand against another. Of several, each stands against its namesake.
+        others = next(iter(after.values())) if len(before) == len(after) == 1 else after.get(model, {})
+        for task, side in tasks.items():
+            other = others.get(task)
+            with understood(f"a run of {task}"):
+                found = (
+                    list(changes_in(side, other)) if other else [Change(task, missing="the task was not run")]
+                )
+            verdicts = statuses(found, tolerances, other is not None and side.weights == other.weights)
+            rows += [_row(model, change, status) for change, status in zip(found, verdicts, strict=True)]
+    metrics = {row["metric"] for row in rows}
+    for name in sorted(named.keys() - metrics) if not any(row["missing"] for row in rows) else ():
+        raise InputError(f"--tolerance: {unknown('metric', name, metrics)}")
+    failing = (*FAILING, "improvement") if settings.any_change else FAILING
+    comparison = {
+        "format_version": FORMAT_VERSION,
+        "passed": not any(row["status"] in failing for row in rows),
+        "baseline": list(before),
+        "new": list(after),
+        "tolerance": {"usual": tolerances.usual, **named},
+        "changes": sorted(rows, key=lambda row: STATUSES.index(row["status"])),
+    }
+    if folder := settings.output_path:
+        make_writable(folder, "the comparison")
+        write_whole(folder / "comparison.json", [json_line(comparison, indent=1)])
+        write_whole(folder / "comparison.md", [as_markdown(comparison).encode(errors="replace")])
+    return comparison
+
+
+def _sides(place: Path) -> dict[str, dict[str, Side]]:
+    """By model and task, the latest run."""
+    latest: dict[tuple[str, str], tuple[tuple[str, str], Path]] = {}
+    for path, results in saved_results([place]).items():
+        with understood(path):
+            for task in results["sample_files"]:
+                key, age = (model_label(results["model"]), task), (results["run"]["date"], path.name)
+                latest[key] = max(latest.get(key, (age, path)), (age, path))
+    runs = {path: read_run(path) for path in {path for _, path in latest.values()}}
+    sides: dict[str, dict[str, Side]] = {}
+    for (model, task), (_, path) in latest.items():
+        results, samples = runs[path]
+        sides.setdefault(model, {})[task] = Side(task, results, samples[task])
+    return sides
+
+
+def _row(model: str, change: Change, status: str) -> dict[str, Any]:
+    return {"status": status, "model": model, **asdict(change), "difference": interval_of(change.difference)}

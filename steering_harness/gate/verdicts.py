@@ -1,0 +1,50 @@
+"""Which changes fail the gate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from steering_harness.gate.changes import Change
+from steering_harness.stats.paired import holm
+
+USUAL_TOLERANCE = 0.02
+FAILING = "missing", "unscored", "regression", "changed"
+STATUSES = *FAILING, "improvement", "could be chance", "within tolerance"
+
+
+@dataclass(frozen=True)
+class Tolerances:
+    usual: float = USUAL_TOLERANCE
+    by_metric: Mapping[str, float] = field(default_factory=dict)
+
+    def of(self, change: Change) -> float:
+        return self.by_metric.get(change.metric, self.usual)
+
+
+def statuses(changes: Sequence[Change], tolerances: Tolerances, should_repeat: bool) -> list[str]:
+    """For one task. If the run `should_repeat` the baseline exactly, no change is put down to chance."""
+    corrected = holm([change.p for change in changes])
+    return [
+        _status(c, tolerances.of(c), should_repeat or _is_clear(c, p))
+        for c, p in zip(changes, corrected, strict=True)
+    ]
+
+
+def _is_clear(change: Change, p: float | None) -> bool:
+    low, high = change.difference.low, change.difference.high
+    return p < 0.05 if p is not None else low is None or high is None or low * high > 0
+
+
+def _status(change: Change, tolerance: float, is_real: bool) -> str:
+    size = change.difference.value
+    if change.missing:
+        return "missing"
+    if size is None or change.newly_unscored > tolerance:
+        return "unscored"
+    # Above 1, as for a perplexity, the tolerance is relative.
+    if abs(size) <= tolerance * max(1, abs(change.baseline or 0)) + 1e-9:
+        return "within tolerance"
+    if not is_real:
+        return "could be chance"
+    if change.higher_is_better is None:
+        return "changed"
+    return "improvement" if (size > 0) == change.higher_is_better else "regression"

@@ -1,0 +1,50 @@
+"""The Python entry point of `steer-eval report`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from steering_harness.errors import InputError
+from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.files.schema import parse_options
+from steering_harness.reports.export import PlotFormat, save_plots
+from steering_harness.reports.predictor_report import predictor_page, predictor_sections
+from steering_harness.reports.run_report import run_page, run_sections
+from steering_harness.results.store import is_metrics, read_run, report_name, saved_results, understood
+from steering_harness.run.options import Places, ResultsOptions, comma_separated
+
+
+class _Options(ResultsOptions):
+    plots: Annotated[list[PlotFormat], BeforeValidator(comma_separated)] = []
+
+
+def write_reports(results: Places, **options: Any) -> list[Path]:
+    """Write a page for each results file or predictor, beside it or under `output_path`."""
+    settings = parse_options(_Options, {"results": results, **options})
+    found = saved_results(settings.results, with_metrics=True)
+    pages = [(settings.output_path or path.parent) / report_name(path) for path in found]
+    _check_distinct(pages)
+    for (path, record), page in zip(found.items(), pages, strict=True):
+        make_writable(page.parent, "the report")
+        with understood(path):
+            write_whole(page, [_page(path, record, settings.cache)])
+            if settings.plots:
+                sections = predictor_sections(record) if is_metrics(record) else run_sections(record)
+                save_plots(sections, page.with_name(page.stem.replace("report", "plots", 1)), settings.plots)
+    return pages
+
+
+def _page(path: Path, record: dict[str, Any], cache_dir: Path | None) -> bytes:
+    if is_metrics(record):
+        return predictor_page(record, cache_dir)
+    # Published results come without their samples.
+    has_samples = any(path.with_name(Path(name).name).exists() for name in record["sample_files"].values())
+    return run_page(record, read_run(path)[1] if has_samples else {}, cache_dir)
+
+
+def _check_distinct(pages: Sequence[Path]) -> None:
+    for page in pages:
+        if pages.count(page) > 1:
+            raise InputError(f"two of these would both be written as {page}: report them one at a time")

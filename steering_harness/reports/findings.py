@@ -1,0 +1,159 @@
+"""What a run found, and what limits it, in plain words."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from steering_harness.results.findings import verdict_heading
+from steering_harness.results.samples import AXES, Row, setting_text, varying_axes
+from steering_harness.results.terminal import number_text
+
+_MOST_FIGURES = 6
+
+
+@dataclass(frozen=True)
+class Finding:
+    lead: str
+    detail: str
+
+
+def findings_of(subject: str, results: Row, rows_by_task: dict[str, list[Row]]) -> list[Finding]:
+    """A group with no figures of its own gives each of its tasks' first."""
+    tasks = results["group_subtasks"].get(subject, [subject])
+    found = [
+        each
+        for tradeoff in results["tradeoffs"]
+        if tradeoff["group"] == subject
+        for each in _budget(tradeoff)
+    ]
+    verdicts = [row for row in results["verdicts"] if row["task"] in tasks]
+    found += [Finding(verdict_heading(row, verdicts), row["summary"]) for row in verdicts]
+    if subject in rows_by_task:
+        return [*found, *list(_figures(subject, results, rows_by_task))[:_MOST_FIGURES]]
+    for task in tasks[: 2 * _MOST_FIGURES]:
+        found += [
+            Finding(f"{task}: {f.lead}", f.detail) for f in list(_figures(task, results, rows_by_task))[:1]
+        ]
+    return found
+
+
+def _figures(task: str, results: Row, rows_by_task: dict[str, list[Row]]) -> Iterator[Finding]:
+    by_metric = defaultdict(list)
+    for row in rows_by_task.get(task, []):
+        if row["value"] is not None:
+            by_metric[row["metric"]].append(row)
+    differences = [row for row in results["differences"] if row["task"] == task]
+    for metric, rows in by_metric.items():
+        arm = "steered" if any(row["arm"] == "steered" for row in rows) else rows[0]["arm"]
+        own = [row for row in rows if row["arm"] == arm]
+        own = [row for row in own if row["entry"]] or own
+        if len(own) == 1 and ("_mean" not in metric or len(by_metric) <= _MOST_FIGURES):
+            yield Finding(
+                f"{metric} is {_value(own[0])}", " ".join([_context(own[0]), *_compared(own[0], differences)])
+            )
+        elif len(own) > 1:
+            yield _span(metric, own, [row for row in rows if row["arm"] == "clean" != arm])
+
+
+def _value(row: Row) -> str:
+    return number_text(row["value"])
+
+
+def _interval(row: Row) -> str:
+    ends = f"95% interval {number_text(row['ci_low'])} to {number_text(row['ci_high'])}, " * (
+        row["ci_low"] is not None
+    )
+    return f"{ends}n = {row['n']}"
+
+
+def _context(row: Row) -> str:
+    if row["layer"] is None:
+        return f"With no steering ({_interval(row)})."
+    steering = "Steered" if row["arm"] == "steered" else f"In the {row['arm']} arm,"
+    return f"{steering} at {setting_text(row, ('layer', 'strength'))} ({_interval(row)})."
+
+
+def _compared(row: Row, differences: Sequence[Row]) -> Iterator[str]:
+    for each in differences:
+        if (
+            each["value"] is not None
+            and each["against"] not in ("odd", "even")
+            and all(each.get(k) == row.get(k) for k in ("arm", "metric", *AXES))
+        ):
+            other = "the base model" if each["against"] == "base" else f"the {each['against']} arm"
+            size = f"{number_text(abs(each['value']))} {'below' if each['value'] < 0 else 'above'} {other}"
+            is_clear = each["p_holm"] is not None and each["p_holm"] < 0.05
+            chance = (
+                f"more than chance explains (corrected p = {each['p_holm']:.2g})"
+                if is_clear
+                else "which chance could explain"
+            )
+            yield f"That is {size}, {chance}." if each["value"] else f"That equals {other}."
+
+
+def _span(metric: str, rows: Sequence[Row], clean: Sequence[Row]) -> Finding:
+    axes = varying_axes(rows)
+    low, high = (pick(rows, key=lambda row: row["value"]) for pick in (min, max))
+    if low["value"] == high["value"]:
+        return Finding(f"{metric} is {_value(low)}", f"In all {len(rows)} conditions ({_interval(low)}).")
+    detail = (
+        f"Of {len(rows)} conditions, it is lowest at {setting_text(low, axes)}, "
+        f"and highest at {setting_text(high, axes)} ({_interval(high)})."
+    )
+    unsteered = [
+        " at ".join(filter(None, [_value(row), setting_text(row, varying_axes(clean))])) for row in clean
+    ]
+    return Finding(
+        f"{metric} runs from {_value(low)} to {_value(high)}",
+        detail + f" Unsteered, it is {' and '.join(unsteered)}." * bool(clean),
+    )
+
+
+def _budget(tradeoff: Row) -> Iterator[Finding]:
+    axes, effect = {"strength", *varying_axes(tradeoff["points"])}, tradeoff["effect"]
+    for each in tradeoff["strongest"]:
+        figures = each["figures"]
+        costs = [
+            f"{name} is {_value(figures[name])}"
+            for name in tradeoff["at_most"] | tradeoff["at_least"]
+            if name in figures
+        ]
+        setting, gain = setting_text(each, [a for a in AXES if a in axes]), figures[effect]
+        yield Finding(
+            f"The strongest setting within the budget is {setting}",
+            f"There, {effect} is {_value(gain)} ({_interval(gain)}), {' and '.join(costs)}.",
+        )
+    if not tradeoff["strongest"] and any(each["within_budget"] is not None for each in tradeoff["points"]):
+        yield Finding("No setting is within the budget", "Even the weakest one costs more than it allows.")
+
+
+def cautions_of(results: Row) -> Iterator[str]:
+    tasks = results["n-samples"]
+    if limited := [task for task in tasks if results["configs"][task]["limit"] is not None]:
+        used, whole = (sum(tasks[task][key] for task in limited) for key in ("effective", "original"))
+        if used < whole:
+            yield f"This is a subset: {_listed(limited)} used {used:,} of {whole:,} documents."
+    if unscored := list(
+        dict.fromkeys(r["task"] for r in results["conditions"] if r["n_unscored"] and r["task"] in tasks)
+    ):
+        yield f"Some trials of {_listed(unscored)} are unscored, and in no figure. The samples say why."
+    if trained := sum(each.get("trained", 0) for each in tasks.values()):
+        yield f"{trained} documents were left out, because the adapter was trained on them."
+    if missed := results.get("out_of_reach"):
+        yield f"{len(missed)} conditions were left out, because no strength reaches their goal."
+    for name, judge in results["judges"].items():
+        if failed := judge["usage"]["failed"]:
+            yield f"The judge {name} failed on {failed} of {judge['usage']['queries']} replies."
+    if results["run"].get("dataset_mirror") and any(
+        map(reads_the_hub, (results["configs"][task] for task in tasks))
+    ):
+        yield "Datasets were read from a mirror, which may hold only part of the hub's."
+
+
+def reads_the_hub(config: Row) -> bool:
+    path = config["dataset_path"]
+    return "://" in str(config.get("cross")) or (path.count("/") == 1 and "." not in path.rpartition("/")[2])
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) <= 3 else f"{len(names)} tasks"

@@ -1,0 +1,92 @@
+"""A run's samples, in the compact form that the page's browser reads."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from steering_harness.results.samples import Row, Sample, setting_text, varying_axes
+
+MOST_SAMPLES = 200_000
+_WITHHELD = "(withheld: the task is marked sensitive)"
+
+
+class _Numbered(dict[Any, int]):
+    """Gives each distinct value a number, since most of a run's text repeats."""
+
+    def __missing__(self, value: Hashable) -> int:
+        self[value] = len(self)
+        return self[value]
+
+
+def sample_table(configs: Row, samples: Mapping[str, Sequence[Sample]]) -> dict[str, Any]:
+    """A row is [condition, document, repeat, target, question, prompt, answer, scores, reasons]."""
+    total = sum(map(len, samples.values()))
+    texts, conditions, scores, rows = _Numbered(), _Numbered(), _Numbered(), []
+    for task, own in samples.items():
+        # Past the limit, documents are kept whole, so that steered and clean stay paired.
+        ids = sorted({sample.doc_id for sample in own})
+        last = ids[max(0, len(ids) * min(total, MOST_SAMPLES) // total - 1)] if ids else 0
+        is_sensitive = configs[task].get("sensitive")
+        for sample in own:
+            if sample.doc_id <= last:
+                shown = ["", _WITHHELD, "", _WITHHELD, ""] if is_sensitive else _texts(sample)
+                target, question, prompt, answer, reasons = (texts[text] for text in shown)
+                condition = conditions[task, sample.arm, tuple(sample.axes.items())]
+                numbers = tuple(
+                    (k, v) for k, v in sample.scores.items() if v is None or isinstance(v, int | float)
+                )
+                rows.append(
+                    [
+                        condition,
+                        sample.doc_id,
+                        sample.repeat,
+                        target,
+                        question,
+                        prompt,
+                        answer,
+                        scores[numbers],
+                        reasons,
+                    ]
+                )
+    return {
+        "total": total,
+        "texts": list(texts),
+        "conditions": _described(list(conditions)),
+        "scores": [dict(each) for each in scores],
+        "rows": rows,
+    }
+
+
+def _texts(sample: Sample) -> list[str]:
+    answer = sample.response
+    if answer is None:
+        values = ", ".join(
+            "n/a" if value is None else f"{value:.3f}" for value in sample.loglikelihoods or []
+        )
+        answer = values and f"log-likelihood: {values}"
+    reasons = "\n".join(f"{source}: {reason}" for source, reason in sample.reasons.items())
+    return [", ".join(sample.targets)[:200], sample.question, sample.prompt, answer, reasons]
+
+
+def _described(conditions: Sequence[Any]) -> list[Row]:
+    by_task: dict[str, list[Row]] = {}
+    for task, _, axes in conditions:
+        by_task.setdefault(task, []).append(dict(axes))
+    shown = {task: varying_axes(own) or ["strength"] for task, own in by_task.items()}
+    described: list[Row] = []
+    for task, arm, pairs in conditions:
+        axes = dict(pairs)
+        own = {
+            axis: axes[axis]
+            for axis in shown[task]
+            if axes.get(axis) is not None and (axis != "strength" or axes["layer"] is not None)
+        }
+        described.append(
+            {
+                "task": task,
+                "arm": arm,
+                "axes": own,
+                "setting": setting_text(own, own),
+                "weights": axes["adapter_scale"],
+            }
+        )
+    return described

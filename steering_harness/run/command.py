@@ -1,0 +1,56 @@
+"""The command line that repeats a run, whether it was started there or from Python."""
+
+import json
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel
+
+from steering_harness.run.options import Options
+from steering_harness.run.provenance import publishable
+
+_OF_THIS_MACHINE = {"output_path", "cache_dir", "no_cache", "dataset_root", "log_samples", "device"}
+
+
+def command_of(model_name: str, options: Options) -> str:
+    """With no key or token in it."""
+    words = ["steer-eval", "--model", model_name]
+    for name in ["tasks", *sorted(options.model_fields_set - _OF_THIS_MACHINE - {"tasks"})]:
+        value = options.assignments() if name == "set" else getattr(options, name)
+        if value is True and name != "fewshot_as_multiturn":
+            words.append(f"--{name}")
+        elif value is not False or name == "fewshot_as_multiturn":
+            words += [word for each in _values(name, value) for word in _option(name, each)]
+    return shlex.join(words)
+
+
+def _option(name: str, value: str) -> list[str]:
+    return [f"--{name}={value}"] if value.startswith("-") else [f"--{name}", value]
+
+
+def _values(name: str, value: Any) -> Iterator[str]:
+    if isinstance(value, BaseModel):
+        value = value.model_dump(exclude_defaults=True, exclude={"pretrained"})
+    value = publishable(value.tolist() if hasattr(value, "tolist") else value)
+    if name == "seed":
+        yield str(value[0]) if value[0] == value[1] else f"0,0,{value[0]},{value[1]}"
+    elif name in ("set", "dataset"):
+        yield from (f"{key}={_json(each) if name == 'set' else each}" for key, each in value.items())
+    elif name == "include_path":
+        yield from map(str, value)
+    elif name == "strength" and isinstance(value, dict):
+        yield from (f"{kind}={_joined(each)}" for kind, each in value.items())
+    elif isinstance(value, dict):
+        yield from [_json(value)] * bool(value)
+    elif value is not None:
+        yield _joined(value)
+
+
+def _joined(value: Any) -> str:
+    items = value if isinstance(value, list | tuple | range) else [value]
+    return ",".join(_json(each) if isinstance(each, list | dict) else str(each) for each in items)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
