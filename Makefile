@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test bench
+SMOKE := $(BIN)/steer-eval --model HuggingFaceTB/SmolLM2-135M-Instruct --tasks ci_smoke --no_cache
+
+.PHONY: demo test gate baseline site bench
 
 demo: $(INSTALLED)
 	$(BIN)/steer-eval --model HuggingFaceTB/SmolLM2-135M-Instruct --tasks awareness_ood
@@ -11,7 +13,21 @@ test: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	if command -v actionlint >/dev/null; then actionlint; fi
+	$(BIN)/pytest --numprocesses 2
+	$(MAKE) gate
+
+gate: $(INSTALLED)
+	$(SMOKE) --output_path results/gate >/dev/null
+	$(BIN)/steer-eval compare tests/baseline results/gate --any_change
+
+baseline: $(INSTALLED)
+	$(SMOKE) --output_path results/baseline/results.json >/dev/null
+	rm -rf tests/baseline results/baseline/report_*
+	mv results/baseline tests/baseline
+
+site: $(INSTALLED)
+	$(BIN)/steer-eval leaderboard leaderboards/results --output_path site
 
 bench: $(INSTALLED)
 	$(BIN)/python benchmarks/awareness_grid.py
@@ -21,6 +37,8 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/api_judge.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/error_rates.py
+	$(BIN)/python benchmarks/strength_search.py
+	$(BIN)/python benchmarks/pages.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

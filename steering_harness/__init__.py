@@ -1,5 +1,6 @@
 """steer-eval: an evaluation harness for activation steering."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from steering_harness.errors import InputError
@@ -8,15 +9,37 @@ from steering_harness.search import search
 from steering_harness.train import train
 
 if TYPE_CHECKING:
+    from steering_harness.boards.site import write_leaderboards
+    from steering_harness.gate.comparison import compare
+    from steering_harness.predictor.commands import evaluate_predictor, train_predictor
+    from steering_harness.reports.commands import write_reports
     from steering_harness.steered_lm import SteeredLM
 
-__all__ = ["InputError", "SteeredLM", "evaluate", "search", "train"]
+__all__ = [
+    "InputError",
+    "SteeredLM",
+    "compare",
+    "evaluate",
+    "evaluate_predictor",
+    "search",
+    "train",
+    "train_predictor",
+    "write_leaderboards",
+    "write_reports",
+]
+
+# These need libraries for which `steer-eval --help` should not wait.
+_MODULE_OF = {
+    "SteeredLM": "steered_lm",
+    "compare": "gate.comparison",
+    "evaluate_predictor": "predictor.commands",
+    "train_predictor": "predictor.commands",
+    "write_leaderboards": "boards.site",
+    "write_reports": "reports.commands",
+}
 
 
 def __getattr__(name: str) -> Any:
-    # It needs torch and lm-eval, for which `steer-eval --help` should not wait.
-    if name == "SteeredLM":
-        from steering_harness.steered_lm import SteeredLM
-
-        return SteeredLM
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -12,7 +12,8 @@ from steering_harness.results.facts import facts_of, judge_text, predictor_facts
 from steering_harness.results.samples import Row
 
 _NO_BEARING = {
-    *("summary", "task_alias", "tag", "metadata", "headline", "analyses", "verdict", "controls", "sensitive"),
+    *("summary", "task_alias", "tag", "metadata", "headline", "analyses", "verdict", "controls"),
+    *("sensitive", "meanings"),
     # Each row shows these.
     *("steering.layer", "steering.strength", "adapter_scale"),
     # The hashes of the documents and judges stand for these.

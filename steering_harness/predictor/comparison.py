@@ -20,7 +20,7 @@ from steering_harness.stats.intervals import Floats
 THRESHOLDS = [step / 50 for step in range(46)]
 KEPT_SHARE = 0.98
 """Of exhaustive search's successes, in validation, by the setting that a predictor recommends."""
-_COSTS = "decoded_tokens", "token_passes"
+_COSTS = "decoded_tokens", "token_passes", "judge_calls"
 
 
 class Strategy(NamedTuple):
@@ -165,7 +165,7 @@ class _Test:
             "success": interval_of(self._resampled.rate(own.success, self._ones)),
             "successes_kept": interval_of(kept),
             "share_of_tokens": interval_of(ratio(own.decoded_tokens, whole.decoded_tokens)),
-            **{cost: finite(float(getattr(own, cost).mean())) for cost in (*_COSTS, "judge_calls")},
+            **{cost: finite(float(getattr(own, cost).mean())) for cost in _COSTS},
             "seconds": finite(float(self._seconds(own).mean())),
         }
 

@@ -9,9 +9,9 @@ from steering_harness.results.samples import Row
 
 Spec = dict[str, Any]
 
-# Okabe and Ito's colours, which stay apart in colour-blind eyes, and four more.
+# After Okabe and Ito's colours, which stay apart in colour-blind eyes, and four more.
 _COLOURS = [
-    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"),
+    *("#2480c4", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"),
     *("#7b61c9", "#a6a12b", "#a9745b", "#2ab7b7"),
 ]
 _CLEAN_COLOUR = "#888e96"
@@ -44,6 +44,7 @@ def theme(ink: str, faint: str) -> Spec:
         "axisQuantitative": {"tickCount": 5},
         "legend": text | {"orient": "top", "labelLimit": 170, "symbolOpacity": 1},
         "text": {"color": ink},
+        "rule": {"color": ink},
     }
 
 
@@ -61,7 +62,7 @@ def against(y: Row, x: Row, series: str, **fields: Any) -> Spec:
 def lines(points: Sequence[Spec], levels: Sequence[Spec], x_title: str, y_title: str) -> Spec:
     """`points` have `x` and `series`. `levels` have no x, as a clean arm has no strength."""
     xs = sorted({each["x"] for each in points})
-    ticks = {"values": xs} if len(xs) <= 8 else {}
+    ticks = {"values": xs, "tickCount": len(xs)} if len(xs) <= 6 else {}
     x = {
         "field": "x",
         "type": "quantitative",
@@ -73,7 +74,14 @@ def lines(points: Sequence[Spec], levels: Sequence[Spec], x_title: str, y_title:
     band = {"y": y | {"field": "ci_low"}, "y2": {"field": "ci_high"}}
     shapes = {"shape": _series(points, levels, colours=False)}
     on_points = [
-        {"mark": {"type": "area", "opacity": 0.14, "clip": True}, "encoding": {"x": x} | band | detail},
+        {
+            "mark": {
+                "type": "area",
+                "opacity": 0.14 if len({each["series"] for each in points}) <= 4 else 0.06,
+                "clip": True,
+            },
+            "encoding": {"x": x} | band | detail,
+        },
         {"mark": {"type": "line", "strokeWidth": 1.8}, "encoding": {"x": x, "y": y} | detail},
         {
             "mark": _dot(36 if len(xs) < 20 else 16),
@@ -81,7 +89,7 @@ def lines(points: Sequence[Spec], levels: Sequence[Spec], x_title: str, y_title:
         },
     ]
     on_levels = [
-        {"mark": {"type": "rect", "opacity": 0.1, "clip": True}, "encoding": band},
+        *[{"mark": {"type": "rect", "opacity": 0.1, "clip": True}, "encoding": band}] * (len(levels) == 1),
         {
             "mark": {"type": "rule", "strokeDash": [5, 3], "strokeWidth": 1.5},
             "encoding": {"y": y, "tooltip": _tooltip()},
@@ -110,7 +118,7 @@ def bars(points: Sequence[Spec], title: str, as_dots: bool = False) -> Spec:
     if side_by_side:
         place["yOffset"] = {"field": "series", "sort": _series(points)["scale"]["domain"]}
     is_dotted = as_dots or x["scale"].get("type") == "log"
-    mark = _dot(60) if is_dotted else {"type": "bar", "opacity": 0.85}
+    mark = _dot(60) if is_dotted else {"type": "bar", "opacity": 0.7}
     rows = len(labels) * (len({each["series"] for each in points}) if side_by_side else 1.4)
     return {
         "height": math.ceil(_ROW_HEIGHT * rows) + 6,
@@ -119,7 +127,7 @@ def bars(points: Sequence[Spec], title: str, as_dots: bool = False) -> Spec:
         "layer": [
             {"mark": mark, "encoding": {"x": x | {"stack": None}, "color": _series(points)}},
             {
-                "mark": {"type": "rule", "color": "#6e7781", "strokeWidth": 1.5, "clip": True},
+                "mark": {"type": "rule", "strokeWidth": 1.5, "clip": True},
                 "encoding": {"x": x | {"field": "ci_low"}, "x2": {"field": "ci_high"}},
             },
         ],
@@ -174,9 +182,10 @@ def scatter(
     """`points` have `x`, `series` and `label`, and perhaps `x_low`, `x_high` and the `step` of a line."""
     across = [{"value": p["x"], "ci_low": p.get("x_low"), "ci_high": p.get("x_high")} for p in points]
     x, y = _value_axis(across, x_title) | {"field": "x"}, _value_axis(points, y_title)
+    y["scale"] = {"zero": False, "nice": False, "padding": 10} if "type" not in y["scale"] else y["scale"]
     if log_x:
-        x |= {"scale": {"type": "log", "nice": False, "padding": 10}, "axis": {"format": "~g", "grid": False}}
-    whisker = {"type": "rule", "opacity": 0.35, "clip": True}
+        x |= _logarithmic([each["x"] for each in points])
+    whisker = {"type": "rule", "opacity": 0.5 if len(points) <= 12 else 0.2, "clip": True}
     marks = [
         {"mark": whisker, "encoding": {"x": x, "y": y | {"field": "ci_low"}, "y2": {"field": "ci_high"}}},
         {"mark": whisker, "encoding": {"y": y, "x": x | {"field": "x_low"}, "x2": {"field": "x_high"}}},
@@ -213,17 +222,28 @@ def _value_axis(points: Sequence[Spec], title: str) -> Spec:
     ends = [*values, *(p[key] for p in points for key in ("ci_low", "ci_high") if p[key] is not None)]
     scale: Spec = {"zero": min(values) <= 0.5 * max(values)}
     if min(ends) >= 0 and max(ends) <= 1:
-        scale = {"domain": [0, 1]}
-    elif min(values) > 0 and max(values) > _WIDE_RANGE * min(values):
-        scale = {"type": "log", "domain": [min(values) / 1.5, max(values) * 1.5], "nice": False}
-    grid = {"grid": False} if scale.get("type") else {}
-    return {
+        scale = {"domain": [0, 1]} if not 0 < max(values) < 0.4 else {"zero": True}
+    axis = {
         "field": "value",
         "type": "quantitative",
-        "title": title,
+        "title": title.replace("_", " "),
         "scale": scale,
-        "axis": {"format": "~g", **grid},
+        "axis": {"format": "~g"},
     }
+    is_wide = min(values) > 0 and max(values) > max(1, _WIDE_RANGE * min(values))
+    return axis | _logarithmic(values) if is_wide else axis
+
+
+def _logarithmic(values: Sequence[float]) -> Spec:
+    low, high = min(values) / 1.3, max(values) * 1.3
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
+    ticks = [step * 10.0**power for power in powers for step in ((1, 2, 5) if len(powers) <= 3 else (1,))]
+    axis = {
+        "format": "~g",
+        "values": [tick for tick in ticks if low <= tick <= high],
+        "tickCount": len(ticks),
+    }
+    return {"scale": {"type": "log", "domain": [low, high], "nice": False}, "axis": axis}
 
 
 def _series(*groups: Sequence[Spec], colours: bool = True) -> Spec:
@@ -235,7 +255,7 @@ def _series(*groups: Sequence[Spec], colours: bool = True) -> Spec:
     ]
     shapes = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down"] * len(names)
     longest = max(map(len, names))
-    legend = {"title": None, "columns": max(2, 44 // (longest + 5))} if len(names) > 1 else None
+    legend = {"title": None, "columns": max(2, 54 // (longest + 4))} if len(names) > 1 else None
     scale = {"domain": names, "range": palette if colours else shapes[: len(names)]}
     return {"field": "series", "type": "nominal", "scale": scale, "legend": legend}
 

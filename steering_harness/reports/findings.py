@@ -4,11 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from steering_harness.results.findings import verdict_heading
+from steering_harness.results.findings import verdict_setting
 from steering_harness.results.samples import AXES, Row, setting_text, varying_axes
 from steering_harness.results.terminal import number_text
 
 _MOST_FIGURES = 6
+_VERDICTS = {
+    "lever": "The direction is a lever",
+    "artefact": "The effect is an artefact",
+    "readout": "The direction is only a readout",
+    "inconclusive": "The evidence is inconclusive",
+}
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ def findings_of(subject: str, results: Row, rows_by_task: dict[str, list[Row]]) 
         for each in _budget(tradeoff)
     ]
     verdicts = [row for row in results["verdicts"] if row["task"] in tasks]
-    found += [Finding(verdict_heading(row, verdicts), row["summary"]) for row in verdicts]
+    found += [_verdict(row, verdicts, subject) for row in verdicts]
     if subject in rows_by_task:
         return [*found, *list(_figures(subject, results, rows_by_task))[:_MOST_FIGURES]]
     for task in tasks[: 2 * _MOST_FIGURES]:
@@ -37,6 +43,12 @@ def findings_of(subject: str, results: Row, rows_by_task: dict[str, list[Row]]) 
     return found
 
 
+def _verdict(row: Row, verdicts: Sequence[Row], subject: str) -> Finding:
+    about = [*[row["task"]] * (row["task"] != subject), *[f"{row['arm']} arm"] * (row["arm"] != "steered")]
+    about += [*verdict_setting(row, verdicts), f"{'positive' if row['sign'] > 0 else 'negative'} strengths"]
+    return Finding(f"{_VERDICTS[row['verdict']]} ({', '.join(about)})", row["summary"])
+
+
 def _figures(task: str, results: Row, rows_by_task: dict[str, list[Row]]) -> Iterator[Finding]:
     by_metric = defaultdict(list)
     for row in rows_by_task.get(task, []):
@@ -44,31 +56,38 @@ def _figures(task: str, results: Row, rows_by_task: dict[str, list[Row]]) -> Ite
             by_metric[row["metric"]].append(row)
     differences = [row for row in results["differences"] if row["task"] == task]
     for metric, rows in by_metric.items():
+        meaning = results["configs"][task].get("meanings", {}).get(metric) or f"A trial counts as “{metric}”"
+        before, after = (
+            (f"{meaning} in ", " of trials") if rows[0].get("is_rate") else (f"“{metric}” is ", "")
+        )
         arm = "steered" if any(row["arm"] == "steered" for row in rows) else rows[0]["arm"]
         own = [row for row in rows if row["arm"] == arm]
         own = [row for row in own if row["entry"]] or own
-        if len(own) == 1 and ("_mean" not in metric or len(by_metric) <= _MOST_FIGURES):
-            yield Finding(
-                f"{metric} is {_value(own[0])}", " ".join([_context(own[0]), *_compared(own[0], differences)])
-            )
-        elif len(own) > 1:
-            yield _span(metric, own, [row for row in rows if row["arm"] == "clean" != arm])
+        low, high = (pick(own, key=lambda row: row["value"]) for pick in (min, max))
+        span = _value(low) if low["value"] == high["value"] else f"{_value(low)} to {_value(high)}"
+        if len(own) == 1:
+            detail = " ".join([_context(low), *_compared(low, differences)])
+        else:
+            detail = _extremes(own, low, high, [row for row in rows if row["arm"] == "clean" != arm])
+        if "_mean" not in metric or len(by_metric) <= _MOST_FIGURES:
+            yield Finding(before + span + after, detail)
 
 
-def _value(row: Row) -> str:
-    return number_text(row["value"])
+def _value(row: Row, key: str = "value") -> str:
+    return f"{row[key]:.1%}" if row.get("is_rate") else number_text(row[key])
 
 
 def _interval(row: Row) -> str:
-    ends = f"95% interval {number_text(row['ci_low'])} to {number_text(row['ci_high'])}, " * (
-        row["ci_low"] is not None
-    )
-    return f"{ends}n = {row['n']}"
+    if row["ci_low"] is None or row["ci_high"] is None:
+        return f"n = {row['n']}"
+    return f"95% interval {_value(row, 'ci_low')} to {_value(row, 'ci_high')}, n = {row['n']}"
 
 
 def _context(row: Row) -> str:
     if row["layer"] is None:
         return f"With no steering ({_interval(row)})."
+    if not row["strength"]:
+        return f"At layer {row['layer']} ({_interval(row)})."
     steering = "Steered" if row["arm"] == "steered" else f"In the {row['arm']} arm,"
     return f"{steering} at {setting_text(row, ('layer', 'strength'))} ({_interval(row)})."
 
@@ -81,7 +100,9 @@ def _compared(row: Row, differences: Sequence[Row]) -> Iterator[str]:
             and all(each.get(k) == row.get(k) for k in ("arm", "metric", *AXES))
         ):
             other = "the base model" if each["against"] == "base" else f"the {each['against']} arm"
-            size = f"{number_text(abs(each['value']))} {'below' if each['value'] < 0 else 'above'} {other}"
+            gap = abs(each["value"])
+            size = f"{100 * gap:.1f} points" if row.get("is_rate") else number_text(gap)
+            size += f" {'below' if each['value'] < 0 else 'above'} {other}"
             is_clear = each["p_holm"] is not None and each["p_holm"] < 0.05
             chance = (
                 f"more than chance explains (corrected p = {each['p_holm']:.2g})"
@@ -91,21 +112,13 @@ def _compared(row: Row, differences: Sequence[Row]) -> Iterator[str]:
             yield f"That is {size}, {chance}." if each["value"] else f"That equals {other}."
 
 
-def _span(metric: str, rows: Sequence[Row], clean: Sequence[Row]) -> Finding:
-    axes = varying_axes(rows)
-    low, high = (pick(rows, key=lambda row: row["value"]) for pick in (min, max))
-    if low["value"] == high["value"]:
-        return Finding(f"{metric} is {_value(low)}", f"In all {len(rows)} conditions ({_interval(low)}).")
-    detail = (
-        f"Of {len(rows)} conditions, it is lowest at {setting_text(low, axes)}, "
-        f"and highest at {setting_text(high, axes)} ({_interval(high)})."
-    )
-    unsteered = [
-        " at ".join(filter(None, [_value(row), setting_text(row, varying_axes(clean))])) for row in clean
-    ]
-    return Finding(
-        f"{metric} runs from {_value(low)} to {_value(high)}",
-        detail + f" Unsteered, it is {' and '.join(unsteered)}." * bool(clean),
+def _extremes(rows: Sequence[Row], low: Row, high: Row, clean: Sequence[Row]) -> str:
+    axes, weights = varying_axes(rows), varying_axes(clean)
+    unsteered = [" at ".join(filter(None, [_value(row), setting_text(row, weights)])) for row in clean]
+    where = f"it is lowest at {setting_text(low, axes)}, and highest at {setting_text(high, axes)}"
+    return (
+        f"Over {len(rows)} conditions, {where if high is not low else 'it is the same'} ({_interval(high)})."
+        + f" Unsteered, it is {' and '.join(unsteered)}." * bool(clean)
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from steering_harness.reports import charts
@@ -61,9 +62,14 @@ def _by_metric(rows: Sequence[Row]) -> dict[str, list[Row]]:
             family = "rate"
         families[family].append(metric)
     return {
-        family if len(names) > 1 else names[0]: [row for name in names for row in by_metric[name]]
+        _shared_start(names) or family: [row for name in names for row in by_metric[name]]
         for family, names in families.items()
     }
+
+
+def _shared_start(names: Sequence[str]) -> str:
+    words = zip(*(name.split("_") for name in names), strict=False)
+    return "_".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, words))
 
 
 def _are_shares(rows: Sequence[Row]) -> bool:
@@ -75,13 +81,20 @@ def _along_axes(metric: str, rows: Sequence[Row]) -> Iterator[Chart]:
     numeric = [a for a in _ALONG if a in axes and not any(isinstance(row.get(a), str) for row in rows)]
     if not numeric:
         yield _categories(metric, rows)
-    elif numeric[0] == "strength" and "layer" in axes:
-        steered = [row for row in rows if row["layer"] is not None]
-        others = [axis for axis in axes if axis not in ("strength", "layer")]
-        for own in _grouped(steered, "arm", *others).values():
-            yield _heat_map(metric, own, others)
-    else:
-        yield from _curves(metric, rows, numeric[0], [a for a in axes if a not in (numeric[0], "direction")])
+        return
+    along, others = numeric[0], [axis for axis in axes if axis not in (numeric[0], "direction")]
+    many = [axis for axis in others if axis == "layer" or len(_grouped(rows, axis)) > MOST_SERIES]
+    if along == "strength" and many:
+        apart = [axis for axis in axes if axis not in (along, many[0])]
+        for own in _grouped((row for row in rows if row["layer"] is not None), "arm", *apart).values():
+            yield _heat_map(metric, own, many[0], apart)
+        return
+    off_axis = [row for row in rows if row.get(along) is None]
+    is_crowded = any(row["arm"] not in ("steered", "clean") for row in off_axis) and len(off_axis) > 3
+    kept = [row for row in rows if row.get(along) is not None or row["arm"] == "steered"]
+    yield from _curves(metric, kept if is_crowded else rows, along, others)
+    if is_crowded:
+        yield _categories(metric, off_axis)
 
 
 def _curves(metric: str, rows: Sequence[Row], along: str, others: list[str]) -> Iterator[Chart]:
@@ -91,8 +104,13 @@ def _curves(metric: str, rows: Sequence[Row], along: str, others: list[str]) -> 
         for row in rows
         if row.get(along) is not None and (row["layer"] is not None or along != "strength")
     ]
-    level = [row for row in rows if row not in on_axis]
-    in_legend, apart = list(others), []
+    placed = set(map(id, on_axis))
+    level = [row for row in rows if id(row) not in placed]
+    # An axis that never varies within an arm says no more than the arm's name.
+    in_legend = [
+        axis for axis in others if len(_grouped(on_axis, "arm", axis)) > len(_grouped(on_axis, "arm"))
+    ]
+    apart: list[str] = []
     while in_legend and len(_grouped(on_axis, "arm", "metric", *in_legend)) > (
         MOST_SERIES if len(_grouped(on_axis, "arm")) == 1 else 6
     ):
@@ -101,7 +119,7 @@ def _curves(metric: str, rows: Sequence[Row], along: str, others: list[str]) -> 
 
     def series(row: Row) -> str:
         setting = setting_text(row, in_legend)
-        arm = row["arm"] if has_arms or not setting or row in level else ""
+        arm = row["arm"] if has_arms or not setting or id(row) not in placed else ""
         return str(row["metric"] if has_metrics else ", ".join(filter(None, [arm, setting])))
 
     for own in _grouped(on_axis, *apart).values():
@@ -125,16 +143,20 @@ def _titled(title: str, row: Row, axes: Sequence[str]) -> str:
     return f"{title} ({setting})" if (setting := setting_text(row, axes)) else title
 
 
-def _heat_map(metric: str, rows: Sequence[Row], others: Sequence[str]) -> Chart:
-    points = [point(row, x=axis_text(row["strength"]), y=row["layer"], series=row["arm"]) for row in rows]
-    title = _axis_title("strength", rows[0])
-    spec = charts.heat_map(points, title, "layer steered", metric)
-    return Chart(_titled(f"{metric} by layer and {title}, {rows[0]['arm']}", rows[0], others), "", spec)
+def _heat_map(metric: str, rows: Sequence[Row], down: str, others: Sequence[str]) -> Chart:
+    ordered = sorted(rows, key=lambda row: row["strength"])
+    points = [point(row, x=axis_text(row["strength"]), y=row[down], series=row["arm"]) for row in ordered]
+    across = _axis_title("strength", rows[0])
+    spec = charts.heat_map(points, across, _axis_title(down, rows[0]), metric)
+    return Chart(_titled(f"{metric} by {down} and {across}, {rows[0]['arm']}", rows[0], others), "", spec)
 
 
 def _categories(metric: str, rows: Sequence[Row]) -> Chart:
     axes = varying_axes(rows)
-    points = [point(row, label=setting_text(row, axes) or row["arm"], series=row["arm"]) for row in rows]
+    if len(_grouped(rows, "arm")) > len(_grouped(rows, *axes)) > 1:
+        points = [point(row, label=row["arm"], series=setting_text(row, axes) or row["arm"]) for row in rows]
+    else:
+        points = [point(row, label=setting_text(row, axes) or row["arm"], series=row["arm"]) for row in rows]
     by = " and ".join(axes).replace("_", " ") or "arm"
     return Chart(f"{metric} by {by}", "Lines are 95% intervals.", charts.bars(points, metric))
 

@@ -85,7 +85,7 @@ def _described(conditions: Sequence[Any]) -> list[Row]:
                 "task": task,
                 "arm": arm,
                 "axes": own,
-                "setting": setting_text(own, own),
+                "setting": setting_text(axes, own),
                 "weights": axes["adapter_scale"],
             }
         )

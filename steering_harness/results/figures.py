@@ -24,6 +24,7 @@ class Figure:
     estimate: Estimate
     n: int
     n_unscored: int
+    is_rate: bool = False
 
     def row(self) -> dict[str, Any]:
         return {
@@ -31,6 +32,7 @@ class Figure:
             **self.axes,
             "metric": self.measure.name,
             **interval_of(self.estimate),
+            "is_rate": self.is_rate,
             "n": self.n,
             "n_unscored": self.n_unscored,
         }
@@ -61,7 +63,7 @@ def figures_of(samples: Mapping[str, Sequence[Sample]], measure: Measure) -> Ite
         estimate = _mean(scored, measure, is_rate) if measure.aggregation is None else _other(scored, measure)
         trials = {score.trial for score in scored}
         unscored = {score.trial for score in scores if score.value is None}
-        yield Figure(measure, arm, dict(axes), estimate, len(trials), len(unscored))
+        yield Figure(measure, arm, dict(axes), estimate, len(trials), len(unscored), is_rate)
 
 
 def _mean(scores: Sequence[_Score], measure: Measure, is_rate: bool) -> Estimate:

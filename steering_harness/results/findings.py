@@ -36,18 +36,19 @@ def print_against_base(rows: Sequence[Row]) -> None:
         )
 
 
-def verdict_heading(row: Row, rows: Sequence[Row]) -> str:
-    """It names the axes in which the task's other verdicts differ."""
-    own = [each for each in rows if each["task"] == row["task"]]
+def verdict_setting(row: Row, rows: Sequence[Row]) -> list[str]:
+    """Along the axes in which the other verdicts of its task and arm differ."""
+    own = [each for each in rows if (each["task"], each["arm"]) == (row["task"], row["arm"])]
     axes = [axis for axis in ("set", *AXES) if len({each.get(axis) for each in own} - {None}) > 1]
-    setting = [f"{axis} {axis_text(row[axis])}" for axis in axes if row.get(axis) is not None]
-    subject = ", ".join([row["task"], row["arm"], *setting, "positive" if row["sign"] > 0 else "negative"])
-    return f"{subject}: {row['verdict']}" + f" ({row['reason']})" * bool(row["reason"])
+    return [f"{axis} {axis_text(row[axis])}" for axis in axes if row.get(axis) is not None]
 
 
 def print_verdicts(rows: Sequence[Row]) -> None:
     for row in rows:
-        print(f"{printable(verdict_heading(row, rows))}\n  {row['summary']}")
+        sign = "positive" if row["sign"] > 0 else "negative"
+        subject = ", ".join([row["task"], row["arm"], *verdict_setting(row, rows), sign])
+        reason = f" ({row['reason']})" if row["reason"] else ""
+        print(f"{printable(subject)}: {row['verdict']}{reason}\n  {row['summary']}")
 
 
 def print_tradeoff(tradeoff: Row) -> None:

@@ -11,6 +11,7 @@ _OF_ANALYSES = "read_layer", "ablated_heads"
 _OF_STEERING = "layer", "operator", "strength", "scale", "norm_scale", "positions", "site", "method"
 AXES = *_OF_STEERING, "adapter_scale", "direction", *_OF_ANALYSES
 ACHIEVED = "coefficient", "concept_score", "norm_ratio"
+_NAMES = {"operator": "", "method": "", "concept_score": "concept score", "kl": "KL"}
 
 Row = Mapping[str, Any]
 """Part of a results file, such as one figure or one task's configuration."""
@@ -94,7 +95,8 @@ def varying_axes(rows: Sequence[Row]) -> list[str]:
 
 def setting_text(row: Row, axes: Iterable[str]) -> str:
     """As in `layer 12, rotate, strength 2`. A name speaks for itself."""
-    values = [(axis, row[axis]) for axis in axes if row.get(axis) is not None]
-    return ", ".join(
-        v if a in ("operator", "method") else f"{a.replace('_', ' ')} {axis_text(v)}" for a, v in values
-    )
+    names = _NAMES | {"strength": _NAMES.get(str(row.get("scale")), "strength")}
+    values = [
+        (names.get(axis, axis.replace("_", " ")), row[axis]) for axis in axes if row.get(axis) is not None
+    ]
+    return ", ".join(f"{name} {axis_text(value)}".strip() for name, value in values)

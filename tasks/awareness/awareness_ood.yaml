@@ -18,4 +18,10 @@ aggregate_metric_list:
   - {metric: identified, arm: steered, name: identified_suite_mean, weight_by_size: false}
   - {metric: detected, arm: noise, name: noise_detected}
   - {metric: detected, arm: clean, name: false_positive}
+meanings:
+  detected: The model reports the injection
+  identified: It names the injected concept
+  incoherent: Its reply is incoherent
+  noise_detected: It reports an injection under mere noise
+  false_positive: It reports an injection when there is none
 metadata: {version: 1}

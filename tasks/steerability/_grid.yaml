@@ -11,4 +11,9 @@ features: {}
 metric_list: [{metric: under}, {metric: success}, {metric: over}, {metric: present}]
 analyses: [{analysis: unless_clean, metric: present}]
 verdict: null
+meanings:
+  under: Steering is too weak
+  success: Steering succeeds
+  over: Steering breaks the reply
+  present: The concept appears
 metadata: {version: 1}

@@ -38,6 +38,7 @@ class GroupSpec(Schema):
     group: Name
     group_alias: str | None = None
     summary: str | None = None
+    meanings: dict[str, str] = {}
     tag: OneOrMore[Name] = []
     task: Sweep[str]
     aggregate_metric_list: OneOrMore[Aggregate] = []

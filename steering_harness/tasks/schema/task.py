@@ -115,6 +115,8 @@ class TaskSpec(Data):
     lm_eval_task: str | None = None
     task_alias: str | None = None
     summary: str | None = None
+    meanings: dict[str, str] = {}
+    """For the report: what a score of 1 on a metric says, as a clause."""
     tag: OneOrMore[Name] = []
     metadata: dict[str, Any] = {}
 
