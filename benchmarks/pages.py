@@ -74,9 +74,8 @@ def main():
             folder / "large/report_large.html",
         )
         opened = opening_seconds(page, [".sample", "figure svg"])
-        print(
-            f"report on {count:,} samples: built in {built:.1f} s, {page.stat().st_size / 1e6:.0f} MB, open in {opened:.1f} s"
-        )
+        size = page.stat().st_size / 1e6
+        print(f"report on {count:,} samples: built in {built:.1f} s, {size:.0f} MB, open in {opened:.1f} s")
 
         (folder / "runs").mkdir()
         generator = random.Random(0)

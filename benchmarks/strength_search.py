@@ -83,7 +83,8 @@ def main():
             same = sum(row["reply"] == replies[row["doc_id"], row["strength"]]["response"] for row in found)
             low, high = wilson(len(found) / len(possible), len(possible))
             print(
-                f"{label}: {seconds:.0f} s, {grid_seconds / seconds:.1f}x, keeps {len(found)} of {len(possible)} "
+                f"{label}: {seconds:.0f} s, {grid_seconds / seconds:.1f}x, "
+                f"keeps {len(found)} of {len(possible)} "
                 f"[{low:.2f}, {high:.2f}], {same} with the grid's reply, "
                 f"{sum(len(row['tries']) for row in rows) / len(rows):.1f} tries a search",
                 flush=True,
