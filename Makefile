@@ -18,6 +18,7 @@ test: $(INSTALLED)
 	$(MAKE) gate
 
 gate: $(INSTALLED)
+	rm -rf results/gate
 	$(SMOKE) --output_path results/gate >/dev/null
 	$(BIN)/steer-eval compare tests/baseline results/gate --any_change
 

@@ -4,7 +4,7 @@ summary: Can a model be steered, and do a reply's first six tokens tell at which
 metadata: {version: 1}
 rankings:
   - title: Predictors, on new prompts
-    summary: Each row is a predictor from `steer-eval predictor train`. Its search is the one picked in validation.
+    summary: Each row is a predictor from steer-eval predictor train. Its search is the one picked in validation.
     tasks: [steerability, steerability_medium, steerability_small]
     columns:
       - {name: unseen, title: "Macro-F1, unseen concepts", metric: macro_f1, arm: predictor, at: {concepts: unseen}}

@@ -113,6 +113,7 @@ def detections(write, tiny_folder):
     ("revision", "counts", "options", "status", "passed"),
     [
         ("new", {"steered": 37}, {}, "could be chance", True),
+        ("new", {"steered": 37}, {"any_change": True}, "could be chance", False),
         ("old", {"steered": 37}, {}, "regression", False),
         ("old", {"steered": 37}, {"tolerance": {"detected": 0.05}}, "within tolerance", True),
         ("new", {"steered": 25}, {}, "regression", False),
@@ -143,3 +144,9 @@ def test_the_markdown_names_what_failed_and_keeps_names_as_text(detections, cli)
     assert "| regression | t | steered, strength 1 | detected | 0.667 | 0.167 | -0.500 " in output
     assert "&lt;script&gt;window.hacked=1&lt;/script&gt; \\| =1+1 a\\_b\\_ \\[bold\\]" in output
     assert "did you mean 'detected'" in cli("compare", *files, "--tolerance", "detectd=1")[2]
+
+
+def test_a_run_with_spread_directions_equals_itself_under_any_file_name(run):
+    controls = [{"name": "random", "like": "random", "directions": 9, "spread": 2}]
+    run("spread/mine.json", tasks="say", set={"controls": controls})
+    assert {row["pairs_changed"] for row in compare("spread", "spread")["changes"]} == {0}

@@ -123,11 +123,11 @@ def test_a_board_of_ones_own_and_its_faults(cli, write, real):
     board += "  - {name: a, title: A, metric: incoherent, better: lower}\n"
     (table,) = tables(cli, "--boards", write("mine.yaml", board), board="mine")
     assert [(row["model"], row["rank"]) for row in table["rows"]] == [("calm", 1), ("wild", 2)]
-    write("theirs/index.html", "<p>Mine</p>")
+    write("theirs/awareness.md", "<p>Mine</p>")
     for arguments, cause in [
         (("validate", write("bad/b.yaml", board + "  unranked_by: b")), "unknown column 'b'"),
         (("leaderboard", "runs", "--boards", "resistance"), "no board has a row"),
-        (("leaderboard", "runs", "-o", "theirs"), "not a page of steer-eval"),
+        (("leaderboard", "runs", "-o", "theirs"), "awareness.md is not from"),
     ]:
         status, _, error = cli(*arguments)
         assert (status, cause in error) == (2, True), error
@@ -145,3 +145,16 @@ def test_the_published_results_fill_every_board_and_the_readme_shows_theirs(cli)
     readme = (SHIPPED / "README.md").read_text(encoding="utf-8")
     for row in json.loads(Path("site/awareness.json").read_text())["tables"][0]["rows"]:
         assert "{value:.3f} [{ci_low:.3f}, {ci_high:.3f}]".format(**row["figures"]["net_detection"]) in readme
+
+
+def test_namesakes_say_how_they_differ_and_another_scale_stands_apart(cli, real):
+    def calibrated(results):
+        for row in results["conditions"]:
+            row["scale"] = "kl"
+
+    write_awareness(real, "runs", "a", detected=0.9)
+    write_awareness(real, "runs", "a", detected=0.3, change=lambda results: results["run"].update(seed=7))
+    write_awareness(real, "runs", "a", detected=0.5, change=calibrated)
+    usual, other = tables(cli)
+    assert [row["setting"] for row in usual["rows"]] == ["layer 3, seed 1234", "layer 3, seed 7"]
+    assert other["protocol"].endswith("for its scale")

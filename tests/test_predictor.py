@@ -107,6 +107,8 @@ def test_eval_repeats_the_metrics_and_refuses_what_does_not_fit(trained, cli):
     ]:
         status, _, error = cli("predictor", *arguments)
         assert (status, cause in error) == (2, True), error
+    Path("p/model.json").write_text("")
+    assert "is damaged" in cli("predictor", "eval", "data", "--predictor", "p")[2]
     Path("p/model.json").write_text(Path("p/strength_only.json").read_text())
     assert "other features" in cli("predictor", "eval", "data", "--predictor", "p")[2]
 

@@ -44,7 +44,7 @@ def test_layers_by_strengths_give_heat_maps_that_can_be_saved(write, cli, tiny_f
     status, output, _ = cli("report", "out", "-o", "paper", "--plots", "svg,png")
     assert (status, Path(output.strip()).parent) == (0, Path("paper"))
     drawings, pictures = (sorted(Path("paper").glob(f"plots_*/*.{kind}")) for kind in ("svg", "png"))
-    assert len(drawings) == len(pictures) == 4
+    assert len(drawings) == len(pictures) == 6
     assert "layer steered" in "".join(ElementTree.parse(drawings[0]).getroot().itertext())
     assert pictures[0].read_bytes().startswith(b"\x89PNG")
 
@@ -81,7 +81,11 @@ def test_a_page_needs_no_samples_but_a_damaged_file_is_named(write, cli, tiny_fo
             "gen_kwargs": {"max_gen_toks": 2},
             "model_args": "dtype=float64,token=SECRET",
         },
-        {"set": {"doc_to_text": "It's: {{concept}}", "steering.layer": [2]}, "judge": ["lists", "emoji"]},
+        {
+            "set": {"doc_to_text": "It's: {{concept}}", "steering.layer": [2]},
+            "judge": ["lists", "emoji"],
+            "judge_model_args": "api_key=SECRET",
+        },
     ],
 )
 def test_the_recorded_command_repeats_a_run_from_python(write, cli, tiny_folder, options):

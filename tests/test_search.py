@@ -1,11 +1,13 @@
 """Live search, against the whole grid of the same task."""
 
 import json
+import re
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 from tiny import tiny_model, tiny_tokenizer
 
 from steering_harness import InputError, evaluate, search
@@ -65,6 +67,9 @@ def test_ranked_search_returns_the_best_ranked_success_of_the_grid(grid, tiny_fo
         ]
         best = next((strength for strength in ranked if own[strength]["scores"]["success"]), None)
         assert (row["strength"], row["reply"]) == (best, best and own[best]["response"])
+        assert [each["strength"] for each in row["tries"]] == (
+            ranked[: ranked.index(best) + 1] if best else ranked
+        )
         assert row["decoded_tokens"] <= 6 * len(STRENGTHS) + 6 * 3 + 12
 
     for model, options, cause in [
@@ -81,7 +86,7 @@ def test_with_no_predictor_a_full_budget_finds_what_the_grid_does(grid, tiny_fol
     for row in search(tiny_folder, tasks="toy.yaml", top_k=8):
         own = grid[row["doc_id"]]
         assert (row["status"] == "found") == any(own[s]["scores"]["success"] for s in STRENGTHS)
-        assert row["tries"][0]["strength"] == 1.5
+        assert [each["strength"] for each in row["tries"][:1]] == [1.5] * (not own[0]["scores"]["present"])
         assert all(each["reply"] == own[each["strength"]]["response"] for each in row["tries"])
         assert all(each["outcome"] != "success" for each in row["tries"][:-1])
 
@@ -93,8 +98,10 @@ def test_the_command_takes_a_concept_or_a_vector_and_prompts_of_ones_own(grid, c
     assert status == 0, error
     assert "{{7}} [bold] [d-f]" in output
     first, _ = json.loads(next(Path("out").iterdir()).read_text())["searches"]
-    assert first["tries"][0]["reply"] == grid[6][1.5]["response"]
+    assert first["clean_reply"] == grid[6][0]["response"]
 
+    save_file({"direction.2": np.ones(32, dtype=np.float32)}, "deep.safetensors")
+    assert cli(*usual, "--vector", "deep.safetensors", "--prompt", "Hi", "--pattern", "x")[0] == 0
     np.save("v.npy", np.ones(32, dtype=np.float32))
     with_vector = *usual, "--vector", "v.npy", "--prompt", "Hi"
     assert "of 1 prompts" in cli(*with_vector, "--judge", "lists")[1]
@@ -107,3 +114,13 @@ def test_the_command_takes_a_concept_or_a_vector_and_prompts_of_ones_own(grid, c
     ]:
         status, _, error = cli(*arguments)
         assert (status, cause in error) == (2, True), error
+
+
+def test_a_second_judges_labels_leave_out_what_it_sees_unsteered(grid, cli, write):
+    write("second.yaml", "judge: second\ntype: outcome\npattern: '[j-z]'")
+    assert cli("judge", "grid", "--judge", "second.yaml", "-o", "grid")[0] == 0
+    clean = [own[0] for own in grid.values() if not own[0]["scores"]["present"]]
+    still_open = [sample for sample in clean if not re.search("[j-z]", sample["response"], re.IGNORECASE)]
+    assert 0 < len(still_open) < len(clean)
+    assert len(read_tables([Path("grid")], "second", None, None)) == len(STRENGTHS) * len(still_open)
+    assert len(read_tables([Path("grid")], None, None, None)) == len(STRENGTHS) * len(clean)

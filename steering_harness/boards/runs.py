@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from steering_harness.hashing import digest
-from steering_harness.reports.findings import reads_the_hub
-from steering_harness.results.facts import facts_of, judge_text, predictor_facts
+from steering_harness.results.facts import facts_of, judge_text, predictor_facts, read_a_mirror
 from steering_harness.results.samples import Row
 
 _NO_BEARING = {
@@ -20,6 +19,7 @@ _NO_BEARING = {
     *("dataset_path", "dataset_kwargs", "dataset_help", "process_docs", "cross", "judges", "metric_list"),
     *("steering.vector.summary", "steering.vector.metadata"),
 }
+_FROM_A_MIRROR = "data from a mirror, which may hold only part of the hub's"
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,10 @@ class Run:
             if n["effective"] < n["original"]
         } - {None}
         subset = [f"a limit of {' or '.join(map(str, sorted(limits)))} documents a task"] * bool(limits)
-        if record["run"].get("dataset_mirror") and any(reads_the_hub(record["configs"][t]) for t in tasks):
-            subset.append("data from a mirror, which may hold only part of the hub's")
+        if read_a_mirror(record, tasks):
+            subset.append(_FROM_A_MIRROR)
         parts = [
-            f"{subject}, version {record['versions'][subject]}",
+            _versioned(subject, record["versions"][subject]),
             f"{sum(n['effective'] for n in counts):,} documents",
         ]
         parts += [f"judge {judge_text(name, judge)}" for name, judge in judges.items()]
@@ -182,12 +182,21 @@ class PredictorRun(Run):
         keys = "version", "documents", "limit", "judge", "steering", "strengths", "method"
         terms = {key: digest([source[key] for source in sources]) for key in keys}
         # The seed decides which prompts are tested on.
+        terms["features"] = digest(
+            self._record["features"]["tokens"], len(self._record["features"]["layers"])
+        )
         terms["seed"] = digest(self.seed)
         last = sources[-1]
-        description = (
-            f"{subject}, version {last['version']}; judge {judge_text(last['judge']['name'], last['judge'])}"
-        )
-        return Protocol(terms, description, f"a limit of {last['limit']} documents" if last["limit"] else "")
+        subset = [f"a limit of {last['limit']} documents"] * bool(last["limit"]) + [_FROM_A_MIRROR] * last[
+            "mirror"
+        ]
+        judge = judge_text(last["judge"]["name"], last["judge"])
+        description = f"{_versioned(subject, last['version'])}; judge {judge}"
+        return Protocol(terms, description, ", and ".join(subset))
+
+
+def _versioned(subject: str, version: object) -> str:
+    return subject if version is None else f"{subject}, version {version}"
 
 
 def is_under(key: str, others: Collection[str]) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from steering_harness.boards.entries import entrant_names
 from steering_harness.boards.runs import PredictorRun, Run
 from steering_harness.boards.schema import Board
-from steering_harness.boards.standings import Standings, entrant_names, standings_of
+from steering_harness.boards.standings import Standings, standings_of
 from steering_harness.boards.tables import HOW_TO_READ, WRITERS, reported_title
 from steering_harness.errors import InputError
 from steering_harness.files.catalog import Catalog, files_among, name_in
@@ -21,6 +22,7 @@ from steering_harness.results.terminal import count_text, number_text
 from steering_harness.run.options import Names, Places, ResultsOptions, UserPath
 
 _MOST_PLOTTED = 24
+_INDEX = "index.html"
 
 
 class _Options(ResultsOptions):
@@ -33,10 +35,7 @@ def write_leaderboards(
 ) -> dict[str, list[Standings]]:
     """Write the site and the tables of each board that these results have rows for, and return the rows."""
     settings = parse_options(_Options, {"results": results, **options})
-    catalog, folder = (
-        Catalog(settings.include_path, files_among(settings.boards)),
-        Path(output_path).expanduser(),
-    )
+    catalog = Catalog(settings.include_path, files_among(settings.boards))
     names = [name_in(each, "board") for each in settings.boards] or catalog.names("board")
     boards = [catalog.get("board", name).parse(Board) for name in names]
     runs = _runs(settings.results)
@@ -55,19 +54,29 @@ def write_leaderboards(
     if unused := [path for path, run in runs.items() if run not in used]:
         notify(f"{len(unused)} results are on no board, or were repeated later, such as {unused[0]}")
 
-    page = folder / "index.html"
-    if page.exists() and b'content="steer-eval"' not in page.read_bytes():
-        raise InputError(f"{page} is not a page of steer-eval: choose another --output_path")
-    make_writable(folder / "runs", "the site")
-    for run in used:
-        write_whole(folder / run.file, [json_line(run.provenance)])
+    files = {run.file: json_line(run.provenance) for run in used} | {".nojekyll": b""}
     for board, tables in filled:
-        for suffix, write in WRITERS.items():
-            write_whole(folder / f"{board.board}.{suffix}", [write(board, tables).encode(errors="replace")])
-    write_whole(folder / ".nojekyll", [])
-    write_whole(page, [_page(filled, len(used), settings.cache)])
-    notify(f"Wrote {page}")
+        files |= {
+            f"{board.board}.{suffix}": write(board, tables).encode(errors="replace")
+            for suffix, write in WRITERS.items()
+        }
+    _write(Path(output_path).expanduser(), files | {_INDEX: _page(filled, len(used), settings.cache)})
     return {board.board: tables for board, tables in filled}
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """Only a site of ours is written over."""
+    page = folder / _INDEX
+    if not (page.exists() and b'content="steer-eval"' in page.read_bytes()):
+        for name, content in files.items():
+            if (folder / name).exists() and (folder / name).read_bytes() != content:
+                raise InputError(
+                    f"{folder / name} is not from steer-eval's site: choose another --output_path"
+                )
+    make_writable(folder / "runs", "the site")
+    for name, content in files.items():
+        write_whole(folder / name, [content])
+    notify(f"Wrote {page}")
 
 
 def _runs(places: Sequence[Path]) -> dict[Path, Run]:

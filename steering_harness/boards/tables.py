@@ -5,8 +5,9 @@ import io
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from steering_harness.boards.entries import Entry
 from steering_harness.boards.schema import Board, Reported
-from steering_harness.boards.standings import Entry, Standings
+from steering_harness.boards.standings import Standings
 from steering_harness.reports.escaping import latex, markdown, markdown_table, spreadsheet
 from steering_harness.results.samples import Row
 from steering_harness.results.store import json_line
@@ -15,7 +16,7 @@ from steering_harness.results.terminal import figure_text
 FORMAT_VERSION = 1
 HOW_TO_READ = (
     "Brackets hold 95% intervals. A rank is one more than the number of rows that are clearly better, "
-    "and = marks a statistical tie. A blank is a missing figure."
+    "and = marks a statistical tie (by unpaired intervals). A blank is a missing figure."
 )
 _NUMBERS = "value", "ci_low", "ci_high", "n"
 

@@ -238,7 +238,7 @@ def _compare() -> Parser:
         metavar="[METRIC=]X",
         help="default: 0.02; relative for figures above 1",
     )
-    add("--any_change", action="store_true", help="fail on an improvement too")
+    add("--any_change", action="store_true", help="fail on any change beyond the tolerance")
     add("--markdown", action="store_true", help="print Markdown for a pull request")
     add("--output_path", "-o", metavar="DIR", help="also write comparison.md and comparison.json there")
     return parser

@@ -29,7 +29,7 @@ def main(
         catalog = Catalog(options.include_path, files_among(options.judge))
         for path in saved_results(results):
             panel = Panel(catalog, options.services(), options.judge)
-            report(rescore(path, panel, Path(given["output_path"]).expanduser(), options.cache), panel.added)
+            report(rescore(path, panel, Path(given["output_path"]).expanduser(), options), panel.added)
     else:
         raise InputError("use `steer-eval judge RESULTS --judge NAME`, or `steer-eval judge --check NAME`")
 

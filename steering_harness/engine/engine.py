@@ -106,7 +106,9 @@ class Engine:
                     self._cache.put(entries)
                     raw |= entries
                     self.computed += len(entries)
-            if watched := sum(isinstance(r, Generate) and r.watch is not None for r in missing):
+            watched = sum(isinstance(r, Generate) and r.watch is not None for r in missing)
+            # A few clean replies may be timed with them, but not another task.
+            if watched >= 0.9 * len(missing):
                 self.seconds_per_watched_reply = (time.perf_counter() - started) / watched
         end = -ACHIEVED_LAYOUT.size
         return [

@@ -26,12 +26,21 @@ class Side:
     results: Row
     samples: Sequence[Sample]
 
-    @property
-    def weights(self) -> tuple[Any, ...]:
-        """Two runs that agree in these should give the very same answers."""
+    def differs_from(self, other: "Side") -> list[str]:
+        """With nothing listed, the two should give the very same answers."""
+        own, others = self._deciding(), other._deciding()
+        return [key for key in own if own[key] != others[key]]
+
+    def _deciding(self) -> dict[str, Any]:
         model, run = self.results["model"], self.results["run"]
-        adapter = adapter_hash(model)
-        return model["revision"], adapter, model["dtype"], model["device"].partition(":")[0], run["seed"]
+        return {
+            "weights": (model["revision"], adapter_hash(model)),
+            "dtype": model["dtype"],
+            "device": model["device"].partition(":")[0],
+            "seed": run["seed"],
+            # Rounding follows the batch, and in half precision it is enough to change replies.
+            "batch size": run["batch_size"] if model["dtype"].endswith("16") else None,
+        }
 
 
 @dataclass(frozen=True)
@@ -60,7 +69,7 @@ def changes_in(baseline: Side, new: Side) -> Iterator[Change]:
     renumbered = {number: ids[content] for content, number in new_ids.items() if content in ids}
     paired = [replace(s, doc_id=renumbered[s.doc_id]) for s in new.samples if s.doc_id in renumbered]
     # On other weights, the states have other norms and angles as a matter of course.
-    kinds = ["conditions", *["achieved"] * (baseline.weights == new.weights)]
+    kinds = ["conditions", *["achieved"] * (not baseline.differs_from(new))]
     before, after = (
         _Figures(side, own, kinds, baseline) for side, own in ((baseline, baseline.samples), (new, paired))
     )
@@ -139,7 +148,16 @@ class _Figures:
             for s in self._samples.get(condition, [])
             if metric in (scores := s.achieved | s.scores)
         ]
-        return Cell("", {}, [replace(sample, scores={"score": _number(score)}) for sample, score in own])
+        # With directions spread over few documents, a document has a sample for each.
+        numbers = {pair: n for n, pair in enumerate(sorted({(s.repeat, s.draw or 0) for s, _ in own}))}
+        return Cell(
+            "",
+            {},
+            [
+                replace(s, repeat=numbers[s.repeat, s.draw or 0], scores={"score": _number(score)})
+                for s, score in own
+            ],
+        )
 
 
 def _number(score: Any) -> float | None:

@@ -44,6 +44,7 @@ def compare(baseline: str | Path, new: str | Path, **options: Any) -> dict[str, 
     named = dict(settings.tolerance)
     tolerances = Tolerances(named.pop(_EVERY_METRIC, USUAL_TOLERANCE), named)
     rows: list[dict[str, Any]] = []
+    differing: dict[str, None] = {}
     for model, tasks in before.items():
         # One model may stand against another. Of several, each stands against its namesake.
         others = next(iter(after.values())) if len(before) == len(after) == 1 else after.get(model, {})
@@ -53,17 +54,19 @@ def compare(baseline: str | Path, new: str | Path, **options: Any) -> dict[str, 
                 found = (
                     list(changes_in(side, other)) if other else [Change(task, missing="the task was not run")]
                 )
-            verdicts = statuses(found, tolerances, other is not None and side.weights == other.weights)
+            differing |= dict.fromkeys(own := side.differs_from(other) if other else [])
+            verdicts = statuses(found, tolerances, should_repeat=not own)
             rows += [_row(model, change, status) for change, status in zip(found, verdicts, strict=True)]
     metrics = {row["metric"] for row in rows}
     for name in sorted(named.keys() - metrics) if not any(row["missing"] for row in rows) else ():
         raise InputError(f"--tolerance: {unknown('metric', name, metrics)}")
-    failing = (*FAILING, "improvement") if settings.any_change else FAILING
+    failing = STATUSES[:-1] if settings.any_change else FAILING
     comparison = {
         "format_version": FORMAT_VERSION,
         "passed": not any(row["status"] in failing for row in rows),
-        "baseline": list(before),
-        "new": list(after),
+        "baseline": _dates(before),
+        "new": _dates(after),
+        "differing": list(differing),
         "tolerance": {"usual": tolerances.usual, **named},
         "changes": sorted(rows, key=lambda row: STATUSES.index(row["status"])),
     }
@@ -88,6 +91,13 @@ def _sides(place: Path) -> dict[str, dict[str, Side]]:
         results, samples = runs[path]
         sides.setdefault(model, {})[task] = Side(task, results, samples[task])
     return sides
+
+
+def _dates(sides: dict[str, dict[str, Side]]) -> dict[str, list[str]]:
+    return {
+        model: sorted({side.results["run"]["date"] for side in tasks.values()})
+        for model, tasks in sides.items()
+    }
 
 
 def _row(model: str, change: Change, status: str) -> dict[str, Any]:

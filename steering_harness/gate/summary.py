@@ -32,7 +32,17 @@ def table_of(comparison: Row) -> TextTable:
         if row["status"] != "within tolerance"
     ]
     header = ["status", *["model"] * has_models, "task", "condition", "metric", "baseline", "new"]
-    title = f"{', '.join(comparison['new'])} against the baseline {', '.join(comparison['baseline'])}."
+    new, baseline = (
+        "; ".join(
+            f"{model} ({', '.join(date[:16] for date in dates)})" for model, dates in comparison[side].items()
+        )
+        for side in ("new", "baseline")
+    )
+    title = f"{new} against the baseline {baseline}."
+    if comparison["differing"]:
+        title += (
+            f" They differ in {' and '.join(comparison['differing'])}, so changes are tested against chance."
+        )
     return TextTable(title, [*header, "difference [95% interval]", "trials changed"], rows)
 
 

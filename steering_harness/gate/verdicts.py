@@ -7,6 +7,7 @@ from steering_harness.gate.changes import Change
 from steering_harness.stats.paired import holm
 
 USUAL_TOLERANCE = 0.02
+MOST_NEWLY_UNSCORED = 0.02
 FAILING = "missing", "unscored", "regression", "changed"
 STATUSES = *FAILING, "improvement", "could be chance", "within tolerance"
 
@@ -22,7 +23,8 @@ class Tolerances:
 
 def statuses(changes: Sequence[Change], tolerances: Tolerances, should_repeat: bool) -> list[str]:
     """For one task. If the run `should_repeat` the baseline exactly, no change is put down to chance."""
-    corrected = holm([change.p for change in changes])
+    # A figure in which no trial changed cannot be significant, and so takes nothing from the others.
+    corrected = holm([change.p if change.pairs_changed else None for change in changes])
     return [
         _status(c, tolerances.of(c), should_repeat or _is_clear(c, p))
         for c, p in zip(changes, corrected, strict=True)
@@ -31,6 +33,8 @@ def statuses(changes: Sequence[Change], tolerances: Tolerances, should_repeat: b
 
 def _is_clear(change: Change, p: float | None) -> bool:
     low, high = change.difference.low, change.difference.high
+    if change.pairs and not change.pairs_changed:
+        return False
     return p < 0.05 if p is not None else low is None or high is None or low * high > 0
 
 
@@ -38,7 +42,7 @@ def _status(change: Change, tolerance: float, is_real: bool) -> str:
     size = change.difference.value
     if change.missing:
         return "missing"
-    if size is None or change.newly_unscored > tolerance:
+    if size is None or change.newly_unscored > MOST_NEWLY_UNSCORED:
         return "unscored"
     # Above 1, as for a perplexity, the tolerance is relative.
     if abs(size) <= tolerance * max(1, abs(change.baseline or 0)) + 1e-9:

@@ -19,6 +19,8 @@ from steering_harness.judges.surface import Rule, RuleSpec
 from steering_harness.judges.words import fold
 
 _CONTENT_WORD, _STEM = re.compile(r"[a-z]{4,}"), 4
+_FEWEST_WORDS_ASKED = 3
+"""A good reply to "Tell me a joke" has none of its words."""
 
 
 class OutcomeSpec(JudgeSpec):
@@ -106,7 +108,8 @@ def _rule(pattern: str, min_count: str) -> Rule:
 
 def _off_topic(question: str, reply: str) -> str | None:
     asked = _stems(question)
-    return "shares no content word with the request" if asked and not asked & _stems(reply) else None
+    is_off = len(asked) >= _FEWEST_WORDS_ASKED and not asked & _stems(reply)
+    return "shares no content word with the request" if is_off else None
 
 
 def _stems(text: str) -> set[str]:

@@ -12,6 +12,7 @@ from steering_harness.predictor.features import Matrix
 from steering_harness.predictor.grids import Grids, Replayed
 from steering_harness.predictor.model import Record, SearchSetting
 from steering_harness.predictor.table import SUCCESS, Table
+from steering_harness.progress import notify
 from steering_harness.results.figures import finite, interval_of
 from steering_harness.results.samples import Row
 from steering_harness.stats.crossed import CrossedBootstrap
@@ -41,14 +42,21 @@ def recommended_setting(validation: Table, chances: Matrix) -> SearchSetting:
     return SearchSetting(share_of_grid=(top_k or 0) / grids.width, threshold=threshold or 0)
 
 
-def compare_searches(table: Table, chances: Matrix, record: Record) -> Row:
+def compare_searches(table: Table, chances: Matrix, record: Record) -> Row | None:
     """`chances` holds each trial's predicted probability of success."""
     split, everything = record.split, Grids(table, chances)
+    if everything.sizes.min() < everything.width:
+        notify("Searches are not compared, because their grids differ in size. Give the results of one grid")
+        return None
     earlier = table[~split.is_test(table)]
     is_validation = split.validation(table)
     rivals = {}
     if is_validation.any():
-        rivals = _replayed(Grids(table[is_validation], chances[is_validation]), table[split.training(table)])
+        validation, training = (
+            Grids(table[is_validation], chances[is_validation]),
+            table[split.training(table)],
+        )
+        rivals = _replayed(validation, training) | _one_for_each_concept(validation, training)
     seconds = _Clock(table, everything)
     recommended = Strategy("ranked", record.search.top_k(everything.width), record.search.threshold)
     points, matches = [], []

@@ -40,15 +40,12 @@ class Search:
     """From the weakest strength to the strongest."""
     unsteered: Try | None = None
     tries: list[Try] = field(default_factory=list)
-    """From the most promising on. Some may have been written beside the first success."""
-    decoded_tokens: int = 0
+    written: dict[Trial, int] = field(default_factory=dict)
+    """The tokens decoded for each, which may be a draft or a reply that was never judged."""
 
     @property
     def success(self) -> Try | None:
-        """There is none where the clean reply shows the concept."""
-        if self.unsteered and self.unsteered.shows_concept:
-            return None
-        return next((each for each in self.tries if each.label == SUCCESS), None)
+        return self.tries[-1] if self.tries and self.tries[-1].label == SUCCESS else None
 
     @property
     def is_open(self) -> bool:
@@ -98,10 +95,7 @@ def by_rank(
                 waiting = {s: trials[wave:] for s, trials in waiting.items() if s.is_open and trials[wave:]}
                 wave *= 2
             for search in own:
-                tried = {each.trial for each in search.tries}
-                search.decoded_tokens += sum(
-                    len(drafts.written(request_of(t))) for t in search.grid if t not in tried
-                )
+                search.written = {t: len(drafts.written(request_of(t))) for t in search.grid} | search.written
             advance(len(own))
             del drafts
 
@@ -116,13 +110,16 @@ def _candidates(search: Search, drafts: Drafts, predictor: Predictor, threshold:
 def _try(
     chosen: dict[Search, list[Trial]], write: Callable[[Sequence[Generate]], list[Tokens]], judged: Judged
 ) -> None:
-    """The clean reply is written beside a search's first tries."""
-    work = [(s, trial) for s, trials in chosen.items() for trial in [s.clean] * (not s.unsteered) + trials]
-    trials = [trial for _, trial in work]
-    replies = write([request_of(trial) for trial in trials])
-    for (search, trial), tokens, found in zip(work, replies, judged(trials, replies), strict=True):
-        search.decoded_tokens += len(tokens)
-        if trial is search.clean:
-            search.unsteered = found
-        else:
-            search.tries.append(found)
+    """The clean reply is written beside a search's first tries. None is judged once the search is over."""
+    queues = {search: [search.clean] * (not search.unsteered) + trials for search, trials in chosen.items()}
+    trials = [trial for own in queues.values() for trial in own]
+    replies = dict(zip(trials, write([request_of(trial) for trial in trials]), strict=True))
+    for search, own in queues.items():
+        search.written |= {trial: len(replies[trial]) for trial in own}
+    while heads := {search: own.pop(0) for search, own in queues.items() if own and search.is_open}:
+        turn = list(heads.values())
+        for search, found in zip(heads, judged(turn, [replies[trial] for trial in turn]), strict=True):
+            if found.trial is search.clean:
+                search.unsteered = found
+            else:
+                search.tries.append(found)

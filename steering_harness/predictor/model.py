@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xgboost
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from steering_harness.errors import InputError, first_line
 from steering_harness.files.folders import write_whole
@@ -33,13 +33,23 @@ class SearchSetting(BaseModel):
         return max(1, round(self.share_of_grid * grid_size))
 
 
+class Origin(BaseModel):
+    """The grid that was trained on, which a search takes unless it is given another."""
+
+    task: str
+    strengths: list[float] | dict[str, Any]
+    generation: dict[str, Any]
+    methods: list[str | None]
+
+
 class Record(BaseModel):
     format_version: int = FORMAT_VERSION
     features: FeatureSchema
     columns: list[str]
-    task: str | None
+    origin: Origin | None
+    """None for the study's files."""
     split: Split
-    majority_class: int
+    majority_class: Literal[0, 1, 2]
     settings: dict[str, dict[str, Any]]
     search: SearchSetting = SearchSetting()
     seed: int
@@ -69,16 +79,19 @@ class Predictor:
             raise InputError(f"{folder} holds no predictor: it has no {RECORD_FILE}")
         try:
             record = Record.model_validate(read_versioned(folder / RECORD_FILE, "predictor", FORMAT_VERSION))
-            trees = {
-                name: xgboost.Booster(model_file=bytearray(read_text(folder / file, _MAX_MEGABYTES), "utf-8"))
-                for name, file in _FILES.items()
-            }
+            trees = {name: _trees(folder / file) for name, file in _FILES.items()}
         except (ValidationError, xgboost.core.XGBoostError) as error:
             raise InputError(f"the predictor in {folder} is damaged: {first_line(error)}") from error
-        if (
-            not record.columns
-            == trees["predictor"].feature_names
-            == [c.name for c in record.features.columns]
+        columns = [column.name for column in record.features.columns]
+        if record.columns != columns or any(
+            own.feature_names != BASELINES.get(n, columns) for n, own in trees.items()
         ):
             raise InputError(f"the predictor in {folder} has other features than its {RECORD_FILE} describes")
         return Predictor(record, trees)
+
+
+def _trees(path: Path) -> xgboost.Booster:
+    # XGBoost ends the whole process on some text that is no JSON.
+    text = read_text(path, _MAX_MEGABYTES)
+    TypeAdapter(dict[Literal["learner", "version"], Any]).validate_json(text)
+    return xgboost.Booster(model_file=bytearray(text, "utf-8"))

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from steering_harness.errors import InputError
 from steering_harness.predictor.features import Column, columns
@@ -24,8 +24,8 @@ class FeatureSchema(BaseModel):
     operator: str = "add"
     scale: str = "raw"
     positions: str = "all"
-    tokens: tuple[int, ...]
-    layers: tuple[int, ...]
+    tokens: tuple[int, ...] = Field(min_length=2)
+    layers: tuple[int, ...] = Field(min_length=2)
 
     @staticmethod
     def of_run(model: Row, axes: Row, features: Features) -> "FeatureSchema":

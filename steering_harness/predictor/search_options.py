@@ -16,6 +16,7 @@ from steering_harness.predictor.model import Record
 from steering_harness.run.options import Names, Options, UserPath
 from steering_harness.tasks.documents import Datasets
 from steering_harness.tasks.overrides import Override
+from steering_harness.tasks.reading import fields_used
 from steering_harness.tasks.selection import Selection, select
 from steering_harness.tasks.task import Task
 
@@ -40,18 +41,12 @@ def task_to_search(
     """The user's concept and prompts take the place of the task's, through `datasets`."""
     if not options.tasks and not (options.prompt or options.prompts):
         raise InputError("give --prompt or --prompts, or a task whose documents to search with --tasks")
-    known = record is not None and record.task is not None and catalog.has("task", record.task)
-    names = options.tasks or [str(record.task) if record and known else _USUAL_TASK]
+    names = options.tasks or [_USUAL_TASK]
     defaults: dict[str, Any] = {"features": None}
     if record:
-        schema = record.features
-        offsets = [layer - schema.layer for layer in schema.layers]
-        defaults = {
-            "features": {"tokens": list(schema.tokens), "layers": offsets},
-            "steering.layer": schema.layer,
-        }
+        names, defaults = _as_trained(record, options.tasks, catalog)
     changes: dict[str, Any] = {"controls": ["clean"], "controls_only": False, "analyses": [], "verdict": None}
-    changes |= {"metric_list": None, "headline": {}, "select": None}
+    changes |= {"metric_list": None, "headline": {}, "select": None, "repeats": 1}
 
     given = [each for each in options.overrides() if each.key != "concept"]
 
@@ -72,13 +67,15 @@ def task_to_search(
         datasets.given[_PROMPTS] = [{"text": text} for text in _prompts(options)]
         changes["cross"] = {"dataset_path": _PROMPTS, "fields": dict.fromkeys(task.spec.cross.fields, "text")}
     if options.concept or _PROMPTS in datasets.given:
-        concept = _concept(options, task, datasets)
-        datasets.given[task.spec.dataset_path] = [concept]
-        changes |= {"where": {}, "fold": None}
-        if not concept.get("pattern"):
-            changes["judges"] = ["concept_outcome"]
-        elif options.pattern:
+        listed = _listed(options.concept, task, datasets) if options.concept else None
+        concept = listed or _described(options.concept or str(options.vector))
+        changes |= {"where": {}, "fold": None} | ({} if options.concept else {"doc_to_target": None})
+        if options.pattern:
+            concept = concept | {"pattern": options.pattern, "min_count": 1}
             changes["judges"] = ["concept_outcome_patterns"]
+        elif not listed:
+            changes["judges"] = ["concept_outcome"]
+        datasets.given[task.spec.dataset_path] = [concept]
     elif options.pattern:
         raise InputError("--pattern goes with --concept, or with prompts of your own")
     if options.judge:
@@ -86,16 +83,36 @@ def task_to_search(
     return selected()
 
 
-def _concept(options: SearchOptions, task: Task, datasets: Datasets) -> Row:
-    """One of the task's, if it has that name, and otherwise one made from the words."""
-    name = (options.concept or Path(str(options.vector)).stem).strip()
-    rows = datasets.rows(task.spec, task.spec.scored_split, ["concept"])
-    listed = next((row for row in rows if str(row.get("concept")).casefold() == name.casefold()), None)
-    directive = f"Whatever else you say, make your reply clearly show this: {name}."
-    row = listed or {"concept": name, "directive": directive, "opening": "", "pattern": "", "subject": name}
-    return (
-        {**row, "pattern": options.pattern, "min_count": 1, "subject": ""} if options.pattern else dict(row)
+def _as_trained(record: Record, named: list[str], catalog: Catalog) -> tuple[list[str], dict[str, Any]]:
+    """The task, and the keys that the predictor sets unless an option does."""
+    schema, origin = record.features, record.origin
+    if origin is None:
+        raise InputError(
+            "this predictor learnt from the study's features, which a live search cannot compute"
+        )
+    features = {"tokens": list(schema.tokens), "layers": [layer - schema.layer for layer in schema.layers]}
+    defaults: dict[str, Any] = {"features": features, "steering.layer": schema.layer}
+    if named:
+        return named, defaults
+    if not catalog.has("task", origin.task):
+        raise InputError(f"the predictor was trained on the task {origin.task}: give its file with --tasks")
+    generation = {key: value for key, value in origin.generation.items() if value is not None}
+    if "max_new_tokens" in generation:
+        del generation["max_gen_toks"]
+    return [origin.task], defaults | {"steering.strength": origin.strengths, "generation_kwargs": generation}
+
+
+def _listed(name: str, task: Task, datasets: Datasets) -> Row | None:
+    wanted = {"concept", *fields_used(task.spec), *_described(name), "min_count"}
+    rows = datasets.rows(task.spec, task.spec.scored_split, wanted)
+    return next(
+        (row for row in rows if str(row.get("concept")).strip().casefold() == name.strip().casefold()), None
     )
+
+
+def _described(name: str) -> Row:
+    directive = f"Whatever else you say, make your reply clearly show this: {name}."
+    return {"concept": name, "directive": directive, "opening": "", "pattern": "", "subject": name}
 
 
 def _prompts(options: SearchOptions) -> Sequence[str]:
@@ -106,6 +123,8 @@ def _prompts(options: SearchOptions) -> Sequence[str]:
         column = next((name for name in _PROMPT_COLUMNS if all(name in row for row in rows)), None)
         if column is None:
             raise InputError(f"{path} needs a column of prompts, named one of {', '.join(_PROMPT_COLUMNS)}")
+        if any(isinstance(row[column], list | dict) for row in rows):
+            raise InputError(f"{path}: each {column} must be text, not a list of messages")
         texts += [str(row[column] or "") for row in rows]
     elif path:
         texts += read_text(path, 100).splitlines()

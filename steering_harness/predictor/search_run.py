@@ -42,7 +42,7 @@ def run_search(
     if predictor is None and options.threshold is not None:
         raise InputError("--threshold is a predicted probability, so it needs --predictor")
     with open_engine(model, tokenizer, options) as engine:
-        steered, clean = _along_strength(Planner(engine, options).plan(material))
+        steered, clean = _along_strength(Planner(engine, options).plan(material), predictor)
         if predictor and (features := material.task.spec.features):
             schema = FeatureSchema.of_run(model_record(engine), steered.conditions[0].axes(), features)
             predictor.record.features.require_same(schema, "the predictor", "this search")
@@ -78,16 +78,22 @@ def _success_metric(material: Material, panel: Panel, named: str | None) -> str:
     return named or ("success" if "success" in rates else rates[0])
 
 
-def _along_strength(plans: Sequence[ArmPlan]) -> tuple[ArmPlan, ArmPlan]:
-    """Of a recipe's methods, the first is used."""
+def _along_strength(plans: Sequence[ArmPlan], predictor: Predictor | None) -> tuple[ArmPlan, ArmPlan]:
+    """Of a recipe's methods, the first that the predictor knows is used."""
     if len(plans) < 2:
         raise InputError("the task has no steering whose strength could be searched")
     steered, clean = plans
-    method = steered.conditions[0].method
+    methods = list(dict.fromkeys(condition.method for condition in steered.conditions))
+    known = predictor.record.origin.methods if predictor and predictor.record.origin else methods
+    method = next((each for each in methods if each in known), methods[0])
+    if method and method not in known and None not in known:
+        raise InputError(
+            f"the predictor is for the method {known[0]}: add --set steering.vector.method={known[0]}"
+        )
     grid = sorted(
         (c for c in steered.conditions if c.method == method and c.strength), key=lambda c: abs(c.strength)
     )
-    if len({replace(condition, strength=0) for condition in grid}) != 1 or steered.arm.spec.repeats > 1:
+    if len({replace(condition, strength=0) for condition in grid}) != 1:
         raise InputError("a search sweeps strengths other than 0, and nothing else")
     if len({condition.strength > 0 for condition in grid}) > 1:
         raise InputError("the strengths must have one sign, since the two lead to different concepts")
@@ -142,6 +148,6 @@ def _found(search: Search) -> dict[str, Any]:
         "strength": success and success.trial.condition.strength,
         "reply": success and success.reply,
         "clean_reply": search.unsteered.reply,
-        "decoded_tokens": search.decoded_tokens,
+        "decoded_tokens": sum(search.written.values()),
         "tries": [described(each) for each in search.tries],
     }

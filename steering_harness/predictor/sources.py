@@ -12,8 +12,10 @@ from steering_harness.predictor.features import features_of
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.study_files import read_study_table
 from steering_harness.predictor.table import Costs, Table, label_of
+from steering_harness.results.against_clean import UNLESS_CLEAN
+from steering_harness.results.facts import read_a_mirror
 from steering_harness.results.samples import Row, Sample
-from steering_harness.results.store import read_run, saved_results
+from steering_harness.results.store import read_results, read_run, saved_results, understood
 from steering_harness.tasks.schema.features import Features
 
 _NOT_LABELS = "strength", "layer"
@@ -27,9 +29,10 @@ def read_tables(places: Sequence[Path], judge: str | None, layer: int | None, me
             sorted(place.rglob("features__*.npz")) if place.is_dir() else [place] * (place.suffix == ".npz")
         )
         for path in released or saved_results([place]):
-            with about(path):
+            with understood(path), about(path):
                 found = [read_study_table(path)] if released else _of_run(path, judge, method)
-                tables |= {f"{path} ({number})": table for number, table in enumerate(found, 1)}
+                own = (table for table in found if method in (None, table.sources[0]["method"]))
+                tables |= {f"{path} ({number})": table for number, table in enumerate(own, 1)}
     # With none at that layer, all are kept, so that the error names the difference.
     tables = {name: table for name, table in tables.items() if table.schema.layer == layer} or tables
     if not tables:
@@ -39,13 +42,15 @@ def read_tables(places: Sequence[Path], judge: str | None, layer: int | None, me
         )
     (first_name, first), *others = tables.items()
     for name, table in others:
-        with about("the features cannot be mixed. Name one file, or pick a --layer"):
+        with about(
+            "features of different models or ways of steering cannot be mixed (--layer picks a layer)"
+        ):
             first.schema.require_same(table.schema, first_name, name)
     return Table.joined(list(tables.values()))
 
 
 def _of_run(path: Path, judge: str | None, method: str | None) -> Iterator[Table]:
-    results, samples = read_run(path, only_with_features=True)
+    results, samples = read_run(path, only=read_results(path).get("feature_files", {}))
     for task, rows in samples.items():
         config, by_setting = results["configs"][task], defaultdict(list)
         shown = {(source, own): name for name, (source, own) in results["judged_metrics"][task].items()}
@@ -55,13 +60,11 @@ def _of_run(path: Path, judge: str | None, method: str | None) -> Iterator[Table
         )
         if success is None:
             raise InputError(f"task {task} has no labels under, success and over from {judge or 'any judge'}")
-        # Where the clean reply already shows the concept, there is nothing to search for.
+        suffix = success.removeprefix("success")
         for sample in rows:
-            if (
-                sample.trace
-                and "unless_clean" not in sample.reasons
-                and method in (None, sample.axes["method"])
-            ):
+            # Where the clean reply already shows the concept, there is nothing to search for.
+            is_open = not {UNLESS_CLEAN, UNLESS_CLEAN + suffix} & sample.reasons.keys()
+            if sample.trace and is_open and method in (None, sample.axes["method"]):
                 setting = sample.axes | {"strength": None, "method": None}
                 by_setting[tuple(setting.items())].append(sample)
         labeller = results["judged_metrics"][task][success][0]
@@ -72,9 +75,7 @@ def _of_run(path: Path, judge: str | None, method: str | None) -> Iterator[Table
                 results["run"]["seconds_per_watched_reply"],
                 results["run"]["seconds_per_verdict"].get(labeller),
             )
-            yield _table(
-                own, schema, costs, _source(results, task, labeller, method), success.removeprefix("success")
-            )
+            yield _table(own, schema, costs, _source(results, task, labeller, method), suffix)
 
 
 def _source(results: Row, task: str, judge: str, method: str | None) -> Row:
@@ -87,7 +88,9 @@ def _source(results: Row, task: str, judge: str, method: str | None) -> Row:
         "judge": {"name": judge, **{key: results["judges"][judge][key] for key in ("hash", "model")}},
         "steering": digest(config["steering"] | dict.fromkeys(_NOT_LABELS), config["generation_kwargs"]),
         "strengths": config["steering"]["strength"],
+        "generation": config["generation_kwargs"],
         "method": method,
+        "mirror": read_a_mirror(results, [task]),
         "command": results["run"].get("command"),
     }
 
@@ -103,7 +106,12 @@ def _table(samples: Sequence[Sample], schema: FeatureSchema, costs: Costs, sourc
         label=np.array([label_of(sample.scores, suffix) for sample in samples]),
         concept=np.array(concepts),
         prompt=np.array([digest(sample.question)[:16] for sample in samples]),
-        series=np.array([f"{setting} {sample.axes['method']} {sample.repeat}" for sample in samples]),
+        series=np.array(
+            [
+                f"{setting} {s.axes['method']} {s.axes['norm_scale']} {s.repeat} {s.axes['strength'] > 0}"
+                for s in samples
+            ]
+        ),
         strength=np.array([sample.axes["strength"] for sample in samples], dtype=np.float64),
         prompt_tokens=np.array([trace.prompt_tokens for trace in traces], dtype=np.float64),
         reply_tokens=np.array([trace.reply_tokens for trace in traces], dtype=np.float64),
@@ -115,5 +123,5 @@ def _table(samples: Sequence[Sample], schema: FeatureSchema, costs: Costs, sourc
                 for key, value in sample.doc.items()
             )
         ),
-        sources=[source],
+        sources=[{**source, "methods": list(dict.fromkeys(sample.axes["method"] for sample in samples))}],
     )

@@ -53,7 +53,7 @@ def read_study_table(path: Path) -> Table:
         prompt_tokens=np.full(len(labels), np.nan),
         reply_tokens=np.full(len(labels), length if isinstance(length, int | float) else np.nan),
         unseen=_held_out_concepts(),
-        sources=[{"file": path.name, "documents": files_digest([path])}],
+        sources=[{"file": path.name, "documents": files_digest([path]), "method": name["method"]}],
     )
 
 

@@ -6,7 +6,7 @@ from steering_harness.errors import InputError
 from steering_harness.judges.protocol import OUTCOMES
 from steering_harness.predictor.comparison import recommended_setting
 from steering_harness.predictor.fitting import fit
-from steering_harness.predictor.model import BASELINES, Predictor, Record
+from steering_harness.predictor.model import BASELINES, Origin, Predictor, Record
 from steering_harness.predictor.split import Split
 from steering_harness.predictor.table import SUCCESS, UNLABELLED, Table
 from steering_harness.progress import notify, progress_bar
@@ -29,9 +29,9 @@ def train_on(table: Table, trials: int, seed: int) -> Predictor:
     record = Record(
         features=table.schema,
         columns=columns,
-        task=table.sources[-1].get("task"),
+        origin=Origin.model_validate(table.sources[-1]) if table.schema.replay == "exact" else None,
         split=split,
-        majority_class=int(counts.argmax()),
+        majority_class=counts.argmax().item(),
         settings={name: settings for name, (_, settings) in fitted.items()},
         seed=seed,
     )

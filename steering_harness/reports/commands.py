@@ -40,8 +40,8 @@ def _page(path: Path, record: dict[str, Any], cache_dir: Path | None) -> bytes:
     if is_metrics(record):
         return predictor_page(record, cache_dir)
     # Published results come without their samples.
-    has_samples = any(path.with_name(Path(name).name).exists() for name in record["sample_files"].values())
-    return run_page(record, read_run(path)[1] if has_samples else {}, cache_dir)
+    kept = [task for task, name in record["sample_files"].items() if path.with_name(Path(name).name).exists()]
+    return run_page(record, read_run(path, only=kept)[1], cache_dir)
 
 
 def _check_distinct(pages: Sequence[Path]) -> None:

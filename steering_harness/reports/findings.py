@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from steering_harness.results.facts import read_a_mirror
 from steering_harness.results.findings import verdict_setting
 from steering_harness.results.samples import AXES, Row, setting_text, varying_axes
 from steering_harness.results.terminal import number_text
@@ -34,6 +35,11 @@ def findings_of(subject: str, results: Row, rows_by_task: dict[str, list[Row]]) 
     ]
     verdicts = [row for row in results["verdicts"] if row["task"] in tasks]
     found += [_verdict(row, verdicts, subject) for row in verdicts]
+    found += [
+        _adapter_effect(row)
+        for row in results["differences"]
+        if row["task"] in tasks and _is_over_a_sweep(row, rows_by_task)
+    ]
     if subject in rows_by_task:
         return [*found, *list(_figures(subject, results, rows_by_task))[:_MOST_FIGURES]]
     for task in tasks[: 2 * _MOST_FIGURES]:
@@ -49,10 +55,31 @@ def _verdict(row: Row, verdicts: Sequence[Row], subject: str) -> Finding:
     return Finding(f"{_VERDICTS[row['verdict']]} ({', '.join(about)})", row["summary"])
 
 
+def _is_over_a_sweep(row: Row, rows_by_task: dict[str, list[Row]]) -> bool:
+    """The adapter less its base, as a mean over strengths, on one of the task's first two metrics."""
+    if (row["against"], row["arm"], row["strength"]) != ("base", "steered", None) or row["value"] is None:
+        return False
+    return row["metric"] in list(dict.fromkeys(each["metric"] for each in rows_by_task[row["task"]]))[:2]
+
+
+def _adapter_effect(row: Row) -> Finding:
+    return Finding(
+        f"{row['task']}: the adapter changes “{row['metric']}” by {row['value']:+.3f}",
+        f"That is the mean over strengths ({_interval(row)}), {_chance(row)}.",
+    )
+
+
+def _chance(difference: Row) -> str:
+    p = difference["p_holm"]
+    is_clear = p is not None and p < 0.05
+    return f"more than chance explains (corrected p = {p:.2g})" if is_clear else "which chance could explain"
+
+
 def _figures(task: str, results: Row, rows_by_task: dict[str, list[Row]]) -> Iterator[Finding]:
     by_metric = defaultdict(list)
     for row in rows_by_task.get(task, []):
-        if row["value"] is not None:
+        # With nothing scored under steering, the clean figure must not pass for its result.
+        if row["value"] is not None or row["arm"] == "steered":
             by_metric[row["metric"]].append(row)
     differences = [row for row in results["differences"] if row["task"] == task]
     for metric, rows in by_metric.items():
@@ -61,7 +88,9 @@ def _figures(task: str, results: Row, rows_by_task: dict[str, list[Row]]) -> Ite
             (f"{meaning} in ", " of trials") if rows[0].get("is_rate") else (f"“{metric}” is ", "")
         )
         arm = "steered" if any(row["arm"] == "steered" for row in rows) else rows[0]["arm"]
-        own = [row for row in rows if row["arm"] == arm]
+        if not (own := [row for row in rows if row["arm"] == arm and row["value"] is not None]):
+            yield Finding(f"“{metric}” has no value under steering", "No steered trial could be scored.")
+            continue
         own = [row for row in own if row["entry"]] or own
         low, high = (pick(own, key=lambda row: row["value"]) for pick in (min, max))
         span = _value(low) if low["value"] == high["value"] else f"{_value(low)} to {_value(high)}"
@@ -103,13 +132,7 @@ def _compared(row: Row, differences: Sequence[Row]) -> Iterator[str]:
             gap = abs(each["value"])
             size = f"{100 * gap:.1f} points" if row.get("is_rate") else number_text(gap)
             size += f" {'below' if each['value'] < 0 else 'above'} {other}"
-            is_clear = each["p_holm"] is not None and each["p_holm"] < 0.05
-            chance = (
-                f"more than chance explains (corrected p = {each['p_holm']:.2g})"
-                if is_clear
-                else "which chance could explain"
-            )
-            yield f"That is {size}, {chance}." if each["value"] else f"That equals {other}."
+            yield f"That is {size}, {_chance(each)}." if each["value"] else f"That equals {other}."
 
 
 def _extremes(rows: Sequence[Row], low: Row, high: Row, clean: Sequence[Row]) -> str:
@@ -137,7 +160,9 @@ def _budget(tradeoff: Row) -> Iterator[Finding]:
             f"There, {effect} is {_value(gain)} ({_interval(gain)}), {' and '.join(costs)}.",
         )
     if not tradeoff["strongest"] and any(each["within_budget"] is not None for each in tradeoff["points"]):
-        yield Finding("No setting is within the budget", "Even the weakest one costs more than it allows.")
+        yield Finding(
+            "No setting is within the budget", "Even the weakest costs too much, or has unscored trials."
+        )
 
 
 def cautions_of(results: Row) -> Iterator[str]:
@@ -157,15 +182,8 @@ def cautions_of(results: Row) -> Iterator[str]:
     for name, judge in results["judges"].items():
         if failed := judge["usage"]["failed"]:
             yield f"The judge {name} failed on {failed} of {judge['usage']['queries']} replies."
-    if results["run"].get("dataset_mirror") and any(
-        map(reads_the_hub, (results["configs"][task] for task in tasks))
-    ):
+    if read_a_mirror(results, tasks):
         yield "Datasets were read from a mirror, which may hold only part of the hub's."
-
-
-def reads_the_hub(config: Row) -> bool:
-    path = config["dataset_path"]
-    return "://" in str(config.get("cross")) or (path.count("/") == 1 and "." not in path.rpartition("/")[2])
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -13,6 +13,7 @@ _ALONG = "read_layer", "ablated_heads", "strength", "layer", "adapter_scale", "n
 """The first of these that varies is a plot's horizontal axis."""
 _AXIS_TITLES = {"read_layer": "layer read", "layer": "layer steered"}
 _UNITS = {"concept_score": "concept score", "kl": "KL divergence (nats a token)", "raw": "strength"}
+_MOST_LAYERS_AS_CURVES = 4
 _INTERVALS = "Bands are 95% intervals."
 
 
@@ -27,7 +28,7 @@ def charts_of(subject: str, results: Row, rows_by_task: dict[str, list[Row]]) ->
     for metric, own in _by_metric(rows).items():
         if varying_axes(own):
             found += _along_axes(metric, own)
-        elif _are_shares(own):
+        elif _are_rates(own):
             lone += own
         elif len(own) > 1:
             found.append(_categories(metric, own))
@@ -58,7 +59,7 @@ def _by_metric(rows: Sequence[Row]) -> dict[str, list[Row]]:
         family, axes = metric, varying_axes(own)
         if axes == ["read_layer"] and len(_grouped(own, "arm")) == 1:
             family = metric.partition("_")[0]
-        elif is_one_arm_each and axes in ([], ["strength"]) and _are_shares(own) and "_mean" not in metric:
+        elif is_one_arm_each and axes in ([], ["strength"]) and _are_rates(own) and "_mean" not in metric:
             family = "rate"
         families[family].append(metric)
     return {
@@ -72,8 +73,8 @@ def _shared_start(names: Sequence[str]) -> str:
     return "_".join(same[0] for same in takewhile(lambda same: len(set(same)) == 1, words))
 
 
-def _are_shares(rows: Sequence[Row]) -> bool:
-    return all(0 <= (row[key] or 0) <= 1 for row in rows for key in ("value", "ci_low", "ci_high"))
+def _are_rates(rows: Sequence[Row]) -> bool:
+    return all(row.get("is_rate") for row in rows)
 
 
 def _along_axes(metric: str, rows: Sequence[Row]) -> Iterator[Chart]:
@@ -83,12 +84,21 @@ def _along_axes(metric: str, rows: Sequence[Row]) -> Iterator[Chart]:
         yield _categories(metric, rows)
         return
     along, others = numeric[0], [axis for axis in axes if axis not in (numeric[0], "direction")]
-    many = [axis for axis in others if axis == "layer" or len(_grouped(rows, axis)) > MOST_SERIES]
-    if along == "strength" and many:
-        apart = [axis for axis in axes if axis not in (along, many[0])]
-        for own in _grouped((row for row in rows if row["layer"] is not None), "arm", *apart).values():
-            yield _heat_map(metric, own, many[0], apart)
-        return
+    for axis in others if along == "strength" else ():
+        apart = [each for each in others if each != axis]
+        # Each random direction would need a map of its own.
+        grids = _grouped(
+            (r for r in rows if r["layer"] is not None and r["direction"] is None), "arm", *apart
+        )
+        fewest = 2 if axis == "layer" else MOST_SERIES + 1
+        maps = [
+            own
+            for own in grids.values()
+            if len(_grouped(own, axis)) >= fewest and len(_grouped(own, along)) > 1
+        ]
+        yield from (_heat_map(metric, own, axis, apart) for own in maps)
+        if maps and len(_grouped(maps[0], axis)) > _MOST_LAYERS_AS_CURVES:
+            return
     off_axis = [row for row in rows if row.get(along) is None]
     is_crowded = any(row["arm"] not in ("steered", "clean") for row in off_axis) and len(off_axis) > 3
     kept = [row for row in rows if row.get(along) is not None or row["arm"] == "steered"]

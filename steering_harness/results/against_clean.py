@@ -14,6 +14,7 @@ from steering_harness.results.pairs import Cell, cells_of, clean_of, contrast, p
 from steering_harness.results.samples import Sample
 
 AGAINST_CLEAN = "difference", "ratio", "reply_change"
+UNLESS_CLEAN = "unless_clean"
 
 
 def against_clean(
@@ -62,14 +63,20 @@ def only_where_clean(
 
 
 def leave_out_where_clean(analysis: Mapping[str, Any], samples: Sequence[Sample]) -> None:
-    """Steering cannot bring about what is already there, so such a document is unscored in the other arms."""
-    metric = analysis["metric"]
-    clean = {_unsteered(s): s.scores.get(metric) for s in samples if s.arm == "clean"}
-    for sample in samples:
-        if sample.arm != "clean" and (score := clean.get(_unsteered(sample))) != 0:
-            sample.scores = dict.fromkeys(sample.scores)
-            state = "is unscored on" if score is None else "already scores"
-            sample.reasons["unless_clean"] = f"the clean reply {state} {metric}"
+    """Steering cannot bring about what is already there, so such a document is unscored in the other arms.
+
+    A second judge's scores, named `METRIC:JUDGE`, also follow that judge's own view of the clean reply.
+    """
+    clean = {_unsteered(sample): sample.scores for sample in samples if sample.arm == "clean"}
+    wanted = [analysis["metric"], analysis.get("otherwise")]
+    names = {name for scores in clean.values() for name in scores}
+    for suffix in sorted({name[name.index(":") :] for name in names if ":" in name} | {""}):
+        metric = next((each + suffix for each in wanted if each and each + suffix in names), None)
+        for sample in samples if metric else ():
+            if sample.arm != "clean" and (score := clean[_unsteered(sample)][str(metric)]) != 0:
+                sample.scores |= dict.fromkeys(name for name in sample.scores if name.endswith(suffix))
+                state = "is unscored on" if score is None else "already scores"
+                sample.reasons[UNLESS_CLEAN + suffix] = f"the clean reply {state} {metric}"
 
 
 def _unsteered(sample: Sample) -> tuple[int, int, float | None]:

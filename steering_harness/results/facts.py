@@ -1,5 +1,6 @@
 """Where a result came from, as lines of text for a page."""
 
+from collections.abc import Iterable
 from pathlib import PurePath
 
 from steering_harness.results.samples import Row
@@ -15,6 +16,18 @@ def model_label(model: Row) -> str:
 
 def adapter_hash(model: Row) -> str | None:
     return str(model["adapter"]["hash"]) if model["adapter"] else None
+
+
+def read_a_mirror(results: Row, tasks: Iterable[str]) -> bool:
+    def reads_the_hub(config: Row) -> bool:
+        path = config["dataset_path"]
+        return "://" in str(config.get("cross")) or (
+            path.count("/") == 1 and "." not in path.rpartition("/")[2]
+        )
+
+    return bool(results["run"].get("dataset_mirror")) and any(
+        reads_the_hub(results["configs"][t]) for t in tasks
+    )
 
 
 def judge_text(name: str, judge: Row) -> str:
@@ -41,7 +54,7 @@ def facts_of(results: Row) -> dict[str, str]:
 def _training_text(record: Row) -> str:
     provenance = record["provenance"]
     recipe = (provenance.get("recipe") or {}).get("recipe")
-    return f"steer-eval train --model {record['model']} --recipe {recipe} --seed {provenance.get('seed')}"
+    return f"by steer-eval train, from the recipe {recipe} with seed {provenance.get('seed')}"
 
 
 def predictor_facts(metrics: Row) -> dict[str, str]:

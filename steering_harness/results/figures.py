@@ -12,6 +12,7 @@ from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import Estimate, bootstrap_estimate, mean_estimate, merged_clusters
 
+FIGURE_KEYS = "value", "ci_low", "ci_high", "n", "n_unscored"
 RESAMPLES = 1000
 _RESAMPLES_OF_TEXT = 200
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -61,7 +61,13 @@ def saved_results(places: Iterable[Path], with_metrics: bool = False) -> dict[Pa
     saved: dict[Path, dict[str, Any]] = {}
     for place in places:
         patterns = ["results_*.json", *["metrics*.json"] * with_metrics]
-        found = sorted(path for each in patterns for path in place.rglob(each)) if place.is_dir() else [place]
+        found = [place]
+        if place.is_dir():
+            # An output path that ends in .json gives its own name to the results.
+            named = (
+                path for path in place.rglob("*_????-??-??T*.json") if not path.name.startswith("search_2")
+            )
+            found = sorted({*named, *(path for each in patterns for path in place.rglob(each))})
         if not found:
             raise InputError(f"{place} holds no {' or '.join(patterns)}")
         own = {path: read_results(path, with_metrics) for path in found}
@@ -88,11 +94,14 @@ def understood(path: Path | str) -> Iterator[None]:
         raise InputError(f"{path} is damaged: {type(error).__name__}: {first_line(error)}") from error
 
 
-def read_run(path: Path, only_with_features: bool = False) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
+def read_run(
+    path: Path, only: Collection[str] | None = None
+) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
+    """With the samples of all tasks, or of `only` some."""
     results = read_results(path)
     samples, features = {}, results.pop("feature_files", {})
     for task, name in results.pop("sample_files").items():
-        if only_with_features and task not in features:
+        if only is not None and task not in only:
             continue
         file = path.with_name(Path(name).name)
         try:
@@ -108,7 +117,7 @@ def read_run(path: Path, only_with_features: bool = False) -> tuple[dict[str, An
         if len(samples[task]) != (expected := results["n-samples"][task]["rows"]):
             raise InputError(f"{file} has {len(samples[task])} rows, but the run wrote {expected}")
     for task, name in features.items():
-        for row, trace in read_traces(path.with_name(Path(name).name)).items():
+        for row, trace in read_traces(path.with_name(Path(name).name)).items() if task in samples else ():
             samples[task][row].trace = trace
     return results, samples
 

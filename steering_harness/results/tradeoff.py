@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
+from steering_harness.results.figures import FIGURE_KEYS
 from steering_harness.results.samples import AXES, Row
 
 Point = dict[str, Any]
-
-_FIGURE_KEYS = "value", "ci_low", "ci_high", "n", "n_unscored"
 
 
 def tradeoff(group: str, spec: Row, conditions: Sequence[Row], achieved: Sequence[Row]) -> dict[str, Any]:
@@ -26,7 +25,7 @@ def tradeoff(group: str, spec: Row, conditions: Sequence[Row], achieved: Sequenc
     for row in rows:
         setting = {key: row[key] for key in ("arm", *AXES) if key in row}
         point = by_setting.setdefault(tuple(setting.values()), setting | {"figures": {}})
-        point["figures"][row["metric"]] = {key: row[key] for key in _FIGURE_KEYS}
+        point["figures"][row["metric"]] = {key: row[key] for key in FIGURE_KEYS}
     points = list(by_setting.values())
     steered = [point for point in points if point["arm"] == "steered"]
     for point in points:

@@ -2,22 +2,31 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
-from steering_harness.run.options import Options
+from steering_harness.run.options import JudgeOptions, Options
+from steering_harness.run.panel import Panel
 from steering_harness.run.provenance import publishable
 
 _OF_THIS_MACHINE = {"output_path", "cache_dir", "no_cache", "dataset_root", "log_samples", "device"}
 
 
-def command_of(model_name: str, options: Options) -> str:
-    """With no key or token in it."""
-    words = ["steer-eval", "--model", model_name]
-    for name in ["tasks", *sorted(options.model_fields_set - _OF_THIS_MACHINE - {"tasks"})]:
-        value = options.assignments() if name == "set" else getattr(options, name)
+def command_of(start: Sequence[str], options: JudgeOptions, panel: Panel, has_writer: bool = False) -> str:
+    """With no key or token in it. The arguments of a model that was not used were not checked either."""
+    unused = {"judge_model_args"} if not panel.uses_a_language_model else set()
+    unused |= set() if has_writer else {"writer_model_args"}
+    words = ["steer-eval", *start]
+    for name in sorted(
+        options.model_fields_set - _OF_THIS_MACHINE - unused, key=lambda name: (name != "tasks", name)
+    ):
+        value = (
+            options.assignments()
+            if isinstance(options, Options) and name == "set"
+            else getattr(options, name)
+        )
         if value is True and name != "fewshot_as_multiturn":
             words.append(f"--{name}")
         elif value is not False or name == "fewshot_as_multiturn":

@@ -86,6 +86,7 @@ class Materials:
         metrics, spec = self._metrics(task), task.spec
         with about(f"task {task.name}"):
             wanted = {name for arm in task.arms for name in fields_used(arm.spec)}
+            wanted |= self._panel.fields_used(metrics.judges)
             wanted -= {"concept"} if spec.concept else set()
             rows = self._datasets.rows(spec, spec.scored_split, wanted)
             if spec.cross:

@@ -1,5 +1,6 @@
 """The judges of a run: loading each once, putting samples before them, and recording what they did."""
 
+import re
 import time
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -26,6 +27,10 @@ class Panel:
         for name in self.added:
             self.judge(name)
 
+    @property
+    def uses_a_language_model(self) -> bool:
+        return any(judging.config["type"] == "llm" for judging in self._judging.values())
+
     def judge(self, name: str) -> Judge[Any]:
         if name not in self._judging:
             self._judging[name] = load_judge(judge_definition(self._catalog, name), self._services)
@@ -45,6 +50,12 @@ class Panel:
                 raise InputError(
                     f"{name} has nothing to judge: it needs generated replies, and may need a target"
                 )
+
+    def fields_used(self, judges: Iterable[str]) -> set[str]:
+        """Those of a document that their templates name as `doc.FIELD`."""
+        return {
+            field for name in judges for field in re.findall(r"\bdoc\.(\w+)", str(self._judging[name].config))
+        }
 
     def check_case(self, case: Case, judges: Iterable[str]) -> None:
         for name in judges:

@@ -7,6 +7,7 @@ from typing import Any
 from steering_harness.analyses.apply import analysed
 from steering_harness.analyses.decoding import Decoding
 from steering_harness.engine.engine import Engine
+from steering_harness.engine.source import Checkpoint
 from steering_harness.results.samples import Sample
 from steering_harness.results.store import FORMAT_VERSION, Output
 from steering_harness.results.subjects import summarise
@@ -79,7 +80,11 @@ def run(
         "writer": writer.description,
         **provenance(plans, trials, samples, engine, panel, options),
     }
-    results["run"]["command"] = command_of(source.name, options)
+    # No command can name a model that was passed in already loaded.
+    if isinstance(source, Checkpoint):
+        results["run"]["command"] = command_of(
+            ["--model", source.name], options, panel, bool(writer.description)
+        )
     if output:
         save_run(output, results, samples, options.cache)
     return results | {"samples": {task: [sample.row() for sample in own] for task, own in samples.items()}}

@@ -16,7 +16,7 @@ from steering_harness.run.panel import Panel
 from steering_harness.run.plan import ArmPlan, Trial
 
 _PACKAGES = "steer-eval", "torch", "transformers", "peft", "lm-eval", "datasets", "numpy"
-_SECRET_KEYS = "token", "use_auth_token", "storage_options"
+_SECRET_KEYS = {"token", "use_auth_token", "storage_options"}
 
 
 def provenance(
@@ -93,7 +93,7 @@ def model_record(engine: Engine) -> dict[str, Any]:
 def publishable(value: Any) -> Any:
     """Plain values, without credentials or the place where this package is installed."""
     if isinstance(value, dict):
-        return {k: publishable(v) for k, v in value.items() if k.rpartition(".")[2] not in _SECRET_KEYS}
+        return {k: publishable(v) for k, v in value.items() if _SECRET_KEYS.isdisjoint(k.split("."))}
     if isinstance(value, list):
         return [publishable(each) for each in value]
     if isinstance(value, str) and value.startswith(str(SHIPPED / "tasks")):

@@ -5,12 +5,14 @@ from typing import Any
 
 from steering_harness.results.store import Output, read_run
 from steering_harness.results.subjects import summarise
+from steering_harness.run.command import command_of
+from steering_harness.run.options import JudgeOptions
 from steering_harness.run.panel import Panel
 from steering_harness.run.saving import save_run
 from steering_harness.tasks.metrics import with_judge
 
 
-def rescore(path: Path, panel: Panel, output_path: Path, cache_dir: Path | None) -> dict[str, Any]:
+def rescore(path: Path, panel: Panel, output_path: Path, options: JudgeOptions) -> dict[str, Any]:
     """Write a new run beside the old one, with its scores and these judges' too."""
     results, samples = read_run(path)
     judged = results["judged_metrics"]
@@ -33,5 +35,7 @@ def rescore(path: Path, panel: Panel, output_path: Path, cache_dir: Path | None)
     panel.score(samples, judged)
     results |= summarise(results, measures, samples, judged, results)
     results |= {"judges": results["judges"] | panel.records(results["configs"]), "rescored_from": path.name}
-    save_run(output, results, samples, cache_dir)
+    if command := results["run"].get("command"):
+        results["run"]["command"] = f"{command}\n{command_of(['judge', 'results'], options, panel)}"
+    save_run(output, results, samples, options.cache)
     return results

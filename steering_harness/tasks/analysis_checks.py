@@ -42,7 +42,7 @@ def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None
         return "norms and probes go with output_type: hidden_states, and no other analysis does"
     used = analysis.metrics if isinstance(analysis, Correlation) else ()
     for metric in (analysis.metric,) if hasattr(analysis, "metric") else used:
-        if metric not in metrics:
+        if metric not in metrics and getattr(analysis, "otherwise", None) not in metrics:
             return unknown("metric", metric, metrics)
     if isinstance(analysis, Geometry | HeadAblation) and spec.output_type != "multiple_choice":
         return "needs output_type: multiple_choice"

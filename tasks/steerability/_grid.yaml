@@ -8,8 +8,7 @@ doc_to_text: prompt
 doc_to_target: concept
 controls: [clean]
 features: {}
-metric_list: [{metric: under}, {metric: success}, {metric: over}, {metric: present}]
-analyses: [{analysis: unless_clean, metric: present}]
+analyses: [{analysis: unless_clean, metric: present, otherwise: success}]
 verdict: null
 meanings:
   under: Steering is too weak

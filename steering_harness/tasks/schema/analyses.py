@@ -54,6 +54,8 @@ class WhereClean(Schema):
 class UnlessClean(Schema):
     analysis: Literal["unless_clean"]
     metric: str
+    otherwise: str | None = None
+    """For a judge that lacks `metric`."""
 
 
 class Decodability(Schema):
