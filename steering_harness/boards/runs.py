@@ -1,4 +1,4 @@
-"""A run or a predictor as a board sees it: figures, provenance, and what it can be compared with."""
+"""A run as a board sees it: figures, provenance, and what it can be compared with."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from steering_harness.hashing import digest
-from steering_harness.results.facts import facts_of, judge_text, predictor_facts, read_a_mirror
+from steering_harness.results.facts import facts_of, judge_text, read_a_mirror
 from steering_harness.results.samples import Row
 
 _NO_BEARING = {
@@ -19,7 +19,7 @@ _NO_BEARING = {
     *("dataset_path", "dataset_kwargs", "dataset_help", "process_docs", "cross", "judges", "metric_list"),
     *("steering.vector.summary", "steering.vector.metadata"),
 }
-_FROM_A_MIRROR = "data from a mirror, which may hold only part of the hub's"
+FROM_A_MIRROR = "data from a mirror, which may hold only part of the hub's"
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,9 @@ class Run:
         } - {None}
         subset = [f"a limit of {' or '.join(map(str, sorted(limits)))} documents a task"] * bool(limits)
         if read_a_mirror(record, tasks):
-            subset.append(_FROM_A_MIRROR)
+            subset.append(FROM_A_MIRROR)
         parts = [
-            _versioned(subject, record["versions"][subject]),
+            versioned(subject, record["versions"][subject]),
             f"{sum(n['effective'] for n in counts):,} documents",
         ]
         parts += [f"judge {judge_text(name, judge)}" for name, judge in judges.items()]
@@ -113,89 +113,7 @@ class Run:
         )
 
 
-class PredictorRun(Run):
-    """Its metrics as figures of the task that it was trained on."""
-
-    @property
-    def model(self) -> Row:
-        features = self._record["features"]
-        adapter = features["adapter"] and {
-            "name": f"adapter {features['adapter'][:8]}",
-            "hash": features["adapter"],
-        }
-        return {
-            "name": features["model"],
-            "revision": features["revision"],
-            "adapter": adapter,
-            "dtype": None,
-        }
-
-    @property
-    def date(self) -> str:
-        return str(self._record["date"])
-
-    @property
-    def seed(self) -> int:
-        return int(self._record["seed"])
-
-    @cached_property
-    def facts(self) -> dict[str, str]:
-        return predictor_facts(self._record) | {"Date": self.date}
-
-    @cached_property
-    def provenance(self) -> Row:
-        return {
-            key: self._record[key] for key in ("format_version", "features", "settings", "seed", "sources")
-        }
-
-    def has(self, subject: str) -> bool:
-        return bool(subject == self._record["sources"][-1].get("task"))
-
-    def _rows(self) -> Iterator[Row]:
-        record = self._record
-        about = {"task": record["sources"][-1].get("task"), "layer": record["features"]["layer"]}
-        for row in record["figures"]:
-            yield (
-                about
-                | row["macro_f1"]
-                | {"metric": "macro_f1", "arm": row["model"], "concepts": row["concepts"], "n": row["n"]}
-            )
-        for row in record["search"]["points"] if record["search"] else ():
-            if row["recommended"] or row["strategy"] == "exhaustive":
-                for metric in "success", "successes_kept", "share_of_tokens":
-                    yield (
-                        about
-                        | row[metric]
-                        | {
-                            "metric": metric,
-                            "arm": row["strategy"],
-                            "concepts": row["concepts"],
-                            "n": row["n"],
-                        }
-                    )
-
-    def settings(self, subject: str) -> list[dict[str, Any]]:
-        return []
-
-    def protocol(self, subject: str, metrics: Collection[str], free: Sequence[str]) -> Protocol:
-        sources = self._record["sources"]
-        keys = "version", "documents", "limit", "judge", "steering", "strengths", "method"
-        terms = {key: digest([source[key] for source in sources]) for key in keys}
-        # The seed decides which prompts are tested on.
-        terms["features"] = digest(
-            self._record["features"]["tokens"], len(self._record["features"]["layers"])
-        )
-        terms["seed"] = digest(self.seed)
-        last = sources[-1]
-        subset = [f"a limit of {last['limit']} documents"] * bool(last["limit"]) + [_FROM_A_MIRROR] * last[
-            "mirror"
-        ]
-        judge = judge_text(last["judge"]["name"], last["judge"])
-        description = f"{_versioned(subject, last['version'])}; judge {judge}"
-        return Protocol(terms, description, ", and ".join(subset))
-
-
-def _versioned(subject: str, version: object) -> str:
+def versioned(subject: str, version: object) -> str:
     return subject if version is None else f"{subject}, version {version}"
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from steering_harness.boards.entries import entrant_names
-from steering_harness.boards.runs import PredictorRun, Run
+from steering_harness.boards.predictor_runs import PredictorRun
+from steering_harness.boards.runs import Run
 from steering_harness.boards.schema import Board
 from steering_harness.boards.standings import Standings, standings_of
 from steering_harness.boards.tables import HOW_TO_READ, WRITERS, reported_title

@@ -26,6 +26,10 @@ class Side:
     results: Row
     samples: Sequence[Sample]
 
+    @property
+    def layer_spec(self) -> Any:
+        return (self.results["configs"][self.task]["steering"] or {}).get("layer")
+
     def differs_from(self, other: "Side") -> list[str]:
         """With nothing listed, the two should give the very same answers."""
         own, others = self._deciding(), other._deciding()
@@ -68,22 +72,16 @@ def changes_in(baseline: Side, new: Side) -> Iterator[Change]:
         return
     renumbered = {number: ids[content] for content, number in new_ids.items() if content in ids}
     paired = [replace(s, doc_id=renumbered[s.doc_id]) for s in new.samples if s.doc_id in renumbered]
-    # On other weights, the states have other norms and angles as a matter of course.
-    kinds = ["conditions", *["achieved"] * (not baseline.differs_from(new))]
-    before, after = (
-        _Figures(side, own, kinds, baseline) for side, own in ((baseline, baseline.samples), (new, paired))
-    )
-    shown = [axis for axis in AXES if axis in ("strength", *varying_axes(list(before.rows.values())))]
+    should_repeat = not baseline.differs_from(new)
+    # A depth such as 67% is the same condition in another model, whichever block it comes to.
+    by_depth = not should_repeat and baseline.layer_spec == new.layer_spec
+    before = _Figures(baseline, baseline.samples, should_repeat, by_depth)
+    after = _Figures(new, paired, should_repeat, by_depth)
+    varying = varying_axes(list(before.rows.values()))
     for key, row in before.rows.items():
-        condition = ", ".join(
-            filter(
-                None,
-                [
-                    row["arm"],
-                    setting_text(row, [a for a in shown if row["layer"] is not None or a != "strength"]),
-                ],
-            )
-        )
+        is_steered = row["layer"] is not None
+        shown = [axis for axis in AXES if (is_steered if axis == "strength" else axis in varying)]
+        condition = ", ".join(filter(None, [row["arm"], setting_text(row, shown)]))
         change = Change(
             task,
             condition,
@@ -92,12 +90,8 @@ def changes_in(baseline: Side, new: Side) -> Iterator[Change]:
             higher_is_better=higher_is_better(baseline.results, task, row),
         )
         if key not in after.rows:
-            yield replace(
-                change,
-                missing=f"the new run has no such figure at layer {row['layer']}"
-                if row["layer"] is not None
-                else "the new run has no such figure",
-            )
+            where = f" at layer {row['layer']}" if is_steered else ""
+            yield replace(change, missing=f"the new run has no such figure{where}")
         elif row["value"] is not None:
             yield from _compared(
                 change, row, after.rows[key], before.cell(key), after.cell(key), len(new_ids) == len(ids)
@@ -118,17 +112,13 @@ def _document_ids(samples: Sequence[Sample]) -> dict[tuple[str, int], int]:
 class _Figures:
     """A task's figures and samples, under keys that mean the same in both runs."""
 
-    def __init__(self, side: Side, samples: Sequence[Sample], kinds: Sequence[str], baseline: Side) -> None:
-        config, first = side.results["configs"][side.task], baseline.results["configs"][side.task]
-        rows = [row for kind in kinds for row in side.results[kind] if row["task"] == side.task]
-        # A depth such as 67% is the same condition in any model, whichever block it comes to.
-        is_alike = (
-            config["steering"]
-            and first["steering"]
-            and config["steering"]["layer"] == first["steering"]["layer"]
-        )
+    def __init__(self, side: Side, samples: Sequence[Sample], with_achieved: bool, by_depth: bool) -> None:
+        """On other weights, what steering achieves in the states differs as a matter of course."""
+        config = side.results["configs"][side.task]
+        figures = [*side.results["conditions"], *(side.results["achieved"] if with_achieved else ())]
+        rows = [row for row in figures if row["task"] == side.task]
         layers = dict.fromkeys(row["layer"] for row in rows if row["layer"] is not None)
-        self._layers = {layer: f"#{n}" for n, layer in enumerate(layers)} if is_alike else {}
+        self._layers = {layer: f"#{n}" for n, layer in enumerate(layers)} if by_depth else {}
         self._no_adapter = 0.0 if config["adapter_scale"] else 1.0
         self.rows = {(self._condition(row["arm"], row), row["metric"]): row for row in rows}
         self._samples: dict[tuple[Any, ...], list[Sample]] = {}
@@ -150,14 +140,10 @@ class _Figures:
         ]
         # With directions spread over few documents, a document has a sample for each.
         numbers = {pair: n for n, pair in enumerate(sorted({(s.repeat, s.draw or 0) for s, _ in own}))}
-        return Cell(
-            "",
-            {},
-            [
-                replace(s, repeat=numbers[s.repeat, s.draw or 0], scores={"score": _number(score)})
-                for s, score in own
-            ],
-        )
+        scored = [
+            replace(s, repeat=numbers[s.repeat, s.draw or 0], scores={"score": _number(x)}) for s, x in own
+        ]
+        return Cell("", {}, scored)
 
 
 def _number(score: Any) -> float | None:
@@ -174,9 +160,8 @@ def _compared(
         (a.scores["score"], b.scores["score"]) for a, b in pairs_of(old, new) if a.scores["score"] is not None
     ]
     scored = [(a, b) for a, b in pairs if b is not None]
-    is_mean = bool(pairs) and math.isclose(
-        fmean(s for x in old.samples if (s := x.scores["score"]) is not None), before["value"], abs_tol=1e-9
-    )
+    scores = [score for sample in old.samples if (score := sample.scores["score"]) is not None]
+    is_mean = scores and (before.get("is_rate") or math.isclose(fmean(scores), before["value"], abs_tol=1e-9))
     if pairs:
         change = replace(change, newly_unscored=1 - len(scored) / len(pairs))
     if scored:

@@ -107,14 +107,8 @@ def bars(points: Sequence[Spec], title: str, as_dots: bool = False) -> Spec:
     """`points` have `label` and `series`."""
     x, labels = _value_axis(points, title), list(dict.fromkeys(each["label"] for each in points))
     side_by_side = len(labels) < len(points)
-    place: Spec = {
-        "y": {
-            "field": "label",
-            "sort": labels,
-            "title": None,
-            "axis": {"ticks": False, "domain": False, "labelPadding": 6},
-        }
-    }
+    bare = {"ticks": False, "domain": False, "labelPadding": 6}
+    place: Spec = {"y": {"field": "label", "sort": labels, "title": None, "axis": bare}}
     if side_by_side:
         place["yOffset"] = {"field": "series", "sort": _series(points)["scale"]["domain"]}
     is_dotted = as_dots or x["scale"].get("type") == "log"
@@ -146,6 +140,7 @@ def heat_map(points: Sequence[Spec], x_title: str, y_title: str, title: str, top
         "type": "quantitative",
         "title": title,
         "scale": {"domain": [low, high], "range": ["#f1f6fb", "#08519c"], "interpolate": "rgb"},
+        "legend": {"gradientThickness": 8, "titleOrient": "left", "titleBaseline": "top"},
     }
     ink = {"condition": {"test": "datum.is_dark", "value": "white"}, "value": "#1b1f24"}
     text = {"mark": {"type": "text", "fontSize": 11}, "encoding": {"text": {"field": "text"}, "color": ink}}
@@ -164,13 +159,7 @@ def heat_map(points: Sequence[Spec], x_title: str, y_title: str, title: str, top
             "tooltip": _tooltip(x=x_title, y=y_title),
         },
         "layer": [
-            {
-                "mark": "rect",
-                "encoding": {
-                    "color": colour
-                    | {"legend": {"gradientThickness": 8, "titleOrient": "left", "titleBaseline": "top"}}
-                },
-            },
+            {"mark": "rect", "encoding": {"color": colour}},
             *[text] * (len(xs) <= 8 and len(ys) <= 16),
         ],
     }
