@@ -114,9 +114,17 @@ def test_a_draft_that_is_finished_later_equals_the_reply_written_at_once(sharing
                 np.testing.assert_allclose(drafts.geometry(group[1]), expected[group[1]][2], atol=1e-3)
             for places in [2], [3, 0]:
                 wave = [group[place] for group in own for place in places]
-                finished |= dict(zip(wave, drafts.finish(wave), strict=True))
+                finished |= dict(zip(wave, drafts.finish(wave, lambda _: False), strict=True))
     assert len(finished) == 9
     assert finished == {request: expected[request][0] for request in finished}
+
+
+def test_a_hopeless_draft_is_cut_short_but_the_clean_one_is_not():
+    group = [Generate(PROMPTS[0], 14, watch=WATCH, intervention=steering(strength=s)) for s in (0.5, 0)]
+    with engine_for(tiny_model()) as engine:
+        steered, clean = engine.run(group)
+        found = [drafts.finish(group, lambda _: True) for drafts in engine.drafts([group], AS_LOADED, 2)]
+    assert (found, len(steered)) == ([[steered[:8], clean]], 14)
 
 
 def test_traces_of_different_depths_are_saved_whole(tmp_path):

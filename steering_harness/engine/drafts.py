@@ -12,6 +12,8 @@ from steering_harness.engine.text import TextCodec
 
 Rerun = Callable[[Sequence[Generate]], list[Tokens]]
 
+_TOKENS_BETWEEN_CHECKS = 8
+
 
 class Drafts:
     """With `rerun`, for a batch whose rows cannot wait, a reply is finished by writing it again."""
@@ -20,7 +22,7 @@ class Drafts:
         self, batch: Batch, requests: Sequence[Generate], codec: TextCodec, rerun: Rerun | None
     ) -> None:
         self._rows = {request: row for row, request in enumerate(requests)}
-        self._replies, self._rerun = Replies(batch, requests, codec), rerun
+        self._replies, self._codec, self._rerun = Replies(batch, requests, codec), codec, rerun
         assert self._replies.replay is not None
         self._replay = self._replies.replay
         deque(self._replies.write(np.arange(len(requests)), pause_at=self._replay.watch.length), maxlen=0)
@@ -34,9 +36,14 @@ class Drafts:
     def written(self, request: Generate) -> Tokens:
         return tuple(self._replies.tokens[self._rows[request]])
 
-    def finish(self, requests: Sequence[Generate]) -> list[Tokens]:
-        """Each goes on from where it stopped, with the keys and values that it had."""
+    def finish(self, requests: Sequence[Generate], is_hopeless: Callable[[str], bool]) -> list[Tokens]:
+        """Each goes on from where it stopped, with the keys and values that it had, until it is hopeless."""
         if self._rerun:
             return self._rerun(requests)
-        deque(self._replies.write(np.array(sorted(map(self._rows.__getitem__, requests)))), maxlen=0)
+        replies = self._replies
+        for rows in replies.write(np.array(sorted(map(self._rows.__getitem__, requests)))):
+            for row in rows.tolist() if len(replies.tokens[rows[0]]) % _TOKENS_BETWEEN_CHECKS == 0 else ():
+                # A clean reply, which is not watched, is always wanted whole.
+                if row < len(self._replay.geometry) and not replies.is_finished[row]:
+                    replies.is_finished[row] = is_hopeless(self._codec.reply(replies.tokens[row], ()))
         return [self.written(request) for request in requests]

@@ -17,6 +17,7 @@ LONGEST_STUTTER = 8
 LONGEST_WORD = 24
 MIN_REPEATED_NUMBERS = 20
 
+_LOOPING = "looping text"
 _BROKEN = re.compile(r"[\ufffd\x00-\x08\x0e-\x1f]")
 _JUMBLE = re.compile(r"[^\w\s]{3,}")
 _ASCII_ALPHANUMERIC = (string.ascii_letters + string.digits).encode()
@@ -34,8 +35,12 @@ def incoherence(text: str) -> str | None:
         return "garbled text"
     words = _words(encoded)
     if _loops(words) and not _is_arithmetic(words):
-        return "looping text"
+        return _LOOPING
     return None
+
+
+def is_looping(text: str) -> bool:
+    return incoherence(text) == _LOOPING
 
 
 def _is_mostly_plain(text: str, encoded: bytes) -> bool:

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, cast
 
 from steering_harness.engine.drafts import Drafts
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Generate, Tokens
+from steering_harness.judges.coherence import is_looping
 from steering_harness.predictor.features import features_of
 from steering_harness.predictor.model import Predictor
 from steering_harness.predictor.strategies import bisection, ranking
@@ -88,16 +90,16 @@ def by_rank(
         for drafts in batches:
             own = [search for search in searches if request_of(search.clean) in drafts]
             waiting = {s: list(_candidates(s, drafts, predictor, threshold))[:top_k] for s in own}
-            wave = 1
+            wave, finish = 1, partial(drafts.finish, is_hopeless=is_looping)
             while waiting:
                 wave = max(wave, free_rows // len(waiting))
-                _try({search: trials[:wave] for search, trials in waiting.items()}, drafts.finish, judged)
+                _try({search: trials[:wave] for search, trials in waiting.items()}, finish, judged)
                 waiting = {s: trials[wave:] for s, trials in waiting.items() if s.is_open and trials[wave:]}
                 wave *= 2
             for search in own:
                 search.written = {t: len(drafts.written(request_of(t))) for t in search.grid} | search.written
             advance(len(own))
-            del drafts
+            del drafts, finish
 
 
 def _candidates(search: Search, drafts: Drafts, predictor: Predictor, threshold: float) -> Iterator[Trial]:
