@@ -35,7 +35,8 @@ from steering_harness.engine.requests import (
 from steering_harness.engine.self_check import fastest_exact_batch
 from steering_harness.engine.shared_batch import SharedBatch
 from steering_harness.engine.text import TextCodec
-from steering_harness.progress import Advance
+from steering_harness.errors import RunFailed
+from steering_harness.progress import Advance, notify
 
 
 class _Group(NamedTuple):
@@ -116,12 +117,32 @@ class Executor:
     def _answers(
         self, requests: Sequence[Request[Any]], advance: Advance
     ) -> Iterator[dict[Request[Any], bytes]]:
-        for group, rows in self._batches(requests):
-            batch = group.kind(self._blocks, [*rows, *_unsteered_partners(rows)], group.layers)
-            for answers in self._loop(batch, rows, advance):
-                yield {rows[row]: raw + batch.achieved[row].tobytes() for row, raw in answers.items()}
-            # Its keys and values go before the next batch is sized or made.
-            del batch
+        waiting = dict.fromkeys(requests)
+        while waiting:
+            for group, rows in self._batches(list(waiting)):
+                try:
+                    for answers in self._batch_answers(group, rows, advance):
+                        for request in answers:
+                            del waiting[request]
+                        yield answers
+                except RuntimeError as error:
+                    if not hardware.is_out_of_memory(error):
+                        raise
+                    if len(rows) == 1:
+                        raise RunFailed(
+                            f"memory ran out even for one request of {rows[0].length} tokens"
+                        ) from error
+                    self._max_rows = len(rows) // 2
+                    notify(f"Memory ran out, so batches now have at most {self._max_rows} rows")
+                    break
+
+    def _batch_answers(
+        self, group: _Group, rows: list[Request[Any]], advance: Advance
+    ) -> Iterator[dict[Request[Any], bytes]]:
+        """Its keys and values go when this ends, before the next batch is sized or made."""
+        batch = group.kind(self._blocks, [*rows, *_unsteered_partners(rows)], group.layers)
+        for answers in self._loop(batch, rows, advance):
+            yield {rows[row]: raw + batch.achieved[row].tobytes() for row, raw in answers.items()}
 
     @contextmanager
     def _session(self, weights: Weights) -> Iterator[None]:

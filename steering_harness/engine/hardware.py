@@ -1,5 +1,6 @@
 """What depends on the machine: how much to compute at once, and the CPU's fastest matrix product."""
 
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -60,6 +61,13 @@ def batch_bytes(model: PreTrainedModel) -> int:
     # A larger batch than this no longer speeds a CPU up.
     enough = max(1536 * _MIB, model.num_parameters() * model.dtype.itemsize // 2)
     return int(min(psutil.virtual_memory().available // 3, enough))
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has an error class for it. Apple's GPUs and the CPU say so in words."""
+    return isinstance(error, torch.OutOfMemoryError) or bool(
+        re.search("out of memory|allocate memory", str(error))
+    )
 
 
 def multiplies_bfloat16(device: torch.device) -> bool:

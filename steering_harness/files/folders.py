@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterable
 from pathlib import Path
 
-from steering_harness.errors import InputError
+from steering_harness.errors import InputError, RunFailed
 
 
 def make_writable(folder: Path, contents: str) -> None:
@@ -24,5 +24,7 @@ def write_whole(path: Path, parts: Iterable[bytes]) -> None:
         with partial.open("xb") as file:
             file.writelines(parts)
         partial.replace(path)
+    except OSError as error:
+        raise RunFailed(f"cannot write {path}: {error.strerror}") from error
     finally:
         partial.unlink(missing_ok=True)
