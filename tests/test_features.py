@@ -100,7 +100,10 @@ def test_watching_changes_no_sampled_reply_and_tokens_past_the_end_are_missing()
 @pytest.mark.parametrize("sampling", [None, Sampling(0.8)])
 def test_a_draft_that_is_finished_later_equals_the_reply_written_at_once(sharing, sampling):
     groups = [
-        [Generate(p, 14, (), sampling, 3, WATCH, intervention=steering(strength=s)) for s in (0.1, 0.5, 2, 0)]
+        [
+            Generate(p, 9 + len(p), (), sampling, 3, WATCH, intervention=steering(strength=s))
+            for s in (0.1, 0.5, 2, 0)
+        ]
         for p in PROMPTS
     ]
     with engine_for(tiny_model(), sharing=sharing) as engine:
@@ -112,9 +115,10 @@ def test_a_draft_that_is_finished_later_equals_the_reply_written_at_once(sharing
             for group in own:
                 assert drafts.written(group[1]) == expected[group[1]][0][:6]
                 np.testing.assert_allclose(drafts.geometry(group[1]), expected[group[1]][2], atol=1e-3)
-            for places in [2], [3, 0]:
-                wave = [group[place] for group in own for place in places]
-                finished |= dict(zip(wave, drafts.finish(wave, lambda _: False), strict=True))
+            # Later ones start while earlier ones are under way.
+            waiting = [group[place] for place in (2, 3, 0) for group in own]
+            while waiting := [request for request in waiting if request not in finished]:
+                finished |= drafts.advance(waiting[:4], lambda _: False)
     assert len(finished) == 9
     assert finished == {request: expected[request][0] for request in finished}
 
@@ -123,8 +127,9 @@ def test_a_hopeless_draft_is_cut_short_but_the_clean_one_is_not():
     group = [Generate(PROMPTS[0], 14, watch=WATCH, intervention=steering(strength=s)) for s in (0.5, 0)]
     with engine_for(tiny_model()) as engine:
         steered, clean = engine.run(group)
-        found = [drafts.finish(group, lambda _: True) for drafts in engine.drafts([group], AS_LOADED, 2)]
-    assert (found, len(steered)) == ([[steered[:8], clean]], 14)
+        for drafts in engine.drafts([group], AS_LOADED, 2):
+            found = [drafts.advance(group, lambda _: True), drafts.advance(group[1:], lambda _: True)]
+    assert (found, len(steered)) == ([{group[0]: steered[:8]}, {group[1]: clean}], 14)
 
 
 def test_traces_of_different_depths_are_saved_whole(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class Drafts:
         self._replies, self._codec, self._rerun = Replies(batch, requests, codec), codec, rerun
         assert self._replies.replay is not None
         self._replay = self._replies.replay
-        deque(self._replies.write(np.arange(len(requests)), pause_at=self._replay.watch.length), maxlen=0)
+        deque(islice(self._replies.steps(), self._replay.watch.length), maxlen=0)
 
     def __contains__(self, request: Generate) -> bool:
         return request in self._rows
@@ -36,14 +37,19 @@ class Drafts:
     def written(self, request: Generate) -> Tokens:
         return tuple(self._replies.tokens[self._rows[request]])
 
-    def finish(self, requests: Sequence[Generate], is_hopeless: Callable[[str], bool]) -> list[Tokens]:
-        """Each goes on from where it stopped, with the keys and values that it had, until it is hopeless."""
+    def advance(
+        self, requests: Sequence[Generate], is_hopeless: Callable[[str], bool]
+    ) -> dict[Generate, Tokens]:
+        """Go on with these from where they stopped, until any end or are hopeless, and return those."""
         if self._rerun:
-            return self._rerun(requests)
-        replies = self._replies
-        for rows in replies.write(np.array(sorted(map(self._rows.__getitem__, requests)))):
-            for row in rows.tolist() if len(replies.tokens[rows[0]]) % _TOKENS_BETWEEN_CHECKS == 0 else ():
-                # A clean reply, which is not watched, is always wanted whole.
-                if row < len(self._replay.geometry) and not replies.is_finished[row]:
+            return dict(zip(requests, self._rerun(requests), strict=True))
+        replies, rows = self._replies, np.array(sorted(map(self._rows.__getitem__, requests)))
+        while not replies.is_finished[rows].any():
+            replies.step(rows)
+            # A clean reply, which is not watched, is always wanted whole.
+            for row in rows[rows < len(self._replay.geometry)].tolist():
+                if len(replies.tokens[row]) % _TOKENS_BETWEEN_CHECKS == 0 and not replies.is_finished[row]:
                     replies.is_finished[row] = is_hopeless(self._codec.reply(replies.tokens[row], ()))
-        return [self.written(request) for request in requests]
+        return {
+            request: self.written(request) for request in requests if replies.is_finished[self._rows[request]]
+        }

@@ -1,6 +1,5 @@
 """Generation: a batch's replies, written a token at a time."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -28,17 +27,21 @@ class Replies:
         self.tokens: list[list[int]] = [[] for _ in requests]
         self.is_finished = np.zeros(len(requests), dtype=bool)
 
-    def write(self, rows: Ints, pause_at: float = math.inf) -> Iterator[Ints]:
-        """Continue these equally long replies, and after each token yield the rows that took it."""
-        while len(rows := rows[~self.is_finished[rows]]) and len(self.tokens[rows[0]]) < pause_at:
-            for row, token in zip(rows.tolist(), self._next_tokens(rows).tolist(), strict=True):
-                request, reply = self._requests[row], self.tokens[row]
-                reply.append(token)
-                self.is_finished[row] = (
-                    token == NON_FINITE
-                    or len(reply) == request.max_new_tokens
-                    or self._codec.ends(reply, request.until)
-                )
+    def step(self, rows: Ints) -> None:
+        """Write a token of each. Replies may differ in length, once all are past the watched tokens."""
+        for row, token in zip(rows.tolist(), self._next_tokens(rows).tolist(), strict=True):
+            request, reply = self._requests[row], self.tokens[row]
+            reply.append(token)
+            self.is_finished[row] = (
+                token == NON_FINITE
+                or len(reply) == request.max_new_tokens
+                or self._codec.ends(reply, request.until)
+            )
+
+    def steps(self) -> Iterator[Ints]:
+        """Write all replies together, and after each token yield the rows that took it."""
+        while len(rows := np.flatnonzero(~self.is_finished)):
+            self.step(rows)
             yield rows
 
     def raw(self, row: int) -> bytes:
@@ -76,7 +79,7 @@ class Replies:
 def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advance: Advance) -> Answers:
     replies = Replies(batch, requests, codec)
     shares = np.array([1 / request.max_new_tokens for request in requests])
-    for length, rows in enumerate(replies.write(np.arange(len(requests))), start=1):
+    for length, rows in enumerate(replies.steps(), start=1):
         finished = rows[replies.is_finished[rows]]
         if len(finished):
             yield {row: replies.raw(row) for row in finished.tolist()}

@@ -1,9 +1,9 @@
 """Searches for each prompt's strength on a live model, and stops at its first success."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import islice, zip_longest
 from typing import NamedTuple, cast
 
 from steering_harness.engine.drafts import Drafts
@@ -18,8 +18,8 @@ from steering_harness.progress import Advance
 from steering_harness.run.plan import Trial
 from steering_harness.run.scoring import trace_of
 
-_NEARLY_FREE_ROWS = {"cpu": 12, "accelerator": 64}
-"""A step with this many rows takes not much longer than a step with one."""
+_BUSY_ROWS = {"cpu": 24, "accelerator": 128}
+"""With fewer rows than this, most of a step's time goes on reading the weights."""
 
 
 class Try(NamedTuple):
@@ -40,10 +40,12 @@ class Search:
     clean: Trial
     grid: list[Trial]
     """From the weakest strength to the strongest."""
+    queue: list[Trial] = field(default_factory=list)
+    """What is yet to be judged, in order."""
     unsteered: Try | None = None
     tries: list[Try] = field(default_factory=list)
-    written: dict[Trial, int] = field(default_factory=dict)
-    """The tokens decoded for each, which may be a draft or a reply that was never judged."""
+    decoded_tokens: int = 0
+    """With the drafts, and the replies that were never judged."""
 
     @property
     def success(self) -> Try | None:
@@ -62,16 +64,20 @@ def by_bisection(
     searches: Sequence[Search], engine: Engine, judged: Judged, most_tries: int, advance: Advance
 ) -> None:
     steps = {search: bisection(len(search.grid)) for search in searches}
-    weights, remaining = searches[0].clean.weights, list(searches)
-
-    def write(requests: Sequence[Generate]) -> list[Tokens]:
-        return engine.run(requests, weights, None)
-
+    remaining = list(searches)
     for _ in range(most_tries):
-        places = {s: steps[s].send(s.tries[-1].label) if s.tries else next(steps[s]) for s in remaining}
-        _try({search: [search.grid[place]] for search, place in places.items()}, write, judged)
+        for search in remaining:
+            if search.tries:
+                search.queue = [search.grid[steps[search].send(search.tries[-1].label)]]
+            else:
+                search.queue = [search.clean, search.grid[next(steps[search])]]
+        requests = [request_of(trial) for search in remaining for trial in search.queue]
+        replies = dict(zip(requests, engine.run(requests, searches[0].clean.weights, None), strict=True))
+        for search in remaining:
+            search.decoded_tokens += sum(len(replies[request_of(trial)]) for trial in search.queue)
+        _judge_in_order(remaining, replies, judged)
+        advance(sum(not search.is_open for search in remaining))
         remaining = [search for search in remaining if search.is_open]
-        advance(len(places) - len(remaining))
 
 
 def by_rank(
@@ -83,23 +89,36 @@ def by_rank(
     threshold: float,
     advance: Advance,
 ) -> None:
-    """Candidates are finished in growing waves, whose size has no bearing on which success ranks best."""
     groups = [[request_of(trial) for trial in (*search.grid, search.clean)] for search in searches]
-    free_rows = _NEARLY_FREE_ROWS["cpu" if engine.source.device.type == "cpu" else "accelerator"]
+    busy_rows = _BUSY_ROWS["cpu" if engine.source.device.type == "cpu" else "accelerator"]
     with closing(engine.drafts(groups, searches[0].clean.weights, top_k + 1)) as batches:
         for drafts in batches:
             own = [search for search in searches if request_of(search.clean) in drafts]
-            waiting = {s: list(_candidates(s, drafts, predictor, threshold))[:top_k] for s in own}
-            wave, finish = 1, partial(drafts.finish, is_hopeless=is_looping)
-            while waiting:
-                wave = max(wave, free_rows // len(waiting))
-                _try({search: trials[:wave] for search, trials in waiting.items()}, finish, judged)
-                waiting = {s: trials[wave:] for s, trials in waiting.items() if s.is_open and trials[wave:]}
-                wave *= 2
             for search in own:
-                search.written = {t: len(drafts.written(request_of(t))) for t in search.grid} | search.written
+                search.queue = [
+                    search.clean,
+                    *islice(_candidates(search, drafts, predictor, threshold), top_k),
+                ]
+            replies: dict[Generate, Tokens] = {}
+            while wanted := _soonest_needed(own, replies):
+                replies |= drafts.advance(wanted[: max(busy_rows, 2 * len(own))], is_looping)
+                _judge_in_order(own, replies, judged)
+            for search in own:
+                search.decoded_tokens = sum(
+                    len(drafts.written(request_of(t))) for t in (*search.grid, search.clean)
+                )
             advance(len(own))
-            del drafts, finish
+            del drafts
+
+
+def _soonest_needed(searches: Sequence[Search], finished: Container[Generate]) -> list[Generate]:
+    """Each open search's next candidate, then each one's next but one, and so on."""
+    queues = [
+        [r for r in map(request_of, search.queue) if r not in finished]
+        for search in searches
+        if search.is_open
+    ]
+    return [request for turn in zip_longest(*queues) for request in turn if request]
 
 
 def _candidates(search: Search, drafts: Drafts, predictor: Predictor, threshold: float) -> Iterator[Trial]:
@@ -109,18 +128,13 @@ def _candidates(search: Search, drafts: Drafts, predictor: Predictor, threshold:
     return (search.grid[place] for place in ranking(chances) if chances[place] >= threshold)
 
 
-def _try(
-    chosen: dict[Search, list[Trial]], write: Callable[[Sequence[Generate]], list[Tokens]], judged: Judged
-) -> None:
-    """The clean reply is written beside a search's first tries. None is judged once the search is over."""
-    queues = {search: [search.clean] * (not search.unsteered) + trials for search, trials in chosen.items()}
-    trials = [trial for own in queues.values() for trial in own]
-    replies = dict(zip(trials, write([request_of(trial) for trial in trials]), strict=True))
-    for search, own in queues.items():
-        search.written |= {trial: len(replies[trial]) for trial in own}
-    while heads := {search: own.pop(0) for search, own in queues.items() if own and search.is_open}:
-        turn = list(heads.values())
-        for search, found in zip(heads, judged(turn, [replies[trial] for trial in turn]), strict=True):
+def _judge_in_order(searches: Sequence[Search], replies: Mapping[Generate, Tokens], judged: Judged) -> None:
+    """As far as the replies go. None is judged once its search is over."""
+    while ready := [s for s in searches if s.is_open and s.queue and request_of(s.queue[0]) in replies]:
+        trials = [search.queue.pop(0) for search in ready]
+        for search, found in zip(
+            ready, judged(trials, [replies[request_of(t)] for t in trials]), strict=True
+        ):
             if found.trial is search.clean:
                 search.unsteered = found
             else:

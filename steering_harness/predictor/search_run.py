@@ -148,6 +148,6 @@ def _found(search: Search) -> dict[str, Any]:
         "strength": success and success.trial.condition.strength,
         "reply": success and success.reply,
         "clean_reply": search.unsteered.reply,
-        "decoded_tokens": sum(search.written.values()),
+        "decoded_tokens": search.decoded_tokens,
         "tries": [described(each) for each in search.tries],
     }
