@@ -49,7 +49,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--predictor", type=Path)
-    parser.add_argument("--searches", type=int, default=24)
+    parser.add_argument("--searches", type=int, default=20)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, model, predictor = Path(name), given.model, given.predictor

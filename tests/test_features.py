@@ -124,7 +124,7 @@ def test_a_draft_that_is_finished_later_equals_the_reply_written_at_once(sharing
 
 
 def test_a_hopeless_draft_is_cut_short_but_the_clean_one_is_not():
-    group = [Generate(PROMPTS[0], 14, watch=WATCH, intervention=steering(strength=s)) for s in (0.5, 0)]
+    group = [Generate(PROMPTS[2], 14, watch=WATCH, intervention=steering(strength=s)) for s in (0.5, 0)]
     with engine_for(tiny_model()) as engine:
         steered, clean = engine.run(group)
         for drafts in engine.drafts([group], AS_LOADED, 2):

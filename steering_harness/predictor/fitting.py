@@ -12,13 +12,13 @@ from steering_harness.predictor.table import Table
 from steering_harness.progress import Advance
 from steering_harness.stats.classification import confusions, macro_f1
 
-_SHARES = [0.65, 0.75, 0.85, 0.95, 1.0]
+# The study's ranges, but also shallower trees and fewer columns, which suit small tables.
 _CHOICES: dict[str, Sequence[float]] = {
-    "max_depth": range(6, 10),
+    "max_depth": range(3, 10),
     "learning_rate": [0.02, 0.03, 0.05, 0.08],
     "min_child_weight": range(2, 13, 2),
-    "subsample": _SHARES,
-    "colsample_bytree": _SHARES,
+    "subsample": [0.65, 0.75, 0.85, 0.95, 1.0],
+    "colsample_bytree": [0.1, 0.2, 0.3, 0.5, 0.75, 1.0],
     "reg_alpha": [0, 0.01, 0.05, 0.1, 0.5, 1, 2],
     "reg_lambda": [1, 2, 5, 10, 20],
     "gamma": [0, 0.05, 0.1, 0.2, 0.4, 0.8],
