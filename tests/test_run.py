@@ -166,7 +166,7 @@ def test_a_rerun_loads_no_weights_and_never_overwrites(tiny_folder, monkeypatch)
     assert (first["run"]["requests_computed"], second["run"]["requests_computed"]) == (5 + 13, 0)
     for key in "samples", "conditions", "hashes":
         assert first[key] == second[key]
-    assert len(list(Path("out").glob("*/*"))) == 4
+    assert len(list(Path("out").glob("*/*"))) == 6
 
 
 def test_a_dry_run_counts_trials_and_marks_steered_tokens(cli, tiny_folder, monkeypatch):
