@@ -16,7 +16,7 @@ from steering_harness.results.terminal import figure_text
 FORMAT_VERSION = 1
 HOW_TO_READ = (
     "Brackets hold 95% intervals. A rank is one more than the number of rows that are clearly better, "
-    "and = marks a statistical tie (by unpaired intervals). A blank is a missing figure."
+    "and = marks a statistical tie, by unpaired intervals. A blank is a missing figure."
 )
 _NUMBERS = "value", "ci_low", "ci_high", "n"
 

@@ -107,24 +107,25 @@ def bars(points: Sequence[Spec], title: str, as_dots: bool = False) -> Spec:
     """`points` have `label` and `series`."""
     x, labels = _value_axis(points, title), list(dict.fromkeys(each["label"] for each in points))
     side_by_side = len(labels) < len(points)
-    bare = {"ticks": False, "domain": False, "labelPadding": 6}
+    bare: Spec = {"ticks": False, "domain": False, "labelPadding": 6}
+    # A model and its adapter take a line each.
+    bare = {**bare, "labelExpr": "split(replace(datum.label, ' + ', '\\n+ '), '\\n')"} if as_dots else bare
     place: Spec = {"y": {"field": "label", "sort": labels, "title": None, "axis": bare}}
     if side_by_side:
         place["yOffset"] = {"field": "series", "sort": _series(points)["scale"]["domain"]}
     is_dotted = as_dots or x["scale"].get("type") == "log"
     mark = _dot(60) if is_dotted else {"type": "bar", "opacity": 0.7}
-    rows = len(labels) * (len({each["series"] for each in points}) if side_by_side else 1.4)
+    value = {"mark": mark, "encoding": {"x": x | {"stack": None}, "color": _series(points)}}
+    interval = {
+        "mark": {"type": "rule", "strokeWidth": 1.5, "clip": True},
+        "encoding": {"x": x | {"field": "ci_low"}, "x2": {"field": "ci_high"}},
+    }
+    rows = len(labels) * (len({each["series"] for each in points}) if side_by_side else 2 if as_dots else 1.4)
     return {
         "height": math.ceil(_ROW_HEIGHT * rows) + 6,
         "data": {"values": list(points)},
         "encoding": place | {"tooltip": _tooltip(label="")},
-        "layer": [
-            {"mark": mark, "encoding": {"x": x | {"stack": None}, "color": _series(points)}},
-            {
-                "mark": {"type": "rule", "strokeWidth": 1.5, "clip": True},
-                "encoding": {"x": x | {"field": "ci_low"}, "x2": {"field": "ci_high"}},
-            },
-        ],
+        "layer": [interval, value] if is_dotted else [value, interval],
     }
 
 

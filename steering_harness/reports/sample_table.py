@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from steering_harness.results.samples import Row, Sample, setting_text, varying_axes
+from steering_harness.results.samples import AXES, Row, Sample, setting_text, varying_axes
 
 MOST_SAMPLES = 200_000
 _WITHHELD = "(withheld: the task is marked sensitive)"
@@ -71,7 +71,9 @@ def _described(conditions: Sequence[Any]) -> list[Row]:
     by_task: dict[str, list[Row]] = {}
     for task, _, axes in conditions:
         by_task.setdefault(task, []).append(dict(axes))
-    shown = {task: varying_axes(own) or ["strength"] for task, own in by_task.items()}
+    shown = {
+        task: [a for a in AXES if a in ("strength", *varying_axes(own))] for task, own in by_task.items()
+    }
     described: list[Row] = []
     for task, arm, pairs in conditions:
         axes = dict(pairs)
