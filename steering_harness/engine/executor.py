@@ -103,7 +103,7 @@ class Executor:
                 )
                 for start in range(0, len(waiting), max(1, size)):
                     taken = waiting[start : start + max(1, size)]
-                    rows = sorted((r for members in taken for r in members), key=lambda r: r.watch is None)
+                    rows = _watched_first([request for members in taken for request in members])
                     batch = group.kind(self._blocks, [*rows, *replays_of(rows)], group.layers)
                     batch.tokens_to_come = sum(held_tokens(members)[1] for members in taken)
                     yield Drafts(batch, rows, self._codec, None if group.kind is SharedBatch else self._rerun)
@@ -140,6 +140,7 @@ class Executor:
         self, group: _Group, rows: list[Request[Any]], advance: Advance
     ) -> Iterator[dict[Request[Any], bytes]]:
         """Its keys and values go when this ends, before the next batch is sized or made."""
+        rows = _watched_first(rows)
         batch = group.kind(self._blocks, [*rows, *_unsteered_partners(rows)], group.layers)
         for answers in self._loop(batch, rows, advance):
             yield {rows[row]: raw + batch.achieved[row].tobytes() for row, raw in answers.items()}
@@ -167,8 +168,9 @@ class Executor:
 
     def _batches(self, requests: Sequence[Request[Any]]) -> Iterator[tuple[_Group, list[Request[Any]]]]:
         groups: dict[_Group, list[Request[Any]]] = defaultdict(list)
+        watch = next((r.watch for r in requests if isinstance(r, Generate) and r.watch), None)
         for request in requests:
-            groups[self._group(request)].append(request)
+            groups[self._group(request, watch)].append(request)
         for group, members in groups.items():
             capacity = self._capacity(group)
             if group.kind is SharedBatch:
@@ -184,7 +186,8 @@ class Executor:
             token_bytes += 2 * self._model.config.get_text_config().hidden_size * self._model.dtype.itemsize
         return Capacity(self._max_rows, hardware.batch_bytes(self._model) // token_bytes, len(self._blocks))
 
-    def _group(self, request: Request[Any]) -> _Group:
+    def _group(self, request: Request[Any], usual_watch: Watch | None = None) -> _Group:
+        """Clean replies join those under `usual_watch`, as a batch of their own takes as many steps."""
         kind = self._kind
         generates = isinstance(request, Generate)
         # LongRoPE encodes every position anew once any sequence in the forward is long.
@@ -192,6 +195,7 @@ class Executor:
         if is_long and kind is not UncachedBatch:
             kind = CachedBatch if len(request.inputs) > self._rope_switch else UncachedBatch
         sampling, watch = (request.sampling, request.watch) if isinstance(request, Generate) else (None, None)
+        watch = usual_watch if generates and request.intervention is None else watch
         read = *(watch.layers if watch else ()), len(self._blocks) - 1
         return _Group(
             type(request),
@@ -202,6 +206,10 @@ class Executor:
             len(request.prompt) if generates and kind is not SharedBatch else None,
             is_long,
         )
+
+
+def _watched_first(rows: list[Any]) -> list[Any]:
+    return sorted(rows, key=lambda row: getattr(row, "watch", None) is None)
 
 
 def _unsteered_partners(rows: list[Any]) -> Sequence[Request[Any]]:

@@ -45,7 +45,7 @@ class Replies:
             yield rows
 
     def raw(self, row: int) -> bytes:
-        geometry = self.replay.geometry[row].tobytes() if self.replay else b""
+        geometry = self.replay.geometry[row].tobytes() if self.replay and self._requests[row].watch else b""
         return geometry + np.array(self.tokens[row], dtype=np.int64).tobytes()
 
     def _next_tokens(self, rows: Ints) -> Ints:
