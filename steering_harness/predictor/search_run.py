@@ -115,10 +115,12 @@ def _try(trial: Trial, sample: Sample, metric: str) -> Try:
     score = sample.scores[metric]
     if metric == "success" and set(OUTCOMES) <= set(sample.scores):
         label = label_of(sample.scores)
+    elif is_incoherent(sample):
+        label = OVER
+    elif score is None:
+        label = UNLABELLED
     else:
-        label = (
-            OVER if is_incoherent(sample) else UNLABELLED if score is None else SUCCESS if score else UNDER
-        )
+        label = SUCCESS if score else UNDER
     shows_concept = bool(sample.scores.get("present", score))
     return Try(trial, label, shows_concept, sample.response or "", "; ".join(sample.reasons.values()))
 
@@ -135,16 +137,13 @@ def _found(search: Search) -> dict[str, Any]:
 
     assert search.unsteered is not None
     success, prompt = search.success, search.clean.prompt
+    why_not = "already_present" if search.unsteered.shows_concept else "not_found"
     return {
         "doc_id": prompt.document.id,
         "concept": next(iter(prompt.targets), None),
         "prompt": prompt.last_turn,
         "sensitive": search.clean.plan.arm.spec.sensitive,
-        "status": "found"
-        if success
-        else "already_present"
-        if search.unsteered.shows_concept
-        else "not_found",
+        "status": "found" if success else why_not,
         "strength": success and success.trial.condition.strength,
         "reply": success and success.reply,
         "clean_reply": search.unsteered.reply,
