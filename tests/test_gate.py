@@ -150,3 +150,10 @@ def test_a_run_with_spread_directions_equals_itself_under_any_file_name(run):
     controls = [{"name": "random", "like": "random", "directions": 9, "spread": 2}]
     run("spread/mine.json", tasks="say", set={"controls": controls})
     assert {row["pairs_changed"] for row in compare("spread", "spread")["changes"]} == {0}
+
+
+def test_a_damaged_baseline_is_bad_input_and_no_regression(run, cli):
+    (results,) = Path("baseline").rglob("results_*.json")
+    results.write_text(results.read_text().replace('"n-samples"', '"other"'))
+    status, _, error = cli("compare", "baseline", "baseline")
+    assert (status, f"{results} is damaged" in error) == (2, True)

@@ -95,6 +95,9 @@ def test_saved_runs_that_cannot_be_rescored(cli, saved_run):
     assert "has 5 rows, but the run wrote 6" in refusal("old", "--judge", "length")
     samples.unlink()
     assert "no such file" in refusal("old", "--judge", "length")
+    (results,) = Path("old").glob("*/results_*.json")
+    results.write_text(results.read_text().replace('"n-samples"', '"other"'))
+    assert f"{results} is damaged" in refusal("old", "--judge", "length")
 
 
 def test_kappa_matches_scikit_learn():

@@ -9,7 +9,7 @@ from steering_harness.errors import InputError, RunFailed
 from steering_harness.files.catalog import Catalog, files_among, name_in
 from steering_harness.files.schema import parse_options
 from steering_harness.judges.load import judge_definition, load_judge
-from steering_harness.results.store import saved_results
+from steering_harness.results.store import saved_results, understood
 from steering_harness.results.terminal import count_text, estimate_text, print_table
 from steering_harness.run.judge_check import check_judge
 from steering_harness.run.options import JudgeOptions
@@ -29,7 +29,9 @@ def main(
         catalog = Catalog(options.include_path, files_among(options.judge))
         for path in saved_results(results):
             panel = Panel(catalog, options.services(), options.judge)
-            report(rescore(path, panel, Path(given["output_path"]).expanduser(), options), panel.added)
+            with understood(path):
+                rescored = rescore(path, panel, Path(given["output_path"]).expanduser(), options)
+            report(rescored, panel.added)
     else:
         raise InputError("use `steer-eval judge RESULTS --judge NAME`, or `steer-eval judge --check NAME`")
 

@@ -14,7 +14,7 @@ from steering_harness.gate.summary import as_markdown
 from steering_harness.gate.verdicts import FAILING, STATUSES, USUAL_TOLERANCE, Tolerances, statuses
 from steering_harness.results.facts import model_label
 from steering_harness.results.figures import interval_of
-from steering_harness.results.store import json_line, read_run, saved_results, understood
+from steering_harness.results.store import json_line, read_samples, saved_results, understood
 from steering_harness.run.options import UserPath
 
 FORMAT_VERSION = 1
@@ -79,17 +79,18 @@ def compare(baseline: str | Path, new: str | Path, **options: Any) -> dict[str, 
 
 def _sides(place: Path) -> dict[str, dict[str, Side]]:
     """By model and task, the latest run."""
+    saved = saved_results([place])
     latest: dict[tuple[str, str], tuple[tuple[str, str], Path]] = {}
-    for path, results in saved_results([place]).items():
+    for path, results in saved.items():
         with understood(path):
             for task in results["sample_files"]:
                 key, age = (model_label(results["model"]), task), (results["run"]["date"], path.name)
                 latest[key] = max(latest.get(key, (age, path)), (age, path))
-    runs = {path: read_run(path) for path in {path for _, path in latest.values()}}
     sides: dict[str, dict[str, Side]] = {}
     for (model, task), (_, path) in latest.items():
-        results, samples = runs[path]
-        sides.setdefault(model, {})[task] = Side(task, results, samples[task])
+        with understood(path):
+            samples = read_samples(path, saved[path], only=[task])
+        sides.setdefault(model, {})[task] = Side(task, saved[path], samples[task])
     return sides
 
 

@@ -15,7 +15,7 @@ from steering_harness.predictor.table import Costs, Table, label_of
 from steering_harness.results.against_clean import UNLESS_CLEAN
 from steering_harness.results.facts import read_a_mirror
 from steering_harness.results.samples import Row, Sample
-from steering_harness.results.store import read_results, read_run, saved_results, understood
+from steering_harness.results.store import read_samples, saved_results, understood
 from steering_harness.tasks.schema.features import Features
 
 _NOT_LABELS = "strength", "layer"
@@ -28,9 +28,10 @@ def read_tables(places: Sequence[Path], judge: str | None, layer: int | None, me
         released = (
             sorted(place.rglob("features__*.npz")) if place.is_dir() else [place] * (place.suffix == ".npz")
         )
-        for path in released or saved_results([place]):
+        runs = {} if released else saved_results([place])
+        for path in released or runs:
             with understood(path), about(path):
-                found = [read_study_table(path)] if released else _of_run(path, judge, method)
+                found = [read_study_table(path)] if released else _of_run(path, runs[path], judge, method)
                 own = (table for table in found if method in (None, table.sources[0]["method"]))
                 tables |= {f"{path} ({number})": table for number, table in enumerate(own, 1)}
     # With none at that layer, all are kept, so that the error names the difference.
@@ -49,9 +50,8 @@ def read_tables(places: Sequence[Path], judge: str | None, layer: int | None, me
     return Table.joined(list(tables.values()))
 
 
-def _of_run(path: Path, judge: str | None, method: str | None) -> Iterator[Table]:
-    results, samples = read_run(path, only=read_results(path).get("feature_files", {}))
-    for task, rows in samples.items():
+def _of_run(path: Path, results: Row, judge: str | None, method: str | None) -> Iterator[Table]:
+    for task, rows in read_samples(path, results, only=results.get("feature_files", {})).items():
         config, by_setting = results["configs"][task], defaultdict(list)
         shown = {(source, own): name for name, (source, own) in results["judged_metrics"][task].items()}
         success = next(

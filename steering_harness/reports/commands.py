@@ -12,7 +12,7 @@ from steering_harness.files.schema import parse_options
 from steering_harness.reports.export import PlotFormat, save_plots
 from steering_harness.reports.predictor_report import predictor_page, predictor_sections
 from steering_harness.reports.run_report import run_page, run_sections
-from steering_harness.results.store import is_metrics, read_run, report_name, saved_results, understood
+from steering_harness.results.store import is_metrics, read_samples, report_name, saved_results, understood
 from steering_harness.run.options import Places, ResultsOptions, comma_separated
 
 
@@ -41,7 +41,7 @@ def _page(path: Path, record: dict[str, Any], cache_dir: Path | None) -> bytes:
         return predictor_page(record, cache_dir)
     # Published results come without their samples.
     kept = [task for task, name in record["sample_files"].items() if path.with_name(Path(name).name).exists()]
-    return run_page(record, read_run(path, only=kept)[1], cache_dir)
+    return run_page(record, read_samples(path, record, only=kept), cache_dir)
 
 
 def _check_distinct(pages: Sequence[Path]) -> None:

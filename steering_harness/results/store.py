@@ -94,13 +94,19 @@ def understood(path: Path | str) -> Iterator[None]:
         raise InputError(f"{path} is damaged: {type(error).__name__}: {first_line(error)}") from error
 
 
-def read_run(
-    path: Path, only: Collection[str] | None = None
-) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
-    """With the samples of all tasks, or of `only` some."""
+def read_run(path: Path) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
+    """To be written again, so without the names of its other files."""
     results = read_results(path)
-    samples, features = {}, results.pop("feature_files", {})
-    for task, name in results.pop("sample_files").items():
+    samples = read_samples(path, results)
+    return {key: results[key] for key in results if key not in ("sample_files", "feature_files")}, samples
+
+
+def read_samples(
+    path: Path, results: Mapping[str, Any], only: Collection[str] | None = None
+) -> dict[str, list[Sample]]:
+    """Of all tasks, or of `only` some. `results` is what the file at `path` holds."""
+    samples = {}
+    for task, name in results["sample_files"].items():
         if only is not None and task not in only:
             continue
         file = path.with_name(Path(name).name)
@@ -116,10 +122,10 @@ def read_run(
             raise InputError(f"{file} is damaged: {first_line(error)}") from error
         if len(samples[task]) != (expected := results["n-samples"][task]["rows"]):
             raise InputError(f"{file} has {len(samples[task])} rows, but the run wrote {expected}")
-    for task, name in features.items():
+    for task, name in results.get("feature_files", {}).items():
         for row, trace in read_traces(path.with_name(Path(name).name)).items() if task in samples else ():
             samples[task][row].trace = trace
-    return results, samples
+    return samples
 
 
 def read_results(path: Path, with_metrics: bool = False) -> dict[str, Any]:
