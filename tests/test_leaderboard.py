@@ -158,3 +158,21 @@ def test_namesakes_say_how_they_differ_and_another_scale_stands_apart(cli, real)
     usual, other = tables(cli)
     assert [row["setting"] for row in usual["rows"]] == ["layer 3, seed 1234", "layer 3, seed 7"]
     assert other["protocol"].endswith("for its scale")
+
+
+def test_a_rebuilt_site_drops_its_stale_files_and_keeps_the_users(cli, real, write):
+    def files(folder):
+        return {path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()}
+
+    withdrawn = write_awareness(real, "runs", "withdrawn", detected=0.5)
+    write_awareness(real, "runs", 'kept <a href="notes.md">', detected=0.9)
+    board = "board: café\ntitle: Old\nrankings:\n- title: Old\n  tasks: awareness_ood\n"
+    board += "  columns: [{name: a, title: A, metric: detected}]"
+    tables(cli, "--boards", write("old.yaml", board), board="café")
+    own = {"CNAME", "notes.md", "runs/0123456789abcdef.json"}
+    for name in own:
+        write(f"site/{name}", "Mine")
+    withdrawn.unlink()
+    tables(cli)
+    assert cli("leaderboard", "runs", "-o", "fresh")[0] == 0
+    assert files("site") == files("fresh") | own

@@ -1,8 +1,10 @@
 """The Python entry point of `steer-eval leaderboard`."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from steering_harness.boards.entries import entrant_names
 from steering_harness.boards.predictor_runs import PredictorRun
@@ -66,9 +68,11 @@ def write_leaderboards(
 
 
 def _write(folder: Path, files: dict[str, bytes]) -> None:
-    """Only a site of ours is written over."""
+    """Only a site of ours is written over, and of its files none is left behind."""
     page = folder / _INDEX
-    if not (page.exists() and b'content="steer-eval"' in page.read_bytes()):
+    old_page = page.read_bytes() if page.is_file() else b""
+    is_ours = b'content="steer-eval"' in old_page
+    if not is_ours:
         for name, content in files.items():
             if (folder / name).exists() and (folder / name).read_bytes() != content:
                 raise InputError(
@@ -77,7 +81,17 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
     make_writable(folder / "runs", "the site")
     for name, content in files.items():
         write_whole(folder / name, [content])
+    for name in _linked_files(folder, old_page) - files.keys() if is_ours else ():
+        (folder / name).unlink()
     notify(f"Wrote {page}")
+
+
+def _linked_files(folder: Path, page: bytes) -> set[str]:
+    """A site's page links to each of its tables and records, and so tells them from a user's own files."""
+    links = set(re.findall(rb'<a [^<>]*href="([^"]+)"', page))
+    paths = [*folder.glob("runs/*.json"), *(p for suffix in WRITERS for p in folder.glob(f"*.{suffix}"))]
+    names = (path.relative_to(folder).as_posix() for path in paths)
+    return {name for name in names if quote(name, errors="replace").encode() in links}
 
 
 def _runs(places: Sequence[Path]) -> dict[Path, Run]:
