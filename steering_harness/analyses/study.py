@@ -15,6 +15,9 @@ from steering_harness.run.scoring import sample_of, unscored_sample
 from steering_harness.run.trials import run_trials, trial_key
 from steering_harness.stats.intervals import Floats
 
+_PENALTIES = np.logspace(-4, 3, 15)
+"""As multiples of the mean squared length of a centred vector."""
+
 
 @dataclass(frozen=True)
 class Trials:
@@ -75,6 +78,29 @@ class Study:
     fitting: Trials
     """Other documents under the same condition, on which anything is fitted or picked."""
     seed: int
+
+    @property
+    def shared_change(self) -> Floats:
+        """The fitting documents' mean change at the top block."""
+        return np.asarray(self.fitting.changes[:, -1].mean(axis=0))
+
+    @cached_property
+    def predicted_changes(self) -> Floats:
+        """[documents, width]: Av + b, each scored document's change at the top as predicted from its vector.
+
+        There are fewer documents than dimensions, so this is a ridge fit, with its penalty by leave-one-out.
+        It shrinks A towards the best multiple of the identity, because the residual stream carries v along.
+        """
+        from sklearn.linear_model import RidgeCV
+
+        vectors, changes = self.fitting.injected, self.fitting.changes[:, -1]
+        if len(np.unique(vectors, axis=0)) == 1:
+            return np.tile(self.shared_change, (len(self.scored.trials), 1))
+        centred = vectors - vectors.mean(axis=0)
+        spread = (centred**2).sum()
+        multiple = (centred * changes).sum() / spread
+        ridge = RidgeCV(_PENALTIES * spread / len(vectors)).fit(vectors, changes - multiple * vectors)
+        return np.asarray(ridge.predict(self.scored.injected) + multiple * self.scored.injected)
 
 
 def cosines(first: Floats, second: Floats) -> Floats:
