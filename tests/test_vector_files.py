@@ -1,5 +1,6 @@
 """Each tool's vector file steers the blocks that the tool itself would."""
 
+import errno
 import json
 import os
 from pathlib import Path
@@ -279,3 +280,14 @@ def test_a_conversion_that_would_change_the_steering_writes_nothing(cli):
     )
     assert "--model" in cli("vectors", "convert", saved("p.pt", TENSORS[:5]), "a.gguf", "--layer", 1)[2]
     assert sorted(os.listdir()) == ["p.pt", "v.npy", "v.pt"]  # noqa: PTH208
+
+
+@pytest.mark.parametrize("target", ["new.safetensors", "new.gguf"])
+def test_a_failed_write_is_named_and_leaves_no_file(cli, monkeypatch, target):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "replace", full)
+    status, _, error = cli("vectors", "convert", saved("v.npy", ROWS[0]), target, "--layer", 1)
+    assert (status, f"cannot write {target}: No space" in error) == (1, True)
+    assert list(Path().iterdir()) == [Path("v.npy")]

@@ -4,10 +4,10 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 
 from steering_harness.errors import InputError
-from steering_harness.files.folders import make_writable
+from steering_harness.files.folders import make_writable, write_whole
 from steering_harness.steering.intervention import Vector
 from steering_harness.vectors.layouts import DIRECTION, FORMAT_KEY, FORMAT_VERSION
 
@@ -22,32 +22,32 @@ def check_target(path: Path) -> None:
 
 
 def write_vectors(path: Path, vectors: Mapping[int, Vector], provenance: Mapping[str, str]) -> None:
-    """Whole or not at all."""
     check_target(path)
     tensors = {f"{DIRECTION}{layer}": vectors[layer].copy() for layer in sorted(vectors)}
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-        partial = Path(folder, path.name)
-        if path.suffix.lower() == ".gguf":
-            _write_gguf(partial, tensors, provenance)
-        else:
-            save_file(tensors, partial, {**provenance, FORMAT_KEY: str(FORMAT_VERSION)})
-        partial.rename(path)
+    if path.suffix.lower() == ".gguf":
+        content = _as_gguf(tensors, provenance)
+    else:
+        content = save(tensors, {**provenance, FORMAT_KEY: str(FORMAT_VERSION)})
+    write_whole(path, [content])
 
 
-def _write_gguf(path: Path, tensors: Mapping[str, Vector], provenance: Mapping[str, str]) -> None:
+def _as_gguf(tensors: Mapping[str, Vector], provenance: Mapping[str, str]) -> bytes:
     from gguf import GGUFWriter
 
     if f"{DIRECTION}0" in tensors:
         raise InputError("llama.cpp cannot steer block 0: leave it out with --layer, or write safetensors")
     if "operator" in provenance:
         raise InputError(f"a GGUF control vector is added, so it cannot {provenance['operator']}")
-    writer = GGUFWriter(path, "controlvector")
+    writer = GGUFWriter(None, "controlvector")
     writer.add_uint32("controlvector.layer_count", len(tensors))
     for key, value in {"model_hint": "unknown", **provenance}.items():
         writer.add_string(f"controlvector.{key}", value)
     for name, tensor in tensors.items():
         writer.add_tensor(name, tensor)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    # The library writes only to a named file.
+    with tempfile.TemporaryDirectory() as folder:
+        writer.write_header_to_file(path := Path(folder, "vectors.gguf"))
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        return path.read_bytes()
