@@ -9,7 +9,6 @@ from tiny import tiny_model, tiny_tokenizer
 from steering_harness.errors import InputError
 from steering_harness.judges.protocol import Case
 
-SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 WORDS = ["good", "bad", "tea", "sea", "this", "is", "about", "very", "."]
 TEXTS = ["good tea", "this sea is very very bad .", "bad", "tea is about good sea"]
 
