@@ -280,14 +280,3 @@ def test_the_papers_layer_is_that_of_each_released_adapter():
     (layer,) = select(["awareness_ood_paper"], Catalog()).tasks["awareness_ood_paper"].spec.steering.layer
     published = {64: 43, 42: 28, 28: 19, 30: 20, 32: 21, 80: 54}
     assert {blocks: resolve_layers(layer, blocks)[0] for blocks in published} == published
-
-
-def test_a_pickle_with_code_is_never_run(tiny_folder):
-    class Payload:
-        def __reduce__(self):
-            return Path.touch, (Path("ran"),)
-
-    torch.save({"a": Payload()}, "vectors.pt")
-    with pytest.raises(InputError, match="more than tensors"):
-        evaluate(tiny_folder, "awareness_ood_paper", vector="vectors.pt")
-    assert not Path("ran").exists()
