@@ -2,12 +2,22 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
+
+import xxhash
 
 from steering_harness.errors import InputError, RunFailed
+from steering_harness.progress import notify
+
+Result = TypeVar("Result")
+
+_SEAL_BYTES = 8
+_DAMAGED = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
+_STORE = "INSERT OR REPLACE INTO entries VALUES (?, ?)"
 
 
 def default_cache_dir() -> Path:
@@ -15,15 +25,19 @@ def default_cache_dir() -> Path:
 
 
 class Cache:
-    """Bytes by key, in SQLite. With no directory, nothing outlives the object."""
+    """Bytes by key, in SQLite. With no directory, nothing outlives the object.
+
+    SQLite does not notice a changed byte in a value, so each ends with a checksum. One that fails is a miss.
+    """
 
     def __init__(self, directory: Path | None = None) -> None:
-        self._location = directory / "cache.sqlite" if directory else ":memory:"
+        self.directory = directory
+        self._file = directory / "cache.sqlite" if directory else None
         with self._explained():
             if directory:
                 directory.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(self._location, timeout=120)
-            self._db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
+            self._connect()
+        self._attempt(self._create)
 
     def __enter__(self) -> Self:
         return self
@@ -32,23 +46,99 @@ class Cache:
         self._db.close()
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
-        query = "SELECT key, value FROM entries WHERE key = ?"
-        with self._explained():
-            return dict(row for key in keys for row in self._db.execute(query, (key,)))
+        wanted, query = list(keys), "SELECT CAST(value AS BLOB) FROM entries WHERE key = ?"
+        return self._attempt(
+            lambda: {
+                key: sealed[:-_SEAL_BYTES]
+                for key in wanted
+                for (sealed,) in self._db.execute(query, (key,))
+                if _is_whole(key.encode(), sealed)
+            }
+        )
 
     def put(self, entries: Mapping[str, bytes]) -> None:
-        with self._explained(), self._db:
-            self._db.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries.items())
+        def write() -> None:
+            with self._db:
+                self._db.executemany(_STORE, ((k, v + _seal(k.encode(), v)) for k, v in entries.items()))
+
+        if entries:
+            self._attempt(write)
+
+    def _connect(self) -> None:
+        self._db = sqlite3.connect(self._file or ":memory:", timeout=120)
+        self._opened = self._inode()
+
+    def _inode(self) -> int | None:
+        return self._file.stat().st_ino if self._file and self._file.exists() else None
+
+    def _create(self) -> None:
+        self._db.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
+
+    def _attempt(self, action: Callable[[], Result]) -> Result:
+        with self._explained():
+            try:
+                return action()
+            except sqlite3.DatabaseError as error:
+                if self._inode() != self._opened:
+                    # Another run has rebuilt it, or its owner has removed it.
+                    self._reopen()
+                elif _code(error) & 0xFF in _DAMAGED:
+                    self._rebuild()
+                else:
+                    raise
+            return action()
+
+    def _reopen(self) -> None:
+        self._db.close()
+        self._connect()
+        self._create()
+
+    def _rebuild(self) -> None:
+        assert self._file is not None
+        self._db.close()
+        damaged = self._file.replace(self._file.with_name(f"damaged_{uuid.uuid4().hex[:8]}.sqlite"))
+        self._reopen()
+        with self._db:
+            kept = self._db.executemany(_STORE, _salvaged(damaged)).rowcount
+        notify(f"The cache was damaged, and {kept} entries were recovered. The old file is now {damaged}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            if _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE):
                 raise RunFailed(
-                    f"the disk of {self._location} is full. Free some, and the run resumes"
+                    f"cannot write {self._file}: {error}. Free some disk space, and the run resumes"
                 ) from error
             raise InputError(
-                f"cannot use the cache {self._location}: {error}. Remove it, or use --cache_dir or --no_cache"
+                f"cannot use the cache {self._file}: {error}. Remove it, or use --cache_dir or --no_cache"
             ) from error
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0)
+
+
+def _seal(key: bytes, value: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(value, seed=xxhash.xxh3_64_intdigest(key))
+
+
+def _is_whole(key: bytes | None, sealed: bytes | None) -> bool:
+    return bool(key and sealed and _seal(key, sealed[:-_SEAL_BYTES]) == sealed[-_SEAL_BYTES:])
+
+
+def _salvaged(file: Path) -> Iterator[tuple[str, bytes]]:
+    """Rows are asked for by number, since a scan would end at the first bad page."""
+    query = "SELECT CAST(key AS BLOB), CAST(value AS BLOB) FROM entries WHERE rowid = ?"
+    with closing(sqlite3.connect(file)) as db, suppress(sqlite3.DatabaseError):
+        # Lets SQLite read a file that is shorter than its header says.
+        db.execute("PRAGMA writable_schema = ON")
+        # A row and its index entry take more than this many bytes.
+        last = file.stat().st_size // 128
+        with suppress(sqlite3.DatabaseError):
+            last = min(100 * last, db.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0)
+        for number in range(1, last + 1):
+            with suppress(sqlite3.DatabaseError):
+                rows = db.execute(query, (number,)).fetchall()
+                yield from ((key.decode(), sealed) for key, sealed in rows if _is_whole(key, sealed))
