@@ -2,6 +2,6 @@
 
 import sys
 
-from steering_harness.cli.main import main
+from steering_harness.cli.main import program
 
-sys.exit(main())
+sys.exit(program())

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from steering_harness.processes import in_first_process
 
+
+@in_first_process
 def evaluate(
     model: Any = "hf", tasks: str | Sequence[str] = (), *, tokenizer: Any = None, **options: Any
 ) -> dict[str, Any]:

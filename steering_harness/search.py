@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from steering_harness.processes import in_first_process
 
+
+@in_first_process
 def search(model: Any = "hf", *, tokenizer: Any = None, **options: Any) -> list[dict[str, Any]]:
     """Find, for each prompt, a strength at which the reply shows a concept and stays coherent.
 

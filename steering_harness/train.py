@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from steering_harness.processes import in_first_process
 
+
+@in_first_process
 def train(model: str | Path = "hf", **options: Any) -> Path:
     """Train an adapter that notices injected concepts, and return its folder.
 

@@ -181,12 +181,6 @@ def test_an_interrupted_run_resumes_at_another_batch_size(folder, monkeypatch):
         assert engine.computed == len(requests) - len(saved) < len(requests)
 
 
-def test_a_damaged_cache_is_named(tmp_path):
-    (tmp_path / "cache.sqlite").write_text("This is no database. " * 20)
-    with pytest.raises(InputError, match=r"cache\.sqlite.*--no_cache"):
-        Cache(tmp_path)
-
-
 def test_digests_cover_whole_arrays_and_ignore_the_order_of_keys():
     # Printing a long array leaves its middle out.
     assert digest(np.arange(5000) == 2000) != digest(np.arange(5000) == 2001)

@@ -54,7 +54,7 @@ def test_loss_and_gradients_equal_a_plain_loop(architecture, blocks, monkeypatch
     few_rows = learner_module.working_sizes(tiny_model())
     monkeypatch.setattr(learner_module, "working_sizes", lambda _: type(few_rows)(1024, 1024, 8))
     learner = learner_for(architecture, blocks)
-    loss = learner.add_gradients(LESSONS)
+    loss = learner.add_gradients(LESSONS, len(LESSONS))
 
     expected = sum(lesson.weight * plain_loss(learner.model, lesson) for lesson in LESSONS) / len(LESSONS)
     parameters = list(learner.parameters.values())

@@ -63,9 +63,7 @@ def train_tiny(write, tiny_folder):
 @pytest.fixture
 def batches(monkeypatch):
     seen, learn = [], Learner.learn
-    monkeypatch.setattr(
-        Learner, "learn", lambda self, batch, at: seen.append(batch) or learn(self, batch, at)
-    )
+    monkeypatch.setattr(Learner, "learn", lambda self, step: seen.append(step.lessons) or learn(self, step))
     return seen
 
 
@@ -219,7 +217,7 @@ def test_the_paper_recipe_has_the_studys_examples(write, tiny_folder, monkeypatc
     write("alpaca.jsonl", [{"instruction": "Add.", "input": "1 2", "output": "3"}])
     taught = []
 
-    def count(_learner, curriculum, folder, _seed):
+    def count(_learner, _crew, curriculum, folder, _seed):
         taught.extend(lesson.request for step in range(854) for lesson in curriculum.batch(step))
         assert curriculum.steps == 4 * 13_656 / 16
         raise KeyboardInterrupt

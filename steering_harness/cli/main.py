@@ -1,5 +1,6 @@
 """The `steer-eval` command. A subcommand's code is imported only once it is chosen."""
 
+import gc
 import importlib
 import io
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 
 from steering_harness.cli.arguments import parse_arguments
 from steering_harness.errors import InputError, RunFailed
+from steering_harness.processes import in_first_process
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -15,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, arguments = parse_arguments(sys.argv[1:] if argv is None else argv)
-        importlib.import_module(f"steering_harness.cli.{command}").main(**arguments)
+        in_first_process(importlib.import_module(f"steering_harness.cli.{command}").main)(**arguments)
     except (InputError, RunFailed) as error:
         print(f"steer-eval: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
@@ -23,3 +25,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("steer-eval: interrupted. With the cache on, the same command resumes.", file=sys.stderr)
         return 130
     return 0
+
+
+def program() -> int:
+    """`main`, in a process of its own."""
+    # Imports and trials make millions of objects that live to the end, which the collector would scan
+    # again and again, and once more on the way out.
+    gc.set_threshold(100_000, 20, 20)
+    status = main()
+    gc.freeze()
+    return status

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from steering_harness.engine.loading import input_device
 from steering_harness.engine.lone_queries import LoneQueries, MaskRule
 from steering_harness.engine.trie import Ints
 
@@ -111,15 +112,17 @@ class TreeAttention:
         self._config = model.config.get_text_config()
         self._store, self._first = store, first
         self._uses_sdpa = self._config._attn_implementation != "eager" and model._supports_sdpa
+        device = input_device(model)
         offsets = np.flatnonzero(np.diff(rows, prepend=-1))
         counts = np.diff(offsets, append=len(rows))
-        has_sparse_kernels = model.device.type == "cpu" and model.dtype == torch.float32
+        is_split = len(set(getattr(model, "hf_device_map", {}).values()) - {"disk"}) > 1
+        has_sparse_kernels = device.type == "cpu" and model.dtype == torch.float32 and not is_split
         is_lone = (counts == 1) & (self._uses_sdpa and has_sparse_kernels and not torch.is_grad_enabled())
         lone, chains = offsets[is_lone], (offsets[~is_lone], counts[~is_lone])
         self._lone = [LoneQueries(paths, rows[lone], lone, positions[lone])] if len(lone) else []
-        self._tiles = list(_tiles(paths, rows, positions, *chains, max_tile_keys, model.device))
+        self._tiles = list(_tiles(paths, rows, positions, *chains, max_tile_keys, device))
         nodes = np.concatenate([lone, *(tile.nodes for tile in self._tiles)])
-        self._output_of_node = torch.tensor(np.argsort(nodes)[-len(rows) :], device=model.device)
+        self._output_of_node = torch.tensor(np.argsort(nodes)[-len(rows) :], device=device)
 
     @contextmanager
     def installed(self) -> Iterator[None]:

@@ -1,12 +1,18 @@
 """Cutting requests into batches that fit in memory, keeping together the rows that share the most."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 from steering_harness.engine.requests import Request, Tokens
 
 MAX_ROWS = 2048
+_UNEVENNESS = 0.1
+"""The share of its work that a process may gain or lose, so that a prompt's rows stay together."""
 
 
 @dataclass(frozen=True)
@@ -79,3 +85,26 @@ def _steered_alike(first: Request[Any], second: Request[Any]) -> int:
     same_steering = sharing_order(first)[2] == sharing_order(second)[2]
     differs = masks[0] != masks[-1] if same_steering else masks[0] | masks[-1]
     return int(differs.argmax()) if differs.any() else common
+
+
+def split_among(requests: Sequence[Request[Any]], count: int) -> list[list[Request[Any]]]:
+    """Shares of about equal work, for several processes. Each kind of request is cut up by itself."""
+    if count == 1:
+        return [list(requests)]
+    by_kind = defaultdict(list)
+    for request in sorted(requests, key=sharing_order):
+        by_kind[type(request)].append(request)
+    shares: list[list[Request[Any]]] = [[] for _ in range(count)]
+    for ordered in by_kind.values():
+        for share, (start, end) in zip(shares, pairwise(cuts(ordered, count)), strict=True):
+            share += ordered[start:end]
+    return shares
+
+
+def cuts(ordered: Sequence[Request[Any]], count: int) -> list[int]:
+    """The bounds of `count` runs of requests. A prompt's rows are parted only if they are many."""
+    work = np.cumsum([0, *(request.length for request in ordered)])
+    parts_a_prompt = np.array([False, *(a.prompt == b.prompt for a, b in pairwise(ordered)), False])
+    even = work[-1] / count
+    penalties = parts_a_prompt * even * _UNEVENNESS
+    return [0, *(int((abs(work - even * n) + penalties).argmin()) for n in range(1, count)), len(ordered)]

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from steering_harness.engine.loading import input_device
 from steering_harness.errors import InputError
 
 Visit = Callable[[int, Tensor], Tensor]
@@ -76,7 +77,7 @@ class Blocks:
     def __init__(self, model: PreTrainedModel, path: str | None = None) -> None:
         self.model = model
         self.modules = find_blocks(model, path)
-        self.device = next(model.get_input_embeddings().parameters()).device
+        self.device = input_device(model)
         self._span: _Span | None = None
         self._extra_outputs: dict[int, int] = {}
 

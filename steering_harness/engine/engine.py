@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
-from functools import cached_property
-from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from steering_harness.cache import Cache
 from steering_harness.engine.adapters import scales_linearly
+from steering_harness.engine.batching import split_among
 from steering_harness.engine.requests import (
     ACHIEVED_LAYOUT,
     AS_LOADED,
@@ -22,9 +23,10 @@ from steering_harness.engine.requests import (
     Score,
     Weights,
 )
-from steering_harness.engine.source import ModelSource
+from steering_harness.engine.source import Checkpoint, ModelSource
 from steering_harness.errors import InputError
 from steering_harness.hashing import digest
+from steering_harness.processes import Crew, process_count
 from steering_harness.progress import notify, progress_bar
 from steering_harness.steering.intervention import vector_fault
 from steering_harness.steering.operators import OPERATORS
@@ -37,6 +39,14 @@ Answer = TypeVar("Answer")
 
 ANSWER_VERSION = 3
 """Raise this with any change that alters an answer or its raw form, so that cached ones are not reused."""
+
+
+class _Share(NamedTuple):
+    """One process's part of the work."""
+
+    keys: dict[Request[Any], str]
+    weights: Weights
+    label: str | None
 
 
 class Engine:
@@ -56,21 +66,19 @@ class Engine:
         self._batch_size, self._sharing = batch_size, sharing
         self._resources = ExitStack()
         self._cache = self._resources.enter_context(cache or Cache())
-        self._base_identity = digest(
-            ANSWER_VERSION,
-            [version(package) for package in ("torch", "transformers", "peft")],
-            source.revision,
-            source.dtype,
-            source.device.type,
-            source.args.attn_implementation,
-            source.args.blocks,
-        )
+        self._crew: Crew[Engine] = Crew(self)
+        # A model that the caller holds exists in no other process.
+        if isinstance(source, Checkpoint) and process_count() > 1:
+            self._crew = Crew(
+                self, partial(_helper, source.elsewhere, self._cache.directory, batch_size, sharing)
+            )
+            self._resources.push(self._crew.dismiss)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._resources.close()
+    def __exit__(self, *error: Any) -> None:
+        self._resources.__exit__(*(error or (None, None, None)))
         # Frees the weights, since a judge's may be loaded next.
         vars(self).pop("_executor", None)
 
@@ -86,30 +94,7 @@ class Engine:
         """Each answer, with what steering did to the states on the way to it, and any that were watched."""
         self.check_adapter_scale(weights.adapter_scale)
         keys = [self.key(request, weights) for request in requests]
-        distinct = dict(zip(keys, requests, strict=True))
-        raw = self._cache.get(distinct)
-        missing: dict[Request[Any], str] = {
-            request: key for key, request in distinct.items() if key not in raw
-        }
-        for request in missing:
-            self.check(request)
-        if raw and label:
-            notify(f"{label}: {len(raw)} of {len(distinct)} found in the cache")
-        if missing:
-            executor, started = self._executor, time.perf_counter()
-            with (
-                progress_bar(label, len(missing)) as advance,
-                closing(executor.run(list(missing), weights, advance)) as finished,
-            ):
-                for answers in finished:
-                    entries = {missing[request]: answer for request, answer in answers.items()}
-                    self._cache.put(entries)
-                    raw |= entries
-                    self.computed += len(entries)
-            watched = sum(isinstance(r, Generate) and r.watch is not None for r in missing)
-            # A few clean replies may be timed with them, but not another task.
-            if watched >= 0.9 * len(missing):
-                self.seconds_per_watched_reply = (time.perf_counter() - started) / watched
+        raw = self._raw_answers(dict(zip(keys, requests, strict=True)), weights, label)
         end = -ACHIEVED_LAYOUT.size
         return [
             (
@@ -119,6 +104,56 @@ class Engine:
             )
             for key, request in zip(keys, requests, strict=True)
         ]
+
+    def _raw_answers(
+        self, requests: dict[str, Request[Any]], weights: Weights, label: str | None
+    ) -> dict[str, bytes]:
+        raw = self._cache.get(requests)
+        if len(raw) < len(requests):
+            # On another machine, a process has a cache of its own.
+            lacking = [key for key in requests if key not in raw]
+            raw |= self._kept(self._crew.each(Engine._cached, [[], *[lacking] * (len(self._crew) - 1)]))
+        missing = {request: key for key, request in requests.items() if key not in raw}
+        for request in missing:
+            self.check(request)
+        if raw and label:
+            notify(f"{label}: {len(raw)} of {len(requests)} found in the cache")
+        if missing:
+            shares = [
+                _Share({request: missing[request] for request in own}, weights, None if number else label)
+                for number, own in enumerate(split_among(list(missing), len(self._crew)))
+            ]
+            own, *others = self._crew.each(Engine._compute, shares)
+            raw |= own | self._kept(others)
+            self.computed += len(missing)
+        return raw
+
+    def _cached(self, keys: Sequence[str]) -> dict[str, bytes]:
+        return self._cache.get(keys)
+
+    def _kept(self, received: Sequence[dict[str, bytes]]) -> dict[str, bytes]:
+        entries = {key: answer for each in received for key, answer in each.items()}
+        self._cache.put(entries)
+        return entries
+
+    def _compute(self, share: _Share) -> dict[str, bytes]:
+        """Each answer is cached as soon as it is there."""
+        raw: dict[str, bytes] = {}
+        if not share.keys:
+            return raw
+        executor, started = self._executor, time.perf_counter()
+        label = share.label and share.label + f", in 1 of {len(self._crew)} processes" * (len(self._crew) > 1)
+        with (
+            progress_bar(label, len(share.keys)) as advance,
+            closing(executor.run(list(share.keys), share.weights, advance)) as finished,
+        ):
+            for answers in finished:
+                raw |= self._kept([{share.keys[request]: answer for request, answer in answers.items()}])
+        watched = sum(isinstance(r, Generate) and r.watch is not None for r in share.keys)
+        # A few clean replies may be timed with them, but not another task.
+        if watched >= 0.9 * len(share.keys):
+            self.seconds_per_watched_reply = (time.perf_counter() - started) / watched
+        return raw
 
     def drafts(
         self, groups: Sequence[Sequence[Generate]], weights: Weights, most_finished: int
@@ -137,7 +172,8 @@ class Engine:
         source, adapter_scale = self.source, weights.adapter_scale
         is_adapted = source.adapter_configs and adapter_scale != 0
         return digest(
-            self._base_identity,
+            ANSWER_VERSION,
+            source.identity,
             (source.adapter and source.adapter.digest, float(adapter_scale)) if is_adapted else None,
             sorted(weights.ablated_heads),
             source.codec.digest if isinstance(request, Generate) else None,
@@ -203,3 +239,9 @@ class Engine:
         if self.why_not_sharing:
             notify(f"Sharing is off ({self.why_not_sharing}). Results are the same, but take longer.")
         return executor
+
+
+def _helper(
+    source: Callable[[], Checkpoint], cache_dir: Path | None, batch_size: int | None, sharing: bool
+) -> Engine:
+    return Engine(source(), Cache(cache_dir), batch_size, sharing)

@@ -35,8 +35,7 @@ from steering_harness.engine.requests import (
 from steering_harness.engine.self_check import fastest_exact_batch
 from steering_harness.engine.shared_batch import SharedBatch
 from steering_harness.engine.text import TextCodec
-from steering_harness.errors import RunFailed
-from steering_harness.progress import Advance, notify
+from steering_harness.progress import Advance
 
 
 class _Group(NamedTuple):
@@ -126,14 +125,7 @@ class Executor:
                             del waiting[request]
                         yield answers
                 except RuntimeError as error:
-                    if not hardware.is_out_of_memory(error):
-                        raise
-                    if len(rows) == 1:
-                        raise RunFailed(
-                            f"memory ran out even for one request of {rows[0].length} tokens"
-                        ) from error
-                    self._max_rows = len(rows) // 2
-                    notify(f"Memory ran out, so batches now have at most {self._max_rows} rows")
+                    self._max_rows = hardware.halved(len(rows), error)
                     break
 
     def _batch_answers(

@@ -13,6 +13,9 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from steering_harness.engine.blocks import replaced_forward
+from steering_harness.engine.loading import input_device
+from steering_harness.errors import RunFailed
+from steering_harness.progress import notify
 
 _MIB = 1 << 20
 _FEW_ROWS, _CALLS_BEFORE_PACKING = 512, 8
@@ -38,7 +41,7 @@ def key_value_bytes(model: PreTrainedModel) -> int:
 
 def working_sizes(model: PreTrainedModel) -> WorkingSizes:
     """A CPU is fastest when temporaries stay in its caches, and an accelerator with few large kernels."""
-    on_cpu = model.device.type == "cpu"
+    on_cpu = input_device(model).type == "cpu"
     tile_bytes, logit_bytes = (8 * _MIB, 30 * _MIB) if on_cpu else (1024 * _MIB, 512 * _MIB)
     return WorkingSizes(
         forward_tokens=1024 if on_cpu else 8192,
@@ -49,7 +52,7 @@ def working_sizes(model: PreTrainedModel) -> WorkingSizes:
 
 def batch_bytes(model: PreTrainedModel) -> int:
     """The memory that one batch's keys and values may take."""
-    devices = {parameter.device for parameter in model.parameters()}
+    devices = {parameter.device for parameter in model.parameters()} | {input_device(model)}
     if gpus := [device for device in devices if device.type == "cuda"]:
         unused = [
             torch.cuda.mem_get_info(gpu)[0]
@@ -58,16 +61,24 @@ def batch_bytes(model: PreTrainedModel) -> int:
             for gpu in gpus
         ]
         return min(unused) // 2
+    if any(device.type == "mps" for device in devices):
+        return max(0, torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()) // 2
     # A larger batch than this no longer speeds a CPU up.
     enough = max(1536 * _MIB, model.num_parameters() * model.dtype.itemsize // 2)
     return int(min(psutil.virtual_memory().available // 3, enough))
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    """Only CUDA has an error class for it. Apple's GPUs and the CPU say so in words."""
-    return isinstance(error, torch.OutOfMemoryError) or bool(
-        re.search("out of memory|allocate memory", str(error))
-    )
+def halved(rows: int, error: RuntimeError) -> int:
+    """How many rows to try after `error` in a batch of `rows`. It is raised again unless memory ran out."""
+    # Only CUDA has an error class for it. Apple's GPUs and the CPU say so in words.
+    if not (
+        isinstance(error, torch.OutOfMemoryError) or re.search("out of memory|allocate memory", str(error))
+    ):
+        raise error
+    if rows == 1:
+        raise RunFailed("memory ran out even for one request") from error
+    notify(f"Memory ran out, so the batch is cut to {rows // 2}")
+    return rows // 2
 
 
 def multiplies_bfloat16(device: torch.device) -> bool:

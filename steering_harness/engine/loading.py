@@ -7,9 +7,11 @@ from typing import Any, cast
 
 import torch
 import transformers
+from safetensors import SafetensorError
 from transformers.utils.hub import cached_file
 
-from steering_harness.errors import InputError, first_line
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.errors import InputError, RunFailed, first_line
 from steering_harness.hashing import files_digest
 
 
@@ -30,16 +32,46 @@ def load_weights(auto_class: str, name: str, **options: Any) -> transformers.Pre
         model, report = getattr(transformers, auto_class).from_pretrained(
             name, output_loading_info=True, **options
         )
-    except (OSError, ValueError) as error:
+    except (ImportError, OSError, SafetensorError, ValueError) as error:
         raise InputError(f"cannot load model {name!r}: {first_line(error)}") from error
+    except torch.OutOfMemoryError as error:
+        raise RunFailed(
+            f"model {name!r} does not fit in memory: try --model_args device_map=auto, or load_in_4bit=true"
+        ) from error
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"model {name!r} has no weights for {missing[0]}, which would be left random")
     return cast("transformers.PreTrainedModel", model)
 
 
+def placement(args: ModelArgs, device: torch.device) -> dict[str, Any]:
+    """The options that say which device holds each block."""
+    limits = {int(key) if key.isdecimal() else key: size for key, size in (args.max_memory or {}).items()}
+    return {
+        "device_map": args.device_map or ("auto" if args.parallelize or limits else device),
+        "max_memory": limits or None,
+        "offload_folder": args.offload_folder,
+    }
+
+
+def quantisation(args: ModelArgs, dtype: torch.dtype) -> dict[str, Any]:
+    """Nothing for a checkpoint that was saved quantised, which says so itself."""
+    if not args.quantising:
+        return {}
+    # Left alone, bitsandbytes computes in float32 whatever the model's type.
+    settings = {"bnb_4bit_compute_dtype": dtype} | args.quantising
+    return {"quantization_config": transformers.BitsAndBytesConfig(**settings)}
+
+
+def input_device(model: transformers.PreTrainedModel) -> torch.device:
+    """Where the embedding is computed. If it is offloaded, its weights are elsewhere."""
+    embedding = model.get_input_embeddings()
+    device = next(embedding.parameters()).device
+    return torch.device(cast("Any", embedding)._hf_hook.execution_device) if device.type == "meta" else device
+
+
 def device_named(name: str | None) -> torch.device:
-    if name is None:
-        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    """With no index in the name, it is this process's own accelerator."""
+    name = name or str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
     try:
         return torch.empty(0, device=name).device
     except (AssertionError, RuntimeError) as error:

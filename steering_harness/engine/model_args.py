@@ -1,12 +1,27 @@
 """How to load a model: the keys of `--model_args`."""
 
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import PositiveInt, SecretStr
+from pydantic import NonNegativeFloat, PositiveInt, SecretStr, model_validator
 
 from steering_harness.files.schema import Schema
 
 Dtype = Literal["auto", "float32", "bfloat16", "float16", "float64"]
+
+FOR_ANY_MODEL = {
+    "peft",
+    "token",
+    "trust_remote_code",
+    "max_length",
+    "add_bos_token",
+    "enable_thinking",
+    "blocks",
+}
+"""The other keys say how to load, so they cannot go with a model that is loaded already."""
+_QUANTISING = {
+    "load_in_4bit": {"bnb_4bit_quant_type", "bnb_4bit_compute_dtype", "bnb_4bit_use_double_quant"},
+    "load_in_8bit": {"llm_int8_threshold"},
+}
 
 
 class ModelArgs(Schema):
@@ -16,7 +31,16 @@ class ModelArgs(Schema):
     peft: str | None = None
     dtype: Dtype | None = None
     device: str | None = None
-    device_map: str | None = None
+    device_map: str | dict[str, int | str] | None = None
+    parallelize: bool = False
+    max_memory: dict[str, int | str] | None = None
+    offload_folder: str | None = None
+    load_in_4bit: bool = False
+    load_in_8bit: bool = False
+    bnb_4bit_quant_type: Literal["nf4", "fp4"] | None = None
+    bnb_4bit_compute_dtype: Literal["float32", "bfloat16", "float16"] | None = None
+    bnb_4bit_use_double_quant: bool | None = None
+    llm_int8_threshold: NonNegativeFloat | None = None
     attn_implementation: str | None = None
     trust_remote_code: bool = False
     token: SecretStr | None = None
@@ -24,6 +48,20 @@ class ModelArgs(Schema):
     add_bos_token: bool | None = None
     enable_thinking: bool | None = None
     blocks: str | None = None
+
+    @model_validator(mode="after")
+    def _check_quantising(self) -> Self:
+        if self.load_in_4bit and self.load_in_8bit:
+            raise ValueError("choose load_in_4bit or load_in_8bit, not both")
+        for switch, keys in _QUANTISING.items():
+            if not getattr(self, switch) and (given := self.model_dump(include=keys, exclude_none=True)):
+                raise ValueError(f"{min(given)} needs {switch}=true")
+        return self
+
+    @property
+    def quantising(self) -> dict[str, Any]:
+        """The keys that go to bitsandbytes."""
+        return self.model_dump(include=set(_QUANTISING).union(*_QUANTISING.values()), exclude_defaults=True)
 
     @property
     def plain_token(self) -> str | None:

@@ -59,7 +59,8 @@ class _Probe:
         except Exception as error:
             return f"a trial run failed ({first_line(error)})"
         deviation = float(((actual - expected).norm(dim=1) / expected.norm(dim=1)).mean())
-        tolerance = 1e-4 if self._blocks.model.dtype.itemsize >= 4 else 5e-2
+        model = self._blocks.model
+        tolerance = 5e-2 if model.dtype.itemsize < 4 or getattr(model, "is_quantized", False) else 1e-4
         return (
             None
             if deviation <= tolerance

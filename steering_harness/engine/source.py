@@ -2,29 +2,40 @@
 
 from __future__ import annotations
 
+import json
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import asdict, fields
+from functools import cached_property, partial
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 import transformers
 import xxhash
-from transformers.models.auto import modeling_auto
 
+from steering_harness.cache import Cache
 from steering_harness.engine.adapters import Adapter, adapter_layers, check_supported
-from steering_harness.engine.loading import device_named, load_weights, pinned
-from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.description import Description, describe
+from steering_harness.engine.loading import (
+    device_named,
+    input_device,
+    load_weights,
+    pinned,
+    placement,
+    quantisation,
+)
+from steering_harness.engine.model_args import FOR_ANY_MODEL, ModelArgs
 from steering_harness.engine.text import TextCodec
 from steering_harness.errors import InputError, first_line
 from steering_harness.hashing import digest
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
-
-_CONTEXT_KEYS = "max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "context_length"
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 
 class ModelSource(ABC):
@@ -34,33 +45,33 @@ class ModelSource(ABC):
     dtype: torch.dtype
     device: torch.device
 
-    def __init__(
-        self, args: ModelArgs, config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, generation: Any
-    ) -> None:
-        text_config = config.get_text_config()
-        end: Any = getattr(generation, "eos_token_id", None)
-        self.has_repetition_penalty = getattr(generation, "repetition_penalty", None) not in (None, 1)
-        self.args = args
-        self.model_type: str = config.model_type
-        self.block_count: int = text_config.num_hidden_layers
-        self.width: int = text_config.hidden_size
-        self.vocabulary_size: int = text_config.vocab_size
-        own_context = next(filter(None, (getattr(text_config, key, None) for key in _CONTEXT_KEYS)), None)
-        if args.max_length and own_context and args.max_length > own_context:
+    def __init__(self, args: ModelArgs, model: Description, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.args, self.model_type = args, model.model_type
+        self.block_count, self.head_count = model.block_count, model.head_count
+        self.width, self.vocabulary_size = model.width, model.vocabulary_size
+        self.has_repetition_penalty = model.has_repetition_penalty
+        if args.max_length and model.context and args.max_length > model.context:
             raise InputError(
-                f"max_length {args.max_length} is more than the model's context of {own_context}"
+                f"max_length {args.max_length} is more than the model's context of {model.context}"
             )
-        self.context: int | None = args.max_length or own_context
+        self.context: int | None = args.max_length or model.context
         self.codec = TextCodec(
             tokenizer,
-            end if isinstance(end, list) else [end],
+            model.end_tokens,
             args.add_bos_token,
             args.model_dump(include={"enable_thinking"}, exclude_none=True),
         )
         self.adapter = Adapter(args.peft, args.plain_token) if args.peft else None
         self.adapter_configs = [self.adapter.config] if self.adapter else []
         self.training_record = self.adapter.record if self.adapter else None
-        self.head_count: int = getattr(text_config, "num_attention_heads", 0)
+
+    @cached_property
+    def identity(self) -> str:
+        """Covers all that decides what the base model computes."""
+        libraries = ["torch", "transformers", "peft", *["bitsandbytes"] * bool(self.args.quantising)]
+        loading = self.args.model_dump(include={"attn_implementation", "blocks", "device_map"})
+        versions = list(map(version, libraries))
+        return digest(versions, self.revision, self.dtype, self.device.type, loading, self.args.quantising)
 
     @contextmanager
     def loaded(self) -> Iterator[PreTrainedModel]:
@@ -75,63 +86,91 @@ class ModelSource(ABC):
 class Checkpoint(ModelSource):
     """A hub id or a local folder."""
 
-    def __init__(self, name: str, args: ModelArgs) -> None:
+    def __init__(self, name: str, args: ModelArgs, cache: Cache | None = None) -> None:
         self.name = name
+        if args.quantising and find_spec("bitsandbytes") is None:
+            raise InputError("quantised loading needs bitsandbytes: pip install bitsandbytes")
         if Path(name, "adapter_config.json").exists():
             raise InputError(f"{name} holds an adapter: give its base model as --model and it as --adapter")
         try:
-            self.revision, access = pinned(name, args.revision, args.plain_token)
-            access["trust_remote_code"] = args.trust_remote_code
-            config = transformers.AutoConfig.from_pretrained(name, **access)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                args.tokenizer or name, **(access | {"revision": None} if args.tokenizer else access)
-            )
+            self.revision, self._access = pinned(name, args.revision, args.plain_token)
+            self._access["trust_remote_code"] = args.trust_remote_code
+            model, tokenizer = self._opened(args, cache)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot open model {name!r}: {first_line(error)}") from error
+        if model.auto_class is None:
+            raise InputError(f"model {name!r} ({model.model_type}) is not a causal language model")
+        super().__init__(args, model, tokenizer)
+        self._auto_class, self.device = model.auto_class, device_named(args.device)
+        dtype = args.dtype or ("float32" if self.device.type == "cpu" else "auto")
+        self.dtype = getattr(torch, model.stored_dtype if dtype == "auto" else dtype)
+
+    @cached_property
+    def elsewhere(self) -> Callable[[], Checkpoint]:
+        """Opens the same model in another process, on that one's own device."""
+        args = self.args.model_copy(
+            update={"device": self.device.type, "revision": self._access.get("revision")}
+        )
+        return partial(_the_same, self.name, args, self._contents)
+
+    @property
+    def _contents(self) -> str:
+        return digest(self.identity, self.adapter and self.adapter.digest, self.codec.digest)
+
+    def _opened(self, args: ModelArgs, cache: Cache | None) -> tuple[Description, PreTrainedTokenizerBase]:
+        """The Auto classes take longer to import than a cached run does, so their findings are kept."""
+        name, access = self.name, self._access
+        cache = None if args.tokenizer or args.trust_remote_code else cache
+        key = digest(
+            [field.name for field in fields(Description)], version("transformers"), name, self.revision
+        )
+        if cache and (kept := cache.get([key])):
+            values, tokenizer_class = json.loads(kept[key])
+            return Description(**values), getattr(transformers, tokenizer_class).from_pretrained(
+                name, **access
+            )
+        config = transformers.AutoConfig.from_pretrained(name, **access)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            args.tokenizer or name, **(access | {"revision": None} if args.tokenizer else access)
+        )
         generation: Any = config.get_text_config()
         with suppress(OSError):
             generation = transformers.GenerationConfig.from_pretrained(name, **access)
-        super().__init__(args, config, tokenizer, generation)
-        self._access, self._auto_class = access, _auto_class(name, config)
-        self.device = device_named(args.device)
-        stored = config.dtype if isinstance(config.dtype, torch.dtype) else torch.float32
-        if args.dtype is None:
-            self.dtype = torch.float32 if self.device.type == "cpu" else stored
-        else:
-            self.dtype = stored if args.dtype == "auto" else getattr(torch, args.dtype)
+        model, tokenizer_class = describe(config, generation), type(tokenizer).__name__
+        if cache and getattr(transformers, tokenizer_class, None) is type(tokenizer):
+            cache.put({key: json.dumps([asdict(model), tokenizer_class]).encode()})
+        return model, tokenizer
 
     def _load(self) -> PreTrainedModel:
         return load_weights(
             self._auto_class,
             self.name,
             dtype=self.dtype,
-            device_map=self.args.device_map or self.device,
+            **placement(self.args, self.device),
+            **quantisation(self.args, self.dtype),
             **self.args.model_dump(include={"attn_implementation"}, exclude_none=True),
             **self._access,
         )
+
+
+def _the_same(name: str, args: ModelArgs, contents: str) -> Checkpoint:
+    if (source := Checkpoint(name, args))._contents != contents:
+        raise InputError(f"the processes have different copies of {name!r}, its adapter, or the libraries")
+    return source
 
 
 class LoadedModel(ModelSource):
     """A model that the caller holds, perhaps with a PEFT adapter on it. It is left as it was found."""
 
     def __init__(self, model: Any, tokenizer: PreTrainedTokenizerBase, args: ModelArgs) -> None:
-        fixed = {
-            "pretrained",
-            "revision",
-            "tokenizer",
-            "dtype",
-            "device",
-            "device_map",
-            "attn_implementation",
-        }
-        if given := args.model_dump(include=fixed, exclude_none=True):
+        if given := args.model_dump(exclude=FOR_ANY_MODEL, exclude_defaults=True):
             raise InputError(f"{', '.join(given)} cannot be set for a model that is already loaded")
         inner = getattr(model, "_orig_mod", model)
         self._model: PreTrainedModel = inner.get_base_model() if hasattr(inner, "get_base_model") else inner
         if not isinstance(self._model, transformers.PreTrainedModel):
             raise InputError(f"model must be a name or a transformers model, not {type(model).__name__}")
         settings = getattr(self._model, "generation_config", None)
-        super().__init__(args, self._model.config, tokenizer, settings)
+        super().__init__(args, describe(self._model.config, settings), tokenizer)
         layers = adapter_layers(self._model)
         configs = [config.to_dict() for config in getattr(inner, "peft_config", {}).values()]
         for config in configs:
@@ -145,15 +184,16 @@ class LoadedModel(ModelSource):
         if layers:
             self.adapter_configs = configs
         self.name = self._model.name_or_path or type(self._model).__name__
-        self.dtype, self.device = self._model.dtype, self._model.device
+        self.dtype, self.device = self._model.dtype, input_device(self._model)
         adapter_state = [(x.active_adapters, x.disable_adapters, getattr(x, "scaling", None)) for x in layers]
         self.revision = digest(
-            _tensors_digest(self._model),
+            # What cannot be hashed may have changed, so such a model matches no earlier run.
+            uuid.uuid4()
+            if _has_own_hooks(self._model) or _is_opaque(self._model)
+            else _tensors_digest(self._model),
             self._model.config.to_json_string(),
             self._model.config.get_text_config()._attn_implementation,
             adapter_state,
-            # What a caller's own hook does cannot be hashed, so such a model matches no earlier run.
-            uuid.uuid4() if _has_own_hooks(self._model) else None,
         )
 
     def _load(self) -> PreTrainedModel:
@@ -168,19 +208,14 @@ def _tensors_digest(model: PreTrainedModel) -> str:
     return hasher.hexdigest()
 
 
+def _is_opaque(model: PreTrainedModel) -> bool:
+    """Quantised weights keep their scales outside the model's tensors, and offloaded ones are elsewhere."""
+    return getattr(model, "is_quantized", False) or any(each.is_meta for each in model.parameters())
+
+
 def _has_own_hooks(model: PreTrainedModel) -> bool:
     return any(
         not str(getattr(hook, "__module__", "")).startswith(("transformers.", "peft."))
         for module in model.modules()
         for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values())
     )
-
-
-def _auto_class(name: str, config: PreTrainedConfig) -> str:
-    if not config.is_encoder_decoder:
-        is_remote = "AutoModelForCausalLM" in getattr(config, "auto_map", {})
-        if is_remote or config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
-            return "AutoModelForCausalLM"
-        if config.model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES:
-            return "AutoModelForImageTextToText"
-    raise InputError(f"model {name!r} ({config.model_type}) is not a causal language model")

@@ -2,20 +2,22 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jinja2 import TemplateError
-from transformers import PreTrainedTokenizerBase
 
 from steering_harness.engine.requests import Tokens
 from steering_harness.errors import InputError
 from steering_harness.hashing import digest
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
 
 class TextCodec:
     def __init__(
         self,
-        tokenizer: PreTrainedTokenizerBase,
+        tokenizer: "PreTrainedTokenizerBase",
         end_tokens: Collection[int],
         add_bos_token: bool | None = None,
         template_options: Mapping[str, Any] | None = None,

@@ -1,5 +1,6 @@
 """Output folders and files."""
 
+import os
 import tempfile
 import uuid
 from collections.abc import Iterable
@@ -23,6 +24,8 @@ def write_whole(path: Path, parts: Iterable[bytes]) -> None:
     try:
         with partial.open("xb") as file:
             file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise RunFailed(f"cannot write {path}: {error.strerror}") from error

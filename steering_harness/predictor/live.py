@@ -8,6 +8,7 @@ from typing import NamedTuple, cast
 
 from steering_harness.engine.drafts import Drafts
 from steering_harness.engine.engine import Engine
+from steering_harness.engine.hardware import halved
 from steering_harness.engine.requests import Generate, Tokens
 from steering_harness.judges.coherence import is_looping
 from steering_harness.predictor.features import features_of
@@ -46,6 +47,10 @@ class Search:
     tries: list[Try] = field(default_factory=list)
     decoded_tokens: int = 0
     """With the drafts, and the replies that were never judged."""
+
+    @property
+    def requests(self) -> list[Generate]:
+        return [request_of(trial) for trial in (*self.grid, self.clean)]
 
     @property
     def success(self) -> Try | None:
@@ -89,26 +94,35 @@ def by_rank(
     threshold: float,
     advance: Advance,
 ) -> None:
-    groups = [[request_of(trial) for trial in (*search.grid, search.clean)] for search in searches]
     busy_rows = _BUSY_ROWS["cpu" if engine.source.device.type == "cpu" else "accelerator"]
-    with closing(engine.drafts(groups, searches[0].clean.weights, top_k + 1)) as batches:
-        for drafts in batches:
-            own = [search for search in searches if request_of(search.clean) in drafts]
-            for search in own:
-                search.queue = [
-                    search.clean,
-                    *islice(_candidates(search, drafts, predictor, threshold), top_k),
-                ]
-            replies: dict[Generate, Tokens] = {}
-            while wanted := _soonest_needed(own, replies):
-                replies |= drafts.advance(wanted[: max(busy_rows, 2 * len(own))], is_looping)
-                _judge_in_order(own, replies, judged)
-            for search in own:
-                search.decoded_tokens = sum(
-                    len(drafts.written(request_of(t))) for t in (*search.grid, search.clean)
-                )
-            advance(len(own))
-            del drafts
+    waiting, most = dict.fromkeys(searches), len(searches)
+
+    def finish(own: Sequence[Search], drafts: Drafts) -> None:
+        for search in own:
+            search.queue = [search.clean, *islice(_candidates(search, drafts, predictor, threshold), top_k)]
+            # It may be begun again, after memory ran out.
+            search.unsteered, search.tries = None, []
+        replies: dict[Generate, Tokens] = {}
+        while wanted := _soonest_needed(own, replies):
+            replies |= drafts.advance(wanted[: max(busy_rows, 2 * len(own))], is_looping)
+            _judge_in_order(own, replies, judged)
+        for search in own:
+            search.decoded_tokens = sum(len(drafts.written(request)) for request in search.requests)
+            del waiting[search]
+        advance(len(own))
+
+    def run(taken: Sequence[Search]) -> None:
+        groups = [search.requests for search in taken]
+        with closing(engine.drafts(groups, taken[0].clean.weights, top_k + 1)) as batches:
+            for drafts in batches:
+                finish([search for search in taken if request_of(search.clean) in drafts], drafts)
+                del drafts
+
+    while taken := list(islice(waiting, most)):
+        try:
+            run(taken)
+        except RuntimeError as error:
+            most = halved(len(taken), error)
 
 
 def _soonest_needed(searches: Sequence[Search], finished: Container[Generate]) -> list[Generate]:

@@ -1,16 +1,18 @@
 """The output folder: a checkpoint while training runs, and then the adapter and its record."""
 
+import io
 import tempfile
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 
 from steering_harness.engine import training_record
 from steering_harness.engine.training_record import TrainingRecord, read_record
-from steering_harness.errors import InputError
-from steering_harness.files.folders import make_writable
+from steering_harness.errors import InputError, RunFailed, first_line
+from steering_harness.files.folders import make_writable, write_whole
 from steering_harness.training.learner import Learner
 
 _CHECKPOINT, _CONFIGURATION = "checkpoint.pt", "adapter_config.json"
@@ -55,21 +57,23 @@ class AdapterFolder:
         saved, self._saved = self._saved, None
         if saved is None:
             return 0
-        learner.model.load_state_dict(saved["parameters"], strict=False)
-        learner.optimizer.load_state_dict(saved["optimizer"])
+        learner.restore(saved)
         return int(saved["step"])
 
     def checkpoint(self, learner: Learner, step: int) -> None:
-        state = {"parameters": learner.parameters, "optimizer": learner.optimizer.state_dict()}
-        partial = self._checkpoint.with_suffix(".partial")
-        torch.save({"identity": self._identity, "step": step, **state}, partial)
-        partial.replace(self._checkpoint)
+        torch.save({"identity": self._identity, "step": step, **learner.state()}, buffer := io.BytesIO())
+        write_whole(self._checkpoint, [buffer.getvalue()])
 
     def finish(self, learner: Learner, record: TrainingRecord) -> None:
         """The record comes before the configuration, so no adapter can be loaded without it."""
-        with tempfile.TemporaryDirectory(dir=self.path) as staging:
-            learner.model.save_pretrained(staging)
-            Path(staging, training_record.FILE).write_text(record.model_dump_json(indent=1), encoding="utf-8")
-            for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == _CONFIGURATION):
-                file.replace(self.path / file.name)
+        try:
+            with tempfile.TemporaryDirectory(dir=self.path) as staging:
+                learner.model.save_pretrained(staging)
+                Path(staging, training_record.FILE).write_text(
+                    record.model_dump_json(indent=1), encoding="utf-8"
+                )
+                for file in sorted(Path(staging).iterdir(), key=lambda file: file.name == _CONFIGURATION):
+                    file.replace(self.path / file.name)
+        except (OSError, SafetensorError) as error:
+            raise RunFailed(f"cannot write the adapter in {self.path}: {first_line(error)}") from error
         self._checkpoint.unlink()

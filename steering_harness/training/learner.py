@@ -1,9 +1,10 @@
 """A model with a LoRA adapter that learns. It runs the engine's own batches, with gradients."""
 
 import math
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from peft import LoraConfig, get_peft_model
@@ -16,15 +17,26 @@ from transformers.pytorch_utils import Conv1D
 
 from steering_harness.engine.adapters import scaled_adapter
 from steering_harness.engine.blocks import Blocks
-from steering_harness.engine.hardware import onednn_linear, working_sizes
+from steering_harness.engine.hardware import halved, onednn_linear, working_sizes
 from steering_harness.engine.loops import continuation_states
 from steering_harness.engine.self_check import fastest_exact_batch
 from steering_harness.errors import RunFailed
+from steering_harness.processes import has_company, summed
 from steering_harness.training.curriculum import Lesson
 from steering_harness.training.schema import TrainingRecipe
 
 WARM_UP_SHARE = 0.05
 MAX_GRADIENT_NORM = 1.0
+
+
+class Step(NamedTuple):
+    lessons: Sequence[Lesson]
+    """Those of one process."""
+    size: int
+    """How many all processes have."""
+    progress: float
+    """The share of training that is done."""
+    seed: int
 
 
 class Learner:
@@ -51,24 +63,64 @@ class Learner:
         self._dropouts = [each for name, each in model.named_modules() if name.endswith("lora_dropout")]
         self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
         self.optimizer = torch.optim.AdamW(self.parameters.values(), weight_decay=0.0, fused=True)
+        self._most_lessons = sys.maxsize
 
-    def learn(self, lessons: Sequence[Lesson], progress: float) -> float:
-        """One step, at this share of the way through training. Returns the loss."""
-        if not math.isfinite(loss := self.add_gradients(lessons)):
+    def state(self) -> dict[str, Any]:
+        """On the CPU, so that any process can take it."""
+        optimizer = self.optimizer.state_dict()
+        moments = {index: _on_cpu(own) for index, own in optimizer["state"].items()}
+        return {"parameters": _on_cpu(self.parameters), "optimizer": optimizer | {"state": moments}}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.model.load_state_dict(state["parameters"], strict=False)
+        self.optimizer.load_state_dict(state["optimizer"])
+
+    def learn(self, step: Step) -> float:
+        """Returns the whole step's loss. Every process ends it with the same adapter."""
+        # Dropout then draws the same, wherever training resumed.
+        torch.manual_seed(step.seed)
+        loss = math.nan
+        try:
+            loss = self._gradients_in_parts(step)
+        finally:
+            # Even after a failure, since the other processes wait for it.
+            loss = self._summed_over_processes(loss)
+        if not math.isfinite(loss):
             raise RunFailed("the loss is not finite: lower learning_rate, or train with --dtype float32")
         nn.utils.clip_grad_norm_(self.parameters.values(), MAX_GRADIENT_NORM)
-        share = min(progress / WARM_UP_SHARE, (1 - progress) / (1 - WARM_UP_SHARE))
+        share = min(step.progress / WARM_UP_SHARE, (1 - step.progress) / (1 - WARM_UP_SHARE))
         self.optimizer.param_groups[0]["lr"] = self._recipe.learning_rate * share
         self.optimizer.step()
         self.optimizer.zero_grad()
         return loss
 
-    def add_gradients(self, lessons: Sequence[Lesson]) -> float:
-        """Of the loss, which it returns: the mean over lessons of each one's weighted sum over tokens."""
+    def _gradients_in_parts(self, step: Step) -> float:
+        while True:
+            starts = range(0, len(step.lessons), self._most_lessons)
+            parts = [step.lessons[start : start + self._most_lessons] for start in starts]
+            try:
+                return sum(self.add_gradients(part, step.size) for part in parts)
+            except RuntimeError as error:
+                self._most_lessons = halved(len(parts[0]), error)
+                self.optimizer.zero_grad()
+
+    def _summed_over_processes(self, loss: float) -> float:
+        """The gradients and the loss travel as one tensor."""
+        if not has_company():
+            return loss
+        parameters = list(self.parameters.values())
+        own = [(torch.zeros_like(p) if p.grad is None else p.grad).flatten().cpu() for p in parameters]
+        total, *gradients = summed(torch.cat([torch.tensor([loss]), *own])).split([1, *map(len, own)])
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.grad = gradient.view_as(parameter).to(parameter)
+        return float(total)
+
+    def add_gradients(self, lessons: Sequence[Lesson], step_size: int) -> float:
+        """Of their part of the loss, which is the mean over a step's lessons of each one's weighted sum."""
         taught, distilled = [x for x in lessons if not x.distil], [x for x in lessons if x.distil]
         device, rows = self._blocks.device, working_sizes(self._blocks.model).logit_rows // 2
         tokens = torch.tensor([token for x in taught for token in x.request.continuation], device=device)
-        weights = [x.weight / len(lessons) for x in (*taught, *distilled) for _ in x.request.continuation]
+        weights = [x.weight / step_size for x in (*taught, *distilled) for _ in x.request.continuation]
         total = 0.0
         with self._blocks.attached(), onednn_linear(self.model):
             targets = list(tokens.split(rows)) if taught else []
@@ -92,7 +144,7 @@ class Learner:
     def _final_states(self, lessons: Sequence[Lesson]) -> Tensor:
         """[tokens, width]: what predicts each token of each reply."""
         requests = [lesson.request for lesson in lessons]
-        with _quickest_kernels(self._blocks.model):
+        with _quickest_kernels(self._blocks.model, self._blocks.device):
             batch = self._kind(self._blocks, requests, [len(self._blocks) - 1])
             states, nodes = continuation_states(batch, requests)
         return states.take(nodes)
@@ -106,14 +158,18 @@ class Learner:
         return (base.exp() * (base - own)).sum(1)
 
 
+def _on_cpu(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: tensor.detach().cpu() for name, tensor in tensors.items()}
+
+
 @contextmanager
-def _quickest_kernels(model: PreTrainedModel) -> Iterator[None]:
+def _quickest_kernels(model: PreTrainedModel, device: torch.device) -> Iterator[None]:
     with ExitStack() as stack:
-        if model.device.type == "cpu":
+        if device.type == "cpu":
             # On short rows, the fused kernel's backward pass is several times slower than the plain one.
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))
         if model.dtype == torch.bfloat16:
             # The adapter's weights stay float32, and its products need not.
-            stack.enter_context(torch.autocast(model.device.type, model.dtype))
+            stack.enter_context(torch.autocast(device.type, model.dtype))
             stack.enter_context(disable_input_dtype_casting(model))
         yield

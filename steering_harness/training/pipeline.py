@@ -1,14 +1,20 @@
 """Training, from a recipe to an adapter on disk."""
 
 import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import torch
 
 from steering_harness.cache import Cache
 from steering_harness.engine import hardware
+from steering_harness.engine.batching import split_among
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.loading import device_named
 from steering_harness.engine.source import Checkpoint
@@ -16,16 +22,18 @@ from steering_harness.engine.training_record import TrainingRecord
 from steering_harness.errors import InputError
 from steering_harness.files.definition import Definition
 from steering_harness.hashing import digest, seed_from
+from steering_harness.processes import Crew
 from steering_harness.progress import notify, progress_bar
 from steering_harness.run.models import checkpoint_named
 from steering_harness.run.provenance import publishable
 from steering_harness.tasks.documents import Datasets
 from steering_harness.tasks.schema.steering import positions_of
 from steering_harness.training.course import Course
-from steering_harness.training.curriculum import Curriculum
+from steering_harness.training.curriculum import Curriculum, Lesson
 from steering_harness.training.folder import AdapterFolder
-from steering_harness.training.learner import Learner
+from steering_harness.training.learner import Learner, Step
 from steering_harness.training.options import TrainOptions
+from steering_harness.training.schema import TrainingRecipe
 
 CHECKPOINT_SECONDS = 30
 
@@ -34,7 +42,7 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
     source = source_for(model, options)
     with Engine(source, Cache(None if options.no_cache else options.cache_dir)) as engine:
         course = Course(definition, Datasets(options.dataset_root), engine, options.seed)
-        identity = digest(course.digest, source.revision, source.dtype)
+        identity = digest(course.digest, source.revision, source.dtype, *source.args.quantising.items())
         folder = AdapterFolder(options.output_path, identity)
         if folder.is_finished:
             notify(f"{folder.path} is already trained")
@@ -42,13 +50,13 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
         curriculum = course.curriculum()
 
     recipe = course.recipe
-    with source.loaded() as weights, torch.random.fork_rng():
-        torch.manual_seed(options.seed)
-        learner = Learner(weights, source.args.blocks, course.layer, recipe)
-        _take_steps(learner, curriculum, folder, options.seed)
+    with _learner(lambda: source, course.layer, recipe, options.seed) as learner:
+        helper = partial(_learner, source.elsewhere, course.layer, recipe, options.seed)
+        _take_steps(learner, Crew(learner, helper), curriculum, folder, options.seed)
         provenance = {
             "identity": identity,
             "dtype": str(source.dtype).removeprefix("torch."),
+            **source.args.quantising,
             "seed": options.seed,
             "steps": curriculum.steps,
             "recipe": publishable(recipe.model_dump()),
@@ -78,18 +86,42 @@ def source_for(model: str | Path, options: TrainOptions) -> Checkpoint:
     return checkpoint_named(model, args)
 
 
-def _take_steps(learner: Learner, curriculum: Curriculum, folder: AdapterFolder, seed: int) -> None:
+@contextmanager
+def _learner(
+    opened: Callable[[], Checkpoint], layer: int, recipe: TrainingRecipe, seed: int
+) -> Iterator[Learner]:
+    source = opened()
+    with source.loaded() as weights, torch.random.fork_rng():
+        torch.manual_seed(seed)
+        yield Learner(weights, source.args.blocks, layer, recipe)
+
+
+def _take_steps(
+    learner: Learner, crew: Crew[Learner], curriculum: Curriculum, folder: AdapterFolder, seed: int
+) -> None:
     first, steps = folder.resume(learner), curriculum.steps
     if first:
         notify(f"Resuming at step {first} of {steps}")
+    if len(crew) > 1:
+        crew.each(Learner.restore, [learner.state()] * len(crew))
     losses, saved_at = [], time.monotonic()
     with progress_bar("Training", steps - first) as advance:
         for step in range(first, steps):
-            # Dropout then draws the same, wherever training resumed.
-            torch.manual_seed(seed_from(seed, step))
-            losses.append(learner.learn(curriculum.batch(step), (step + 0.5) / steps))
+            lessons = curriculum.batch(step)
+            shares = [
+                Step(own, len(lessons), (step + 0.5) / steps, seed_from(seed, step) ^ number)
+                for number, own in enumerate(_split(lessons, len(crew)))
+            ]
+            losses.append(crew.each(Learner.learn, shares)[0])
             advance(1)
             if step + 1 == steps or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
                 folder.checkpoint(learner, step + 1)
                 notify(f"Step {step + 1} of {steps}: loss {fmean(losses):.3f}")
                 losses, saved_at = [], time.monotonic()
+
+
+def _split(lessons: Sequence[Lesson], count: int) -> list[list[Lesson]]:
+    # A copy of each request, since a lesson can occur twice.
+    lesson_of = {replace(lesson.request): lesson for lesson in lessons}
+    shares: list[list[Any]] = split_among(list(lesson_of), count)
+    return [[lesson_of[request] for request in share] for share in shares]

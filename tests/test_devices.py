@@ -1,0 +1,92 @@
+"""Models that are split over devices, offloaded, in 16 bits or quantised."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import oracle
+import pytest
+import torch
+from test_engine_exactness import assert_same, mixed_requests
+from tiny import engine_for, steering, tiny_model, tiny_tokenizer
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
+
+from steering_harness import InputError, evaluate
+from steering_harness.cache import Cache
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Score
+from steering_harness.engine.source import Checkpoint
+
+SCORES = [Score((5, 6, 7, 8 + n), (9, 10), intervention=steering(n)) for n in range(4)]
+
+
+def test_a_vector_follows_its_layer():
+    script = Path(__file__).with_name("second_device.py")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert done.stdout == "All answers agree.\n", done.stderr
+
+
+@pytest.mark.parametrize("offloaded", ["model.layers.1", "model.embed_tokens", "model.layers.3 lm_head"])
+def test_offloaded_blocks_give_the_same_answers(tiny_folder, tmp_path, offloaded):
+    parts = ["lm_head", *(f"model.{name}" for name in ("embed_tokens", "rotary_emb", "norm"))]
+    places = dict.fromkeys([*parts, *(f"model.layers.{n}" for n in range(4))], "cpu")
+    args = ModelArgs(
+        device_map=places | dict.fromkeys(offloaded.split(), "disk"), offload_folder=str(tmp_path)
+    )
+    requests = mixed_requests()[28:56]
+    expected = Engine(Checkpoint(tiny_folder, ModelArgs())).run(requests)
+    expected = [(x.log_probability, x.is_greedy) if hasattr(x, "is_greedy") else x for x in expected]
+    with Engine(Checkpoint(tiny_folder, args)) as engine:
+        assert_same(requests, engine.run(requests), expected)
+        assert engine.why_not_sharing is None
+        assert any(parameter.is_meta for parameter in engine._executor._model.parameters())
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
+def test_16_bit_answers_are_as_close_to_float32_as_a_plain_hooks(dtype):
+    def plainly(model):
+        return torch.tensor(
+            [oracle.log_likelihood(model, r.prompt, r.continuation, r.intervention)[0] for r in SCORES]
+        )
+
+    exact, rounded = plainly(tiny_model()), plainly(tiny_model().to(dtype))
+    engine = engine_for(tiny_model().to(dtype))
+    found = torch.tensor([answer.log_probability for answer in engine.run(SCORES)])
+    assert engine.why_not_sharing is None
+    assert 0 < (found - exact).norm() < 3 * (rounded - exact).norm()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}, {"load_in_8bit": True, "llm_int8_threshold": 0.0}],
+    ids=["4", "8"],
+)
+def test_a_quantised_model_matches_a_hook_on_it_and_has_answers_of_its_own(tmp_path, settings):
+    tiny_model(hidden_size=64, head_dim=16, intermediate_size=128).save_pretrained(tmp_path / "model")
+    tiny_tokenizer().save_pretrained(tmp_path / "model")
+    requests = [
+        Score(r.prompt, r.continuation, intervention=steering(n, width=64)) for n, r in enumerate(SCORES)
+    ]
+
+    def answers(**args):
+        with Engine(Checkpoint(str(tmp_path / "model"), ModelArgs(**args)), Cache(tmp_path)) as engine:
+            found = [answer.log_probability for answer in engine.run(requests)]
+            assert (engine.computed, engine.why_not_sharing) == (len(requests), None)
+            return found
+
+    model = AutoModelForCausalLM.from_pretrained(
+        tmp_path / "model", quantization_config=BitsAndBytesConfig(**settings), device_map="cpu"
+    )
+    expected = [oracle.log_likelihood(model, r.prompt, r.continuation, r.intervention)[0] for r in requests]
+    assert answers() != pytest.approx(expected, abs=0.02)
+    assert answers(**settings) == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [("load_in_4bit=true,load_in_8bit=true", "not both"), ("bnb_4bit_quant_type=nf4", "needs load_in_4bit")],
+)
+def test_quantising_keys_that_would_do_nothing_are_refused(one_question, tiny_folder, args, cause):
+    with pytest.raises(InputError, match=cause):
+        evaluate(tiny_folder, "t.yaml", model_args=args)
