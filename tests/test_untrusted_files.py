@@ -133,7 +133,6 @@ def test_the_classes_and_base_model_that_an_adapter_names_are_not_loaded(adapter
     opens(0, *asking, *adapter)
 
 
-@pytest.mark.xfail(strict=True, reason="check_supported lets these keys through to PEFT")
 @pytest.mark.parametrize(
     ("key", "config"),
     [

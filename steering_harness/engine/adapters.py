@@ -69,6 +69,10 @@ class Adapter:
 def check_supported(config: dict[str, Any]) -> None:
     if config.get("num_virtual_tokens") or config.get("alora_invocation_tokens"):
         raise InputError("adapters that add or watch for tokens (prompt tuning, aLoRA) are not supported")
+    for key in "megatron_config", "shadow_model":
+        # PEFT would import a module, or load another model and perhaps its code, on the file's word.
+        if config.get(key) and (key, config[key]) != ("shadow_model", "mirror"):
+            raise InputError(f"an adapter with {key} can load code from elsewhere, so it is not supported")
     rewriting = {
         "bias": config.get("bias") not in (None, "none"),
         "init_lora_weights": str(config.get("init_lora_weights"))
