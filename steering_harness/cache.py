@@ -61,8 +61,7 @@ class Cache:
             with self._db:
                 self._db.executemany(_STORE, ((k, v + _seal(k.encode(), v)) for k, v in entries.items()))
 
-        if entries:
-            self._attempt(write)
+        self._attempt(write)
 
     def _connect(self) -> None:
         self._db = sqlite3.connect(self._file or ":memory:", timeout=120)

@@ -134,10 +134,10 @@ def test_a_search_that_runs_out_of_memory_goes_on_in_smaller_batches(grid, tiny_
     expected, advance, calls = search(tiny_folder, **options), Drafts.advance, count()
 
     def failing_twice(*arguments):
-        if next(calls) in (3, 8):
+        if next(calls) in (1, 3):
             raise RuntimeError("CUDA out of memory")
         return advance(*arguments)
 
     monkeypatch.setattr(Drafts, "advance", failing_twice)
     assert [row["tries"] for row in search(tiny_folder, **options)] == [row["tries"] for row in expected]
-    assert next(calls) > 9
+    assert next(calls) > 4

@@ -133,7 +133,8 @@ class Engine:
 
     def _kept(self, received: Sequence[dict[str, bytes]]) -> dict[str, bytes]:
         entries = {key: answer for each in received for key, answer in each.items()}
-        self._cache.put(entries)
+        if entries:
+            self._cache.put(entries)
         return entries
 
     def _compute(self, share: _Share) -> dict[str, bytes]:
