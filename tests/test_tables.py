@@ -123,6 +123,10 @@ def test_json_keeps_its_types_and_tolerates_windows(read):
     ]
 
 
+def test_nan_in_json_is_a_missing_value(read):
+    assert read('{"city": NaN, "country": "NaN"}', "jsonl") == [{"city": None, "country": "NaN"}]
+
+
 def test_fields_that_differ_only_in_case_stay_apart(read):
     assert read('{"a": 1, "A": 2}\n{"a": 3}\n{"A": 4}', "jsonl", ["a", "A"]) == [
         {"a": 1, "A": 2},
@@ -141,7 +145,10 @@ def test_fields_that_differ_only_in_case_stay_apart(read):
         ('city\n"Paris" it is\n', "tsv", r"tsv:2: badly quoted.*quoting to 3"),
         ("```csv\ncity\nParis\n```\n", "csv", r"csv:1: remove the Markdown fence"),
         ("city\nSão Paulo\n".encode("cp1252"), "csv", r"not UTF-8 \(byte 6\)"),
-        ('{"city": "Paris"}\n{"city": "Oslo",}\n', "jsonl", r"jsonl:2: not valid JSON"),
+        ('{"city": "Paris"}\n{"city": "Oslo",}\n', "jsonl", r"jsonl:2: not valid JSON: .*comma"),
+        ('[{"city": "Paris"},\n]', "json", r"json:\d: not valid JSON: .*comma"),
+        ('```json\n{"city": "Paris"}\n```', "json", r"json:1: not valid JSON: remove the Markdown fence"),
+        ('// Cities\n{"city": "Paris"}', "jsonl", r"jsonl:1: not valid JSON: remove the comment"),
         ('{"city": "Paris"}\n{"city": "a", "city": "b"}\n', "jsonl", r"jsonl:2: .*appears twice"),
         ('{"city": "Paris"}\n"Oslo"\n', "jsonl", r"jsonl:2: each document must be a JSON object"),
         pytest.param("[" * 100_000, "json", r"json: cannot read this JSON", id="deep"),

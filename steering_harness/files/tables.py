@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -80,13 +81,15 @@ def _json(path: Path, field: str | None) -> Iterator[Row]:
         return row
 
     text = read_text(path, MAX_MEGABYTES)
-    decoder = json.JSONDecoder(object_pairs_hook=unrepeated)
+    # Python writes a data frame's missing value as NaN, which must not become the word "nan" in a prompt.
+    constants = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
+    decoder = json.JSONDecoder(object_pairs_hook=unrepeated, parse_constant=constants.get)
     end = 0
     while start := _NOT_SPACE.search(text, end):
         try:
             value, end = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
-            raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
+            raise InputError(f"{path}:{error.lineno}: not valid JSON: {_json_fault(error)}") from error
         except (RecursionError, ValueError) as error:
             raise InputError(f"{path}: cannot read this JSON: {first_line(error)}") from error
         if field is not None and isinstance(value, dict):
@@ -98,6 +101,17 @@ def _json(path: Path, field: str | None) -> Iterator[Row]:
                 line = text.count("\n", 0, start.start()) + 1
                 raise InputError(f"{path}:{line}: each document must be a JSON object, not {row!r:.60}")
             yield row
+
+
+def _json_fault(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos : error.pos + 3]
+    if rest == "```":
+        return "remove the Markdown fence (```)"
+    if rest.startswith(("//", "/*", "#")):
+        return "remove the comment"
+    if rest.startswith(("]", "}")) and error.doc[: error.pos].rstrip().endswith(","):
+        return f"remove the comma before {rest[0]}"
+    return error.msg
 
 
 def _delimited(path: Path, delimiters: str, options: TableOptions, wanted: Collection[str]) -> list[Row]:

@@ -33,6 +33,16 @@ _BOOLEAN = re.compile(r"true|True|TRUE|false|False|FALSE")
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9][0-9]{0,30})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
+_PATTERN_KEYS = frozenset({"pattern", "patterns", "terms", "share_of"})
+_SINGLE_QUOTES = "Put text that has backslashes, such as a pattern, in single quotes"
+_SLIPS = {
+    r"^```": "Remove the Markdown fence (```)",
+    r"^ *\t": "Indent with spaces, not tabs",
+    r'"[^"]*\\[^"nt\\]': _SINGLE_QUOTES,
+    r"""^[\s-]*\w+: +(\{[{%]|[^\s"'\[{].*:(\s|$))""": "Put text that starts with {{ or has a colon in quotes",
+}
+"""What PyYAML's message leaves unsaid, by the look of the line."""
+
 
 class _Loader(yaml.BaseLoader):
     """Tags every bare word, which tells it from one that is quoted or marked !!str."""
@@ -74,8 +84,10 @@ def parse_yaml(text: str, name: str, folder: Path, at: KeyPath = ()) -> tuple[An
     try:
         root = _composed(text)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{name}:{line}: not valid YAML: {error.problem}") from error
+        line = error.problem_mark.line if error.problem_mark else 0
+        raise InputError(
+            f"{name}:{line + 1}: not valid YAML: {error.problem}{_advice(text, line)}"
+        ) from error
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{name}: not valid YAML: {error}") from error
     builder = _Builder(name, folder)
@@ -83,6 +95,15 @@ def parse_yaml(text: str, name: str, folder: Path, at: KeyPath = ()) -> tuple[An
         return (None if root is None else builder.build(root, at)), builder.places
     except RecursionError as error:
         raise InputError(f"{name}: a mapping is merged into itself") from error
+
+
+def _advice(text: str, line: int) -> str:
+    """A key that does not end as it should is only noticed on the next line."""
+    lines = text.split("\n")
+    here, before = "".join(lines[line : line + 1]), "".join(lines[line - 1 : line])
+    if ":\u00a0" in before + here:
+        return ". Replace the no-break space after the key, here or on the line before, with a plain one"
+    return next((f". {advice}" for slip, advice in _SLIPS.items() if re.search(slip, here)), "")
 
 
 class _Builder:
@@ -107,6 +128,10 @@ class _Builder:
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, path)
         if node.tag == yaml.BaseLoader.DEFAULT_SCALAR_TAG:
+            if "\b" in node.value and not _PATTERN_KEYS.isdisjoint(path):
+                raise InputError(
+                    f"{self._place(node)}: in double quotes, \\b is a backspace. {_SINGLE_QUOTES}"
+                )
             return node.value
         value = plain_value(node.value)
         if value is None and path and isinstance(path[-1], str):
