@@ -47,6 +47,14 @@ def test_validate_names_the_fault(cli, write, text, cause):
     assert cause in err
 
 
+def test_a_file_of_the_wrong_kind_or_a_name_for_a_file_gets_the_remedy(cli, write):
+    write("rows.xlsx", "")
+    write("t.yaml", "task: t\ndataset_path: rows.xlsx\ndoc_to_text: q\ndoc_to_target: a")
+    assert "rows.xlsx: save the data as one of .json" in cli("validate", "t.yaml")[2]
+    assert "rows.xlsx is not a YAML file" in cli("validate", "rows.xlsx")[2]
+    assert "did you mean the file t.yaml?" in cli("validate", "t")[2]
+
+
 def test_a_new_task_runs_as_it_is_and_is_never_overwritten(cli, tiny_folder):
     assert cli("new", "my_task", "--output_path", "mine")[0] == 0
     assert "my_task: 4 documents" in cli("validate", "mine/my_task.yaml")[1]

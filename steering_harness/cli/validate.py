@@ -45,6 +45,11 @@ def main(targets: Sequence[str], include_path: Sequence[Path] = ()) -> None:
                 print(f"{path}: {_check_file(path, [*include_path, Path(target)])}")
         elif files_among([target]):
             print(f"{target}: {_check_file(Path(target), include_path)}")
+        elif Path(target).suffix and Path(target).is_file():
+            raise InputError(
+                f"{target} is not a YAML file. Data is checked with the task that reads it, "
+                "and a vector file by `steer-eval vectors show`"
+            )
         else:
             print(f"{target}: {_check_tasks(target, include_path)}")
 

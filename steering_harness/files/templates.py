@@ -17,6 +17,7 @@ from steering_harness.files.tables import Row
 
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
 _CONTROL_TOKEN_START = re.compile(r"<(?=\S)|\[(?=/?[A-Z_]{3,}\])")
+_SINGLE_BRACES = re.compile(r"\{(\w+)\}")
 _USUAL_FIELDS = {"answer", "answers", "concept", "gold", "label", "output", "target", "text"}
 
 
@@ -75,6 +76,15 @@ def using_only(known: Collection[str]) -> AfterValidator:
 def render(template: str, doc: Row, keep_type: bool = False) -> Any:
     """With `keep_type`, a template that is one `{{expression}}` gives its value, such as a list or index."""
     return _filled(template, doc, keep_type, _ENVIRONMENT)
+
+
+def refuse_single_braces(template: str, doc: Row) -> None:
+    """Python's `{field}` would reach the model as it stands, the same for every document."""
+    if not is_template(template):
+        for name in _SINGLE_BRACES.findall(template):
+            if name.casefold() in map(str.casefold, doc):
+                field, text = "{{" + name + "}}", "{{'{" + name + "}'}}"
+                raise InputError(f"write {field} for the field, or {text} to keep the braces")
 
 
 def render_quoted(template: str, values: Row) -> str:

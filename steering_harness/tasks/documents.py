@@ -115,10 +115,18 @@ class Datasets:
 def is_local(data: Data) -> bool:
     if data.dataset_path in FORMATS:
         return "://" not in str((data.dataset_kwargs or {}).get("data_files"))
-    return Path(data.dataset_path).suffix.lower().removeprefix(".") in FORMATS
+    path = Path(data.dataset_path)
+    # A path that exists has been made absolute, and a hub id has not.
+    return _is_table(path) or (path.is_absolute() and path.is_file())
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower().removeprefix(".") in FORMATS
 
 
 def _local_rows(data: Data, split: str, wanted: Collection[str]) -> list[Row]:
+    if data.dataset_path not in FORMATS and not _is_table(Path(data.dataset_path)):
+        raise InputError(f"{data.dataset_path}: save the data as one of .{', .'.join(FORMATS)}")
     kwargs = dict(data.dataset_kwargs or {})
     files = kwargs.pop("data_files", None) if data.dataset_path in FORMATS else data.dataset_path
     if not files:

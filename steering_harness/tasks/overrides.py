@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from steering_harness.errors import InputError, about
-from steering_harness.files.catalog import Catalog
+from steering_harness.files.catalog import Catalog, files_among
 from steering_harness.files.definition import Definition
 from steering_harness.files.tables import FORMATS
 from steering_harness.files.yaml_values import TEXT_KEYS, Place, parse_yaml
@@ -71,7 +71,10 @@ def _with_recipe(definition: Definition, catalog: Catalog) -> Definition:
     path = "steering", "vector"
     if not isinstance(name := definition.get(*path), str):
         return definition
-    with about(definition.place(*path)):
+    place = definition.place(*path)
+    if not catalog.has("vector", name) and not files_among([name]) and (place.folder / name).is_file():
+        return definition.set(path, {"file": name}, {(): place})
+    with about(place):
         recipe = catalog.get("vector", name)
     return definition.set(path, recipe.data, recipe.places)
 

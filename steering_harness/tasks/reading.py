@@ -8,7 +8,7 @@ from typing import Any
 from steering_harness.errors import InputError, about
 from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
-from steering_harness.files.templates import evaluate, render, variables
+from steering_harness.files.templates import evaluate, refuse_single_braces, render, variables
 from steering_harness.tasks.schema.data import TextQuery
 from steering_harness.tasks.schema.steering import Recipe, VectorFile
 from steering_harness.tasks.schema.task import TaskSpec
@@ -67,6 +67,35 @@ class Reader:
         for key, read in readers.items():
             with about(key):
                 read(doc)
+        # A stock task runs as lm-eval would run it, slips included.
+        if spec.lm_eval_task is None:
+            self._refuse_slips(doc)
+
+    def _refuse_slips(self, doc: Row) -> None:
+        spec = self._spec
+        for key, template in self._templates:
+            with about(key):
+                refuse_single_braces(template, doc)
+        is_whole_prompt = isinstance(spec.doc_to_text, str) and not (spec.description or spec.gen_prefix)
+        if (
+            spec.output_type == "generate_until"
+            and is_whole_prompt
+            and spec.doc_to_text
+            and not self.text(doc)
+        ):
+            raise InputError("doc_to_text: gives an empty prompt. Fill the cell, or remove the row")
+
+    @cached_property
+    def _templates(self) -> list[tuple[str, str]]:
+        """The task's own texts that have a brace, and the key of each."""
+        spec, text = self._spec, self._spec.doc_to_text
+        texts = [message.content for message in text] if isinstance(text, list) else [text]
+        found: list[tuple[str, object]] = [("doc_to_text", each) for each in texts]
+        found.append(("doc_to_target", spec.doc_to_target))
+        if isinstance(recipe := spec.steering and spec.steering.vector, Recipe):
+            sides = (side for side in (recipe.positive, recipe.negative) if isinstance(side, list))
+            found += [("steering.vector", each) for side in sides for each in side]
+        return [(key, each) for key, each in found if isinstance(each, str) and "{" in each]
 
     def text(self, doc: Row) -> str | int:
         """The last user turn. A function may give an index instead, to put the choices in the context."""
@@ -158,7 +187,9 @@ def _readings(target: Any, choices: list[str]) -> tuple[int | None, int | None]:
     by_text = choices.index(text) if text in choices else loose[0] if len(loose) == 1 else None
     if isinstance(target, bool) and by_text is not None:
         return by_text, None
-    number = int(target) if isinstance(target, int) or text.strip().isdecimal() else -1
+    # A data frame writes a column of indices as 1.0 once any of its cells has been empty.
+    digits = text.strip().removesuffix(".0")
+    number = int(target) if isinstance(target, int) else int(digits) if digits.isdecimal() else -1
     return by_text, number if 0 <= number < len(choices) else None
 
 

@@ -1,5 +1,6 @@
 """From the names that a user gives to checked tasks and groups."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -64,6 +65,8 @@ class Selection:
             s for each in stock_names() if fnmatchcase(each, name) for s in find_stock(each)
         ]
         if not stock:
+            if os.path.isfile(f"{name}.yaml"):  # noqa: PTH113 (Path raises on an overlong name)
+                raise InputError(f"unknown task {name!r}; did you mean the file {name}.yaml?")
             raise self.catalog.not_found("task", name, [*known, *self.tags], stock_names())
         return [task for each in stock for task in self._add_stock(each, each.name, None)]
 
