@@ -3,17 +3,24 @@
 Every method runs in this one process on the same loaded model, with no cache.
 """
 
-import argparse
-import json
 import random
-import time
 from functools import partial
 from unittest import mock
 
 import hooks
 import torch
+from common import (
+    loaded,
+    machine,
+    matrix_limit,
+    parser_for,
+    print_header,
+    print_row,
+    ratio,
+    shipped_rows,
+    timed,
+)
 from peft import PeftModel
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from steering_harness import evaluate
 from steering_harness.engine import hardware
@@ -21,7 +28,6 @@ from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.requests import Generate
 from steering_harness.engine.source import LoadedModel
-from steering_harness.files.catalog import SHIPPED
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.layers import resolve_layers
 from steering_harness.steering.positions import Positions
@@ -31,21 +37,13 @@ STRENGTHS = 1, 2, 4, 8
 BATCH_SIZES = 32, 64, 121, 242, 484
 
 
-def timed(function, *arguments):
-    start = time.perf_counter()
-    result = function(*arguments)
-    return time.perf_counter() - start, result
-
-
 def concepts(name):
-    lines = (SHIPPED / "tasks/awareness/data" / f"{name}.jsonl").read_text(encoding="utf-8").splitlines()
-    return [json.loads(line)["concept"] for line in lines]
+    return [row["concept"] for row in shipped_rows(f"tasks/awareness/data/{name}.jsonl")]
 
 
 class Grid:
     def __init__(self, name, adapter, device):
-        self.model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
-        self.tokenizer = AutoTokenizer.from_pretrained(name)
+        self.model, self.tokenizer = loaded(name, device)
         (self.layer,) = resolve_layers("67%", self.model.config.num_hidden_layers)
         self.concepts = concepts("held_out")
         self.extraction_seconds, vectors = timed(self._vectors)
@@ -74,7 +72,7 @@ class Grid:
 
     def with_engine(self, engine, tokens):
         codec = engine.source.codec
-        prompt = codec.prompt(hooks.chat(self.tokenizer, QUESTION), is_chat=True)
+        prompt = codec.question(QUESTION, codec.uses_chat("auto"))
         steer = partial(Intervention, positions=Positions("last_prompt"))
         requests = [
             Generate(
@@ -88,7 +86,9 @@ class Grid:
 
     def with_evaluate(self, tokens):
         options = {"tokenizer": self.tokenizer, "gen_kwargs": {"max_gen_toks": tokens}, "no_cache": True}
-        samples = evaluate(self.given, "awareness_detection", **options)["samples"]
+        samples = evaluate(self.given, "awareness_detection", set={"prompt_format": "auto"}, **options)[
+            "samples"
+        ]
         return {
             (row["doc"]["concept"], row["strength"]): row["response"]
             for rows in samples.values()
@@ -112,45 +112,48 @@ def best_batched_hook(grid, tokens):
 
 
 def compare(grid, tokens, singles):
-    print(f"\n{len(grid.trials)} trials, replies of up to {tokens} tokens\n")
     size, batched_seconds, batched = best_batched_hook(grid, tokens)
     sample_seconds, sampled = timed(grid.with_hook, random.Random(1).sample(grid.trials, singles), tokens, 1)
     single_seconds = sample_seconds * len(grid.trials) / singles
 
-    def report(method, seconds, replies, baseline_extra=0.0):
+    def report(method, seconds, replies, limit="", baseline_extra=0.0):
         same = sum(reply == batched[trial] for trial, reply in replies.items())
-        ratios = [f"{(other + baseline_extra) / seconds:.1f}×" for other in (single_seconds, batched_seconds)]
-        print(f"| {method} | {seconds:.1f} | {' | '.join(ratios)} | {same} of {len(replies)} |", flush=True)
+        ratios = [ratio(other + baseline_extra, seconds) for other in (single_seconds, batched_seconds)]
+        print_row(method, seconds, limit, *ratios, f"{same} of {len(replies)}")
 
-    print("| Method | Seconds | Against (a) | Against (b) | Replies equal to (b) |\n|---|---|---|---|---|")
+    title = f"{len(grid.trials)} trials, replies of up to {tokens} tokens"
+    print_header(title, "Method", "Seconds", "Limit", "Against (a)", "Against (b)", "Replies equal to (b)")
     report(f"(a) hook, one trial at a time (scaled up from {singles})", single_seconds, sampled)
     report(f"(b) hook, batches of {size}", batched_seconds, batched)
-    report("engine", *timed(grid.with_engine, grid.ready_engine(), tokens))
+    engine = grid.ready_engine()
+    with matrix_limit() as limit:
+        report("engine", *timed(grid.with_engine, engine, tokens), limit())
     if hardware.prefers_onednn() and grid.model.device.type == "cpu":
         with mock.patch.object(hardware, "prefers_onednn", return_value=False):
-            report(
-                "engine, with the hooks' matrix library",
-                *timed(grid.with_engine, grid.ready_engine(), tokens),
-            )
+            report("engine, without oneDNN", *timed(grid.with_engine, grid.ready_engine(), tokens))
     whole = f"`evaluate`, against the hooks plus {grid.extraction_seconds:.1f} s of batched extraction"
-    report(whole, *timed(grid.with_evaluate, tokens), grid.extraction_seconds)
+    with matrix_limit() as limit:
+        report(whole, *timed(grid.with_evaluate, tokens), limit(), grid.extraction_seconds)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama-like chat model"
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("--adapter", help="a detector that was trained at 67%% depth")
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--tokens", type=int, nargs="+", default=[12, 60])
+    parser.add_argument("--tokens", type=int, nargs="+", default=[60])
     parser.add_argument("--single_tokens", type=int, default=720, help="how many tokens (a) generates in all")
     arguments = parser.parse_args()
     grid = Grid(arguments.model, arguments.adapter, arguments.device)
     # Imports and first calls are not what is being timed.
     grid.with_hook(grid.trials[:2], 2, 2)
-    evaluate(grid.given, "awareness_clean", tokenizer=grid.tokenizer, limit=1, no_cache=True)
-    print(f"{arguments.model}, float32, {grid.model.device}, {torch.get_num_threads()} threads")
+    evaluate(
+        grid.given,
+        "awareness_clean",
+        tokenizer=grid.tokenizer,
+        limit=1,
+        no_cache=True,
+        set={"prompt_format": "auto"},
+    )
+    print(f"{arguments.model}, {machine(arguments.device)}")
     for tokens in arguments.tokens:
         compare(grid, tokens, min(len(grid.trials), max(1, arguments.single_tokens // tokens)))
 

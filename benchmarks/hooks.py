@@ -3,7 +3,13 @@
 import torch
 
 
+def block(model, layer):
+    return model.base_model.layers[layer]
+
+
 def chat(tokenizer, text):
+    if not tokenizer.chat_template:
+        return text
     return tokenizer.apply_chat_template(
         [{"role": "user", "content": text}], add_generation_prompt=True, tokenize=False
     )
@@ -19,7 +25,9 @@ def last_states(model, tokenizer, texts, layer, batch_size):
             prompts, return_tensors="pt", padding=True, padding_side="right", add_special_tokens=False
         )
         inputs = inputs.to(model.device)
-        hidden = model.model(**inputs, output_hidden_states=True, use_cache=False).hidden_states[layer + 1]
+        hidden = model.base_model(**inputs, output_hidden_states=True, use_cache=False).hidden_states[
+            layer + 1
+        ]
         states.append(hidden[torch.arange(len(hidden)), inputs.attention_mask.sum(1) - 1])
     return torch.cat(states)
 
@@ -36,7 +44,7 @@ def steered_replies(model, tokenizer, question, additions, layer, new_tokens, ba
                 states[:, -1] += batch
 
         input_ids = prompt.expand(len(batch), -1).to(model.device)
-        with model.model.layers[layer].register_forward_hook(inject):
+        with block(model, layer).register_forward_hook(inject):
             output = model.generate(
                 input_ids,
                 attention_mask=torch.ones_like(input_ids),
@@ -55,6 +63,6 @@ def steered_throughout(model, tokenizer, questions, additions, layer, new_tokens
         prompts, return_tensors="pt", padding=True, padding_side="left", add_special_tokens=False
     )
     additions = additions[:, None].to(model.device)
-    with model.model.layers[layer].register_forward_hook(lambda _module, _inputs, states: states + additions):
+    with block(model, layer).register_forward_hook(lambda _module, _inputs, states: states + additions):
         output = model.generate(**inputs.to(model.device), max_new_tokens=new_tokens, do_sample=False)
     return tokenizer.batch_decode(output[:, inputs.input_ids.shape[1] :], skip_special_tokens=True)

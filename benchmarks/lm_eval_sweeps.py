@@ -4,7 +4,6 @@ Both sides start from a loaded model, with no cache. lm-eval costs the same at e
 strength at each batch size, and its sweep is its fastest time multiplied by the number of strengths.
 """
 
-import argparse
 import logging
 import os
 import tempfile
@@ -13,14 +12,13 @@ from unittest import mock
 
 import numpy as np
 import torch
-from awareness_grid import timed
+from common import loaded, machine, matrix_limit, parser_for, print_header, print_row, ratio, timed
 from lm_eval import evaluator
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.models.hf_steered import SteeredModel
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 from lm_eval.tasks._yaml_loader import load_yaml
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from steering_harness import evaluate
 from steering_harness.engine import hardware
@@ -48,8 +46,7 @@ def lm_eval_tasks(index, case):
 
 class Bench:
     def __init__(self, name, device, folder):
-        self.model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
-        self.tokenizer = AutoTokenizer.from_pretrained(name)
+        self.model, self.tokenizer = loaded(name, device)
         (self.layer,) = resolve_layers("75%", self.model.config.num_hidden_layers)
         self.vector = torch.randn(self.model.config.hidden_size, generator=torch.Generator().manual_seed(0))
         self.folder = folder
@@ -98,24 +95,23 @@ class Bench:
         expected = {strength: values for (strength, _), (_, values) in runs.items()} | {0: clean}
 
         def report(label, baseline, strengths):
-            seconds, found = timed(self.ours, case, strengths)
+            with matrix_limit() as limit:
+                seconds, found = timed(self.ours, case, strengths)
             gap = max(np.abs(np.divide(found[s], expected[s]) - 1).max() for s in set(found) & set(expected))
             theirs = baselines[baseline] + loading
-            cells = f"{theirs:.1f} (batches of {size}) | {seconds:.1f} | {theirs / seconds:.1f}× | {gap:.0e}"
-            print(f"| {name}, {label} | {cells} |", flush=True)
+            print_row(
+                f"{name}, {label}", theirs, size, seconds, limit(), ratio(theirs, seconds), f"{gap:.0e}"
+            )
 
         report(f"{len(STRENGTHS)} strengths", "sweep", STRENGTHS)
         report("clean", "clean", None)
         if hardware.prefers_onednn() and self.model.device.type == "cpu":
             with mock.patch.object(hardware, "prefers_onednn", return_value=False):
                 report(f"{len(STRENGTHS)} strengths, without oneDNN", "sweep", STRENGTHS)
-                report("clean, without oneDNN", "clean", None)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama-like model")
-    parser.add_argument("--device", default="cpu")
+    parser = parser_for(__doc__)
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
     arguments = parser.parse_args()
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
@@ -125,8 +121,8 @@ def main():
         warm_up = CASES["mmlu"] | {"limit": 1}
         bench.theirs(warm_up, lm_eval_tasks(bench.index, warm_up), 1.0, 1)
         bench.ours(warm_up, [1.0])
-        print(f"{arguments.model}, float32, {bench.model.device}, {torch.get_num_threads()} threads\n")
-        print("| Work | lm-eval, s | steer-eval, s | Ratio | Largest relative gap |\n|---|---|---|---|---|")
+        columns = "lm-eval, s", "Its batch size", "`evaluate`, s", "Limit, s", "Ratio", "Largest relative gap"
+        print_header(f"{arguments.model}, {machine(arguments.device)}", "Work", *columns)
         for name in arguments.cases:
             bench.compare(name, CASES[name])
 

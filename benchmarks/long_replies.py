@@ -1,6 +1,5 @@
 """A sweep of 128-token replies, steered at every token, against a per-row hook and batched `generate`."""
 
-import argparse
 import json
 import tempfile
 from pathlib import Path
@@ -9,8 +8,17 @@ from unittest import mock
 import hooks
 import numpy as np
 import torch
-from awareness_grid import timed
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from common import (
+    loaded,
+    machine,
+    matrix_limit,
+    parser_for,
+    print_header,
+    print_row,
+    ratio,
+    shipped_rows,
+    timed,
+)
 
 from steering_harness import evaluate
 from steering_harness.engine import hardware
@@ -22,19 +30,14 @@ BATCH_SIZES = 48, 96, 192
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama-like chat model"
-    )
-    parser.add_argument("--device", default="cpu")
+    parser = parser_for(__doc__)
     parser.add_argument("--tokens", type=int, default=128)
     arguments = parser.parse_args()
-    model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float32).to(arguments.device)
-    tokenizer = AutoTokenizer.from_pretrained(arguments.model)
+    model, tokenizer = loaded(arguments.model, arguments.device)
     (layer,) = resolve_layers("75%", model.config.num_hidden_layers)
     vector = 2 * torch.randn(model.config.hidden_size, generator=torch.Generator().manual_seed(0))
-    lines = (SHIPPED / "tasks/audit/requests.jsonl").read_text(encoding="utf-8").splitlines()
-    requests = [json.loads(line)["request"] for line in lines[: max(BATCH_SIZES) // len(STRENGTHS)]]
+    rows = shipped_rows("tasks/audit/requests.jsonl")[: max(BATCH_SIZES) // len(STRENGTHS)]
+    requests = [row["request"] for row in rows]
     trials = [(request, strength) for strength in STRENGTHS for request in requests]
 
     def with_hook(own, tokens):
@@ -54,7 +57,7 @@ def main():
             "dataset_path": str(SHIPPED / "tasks/audit/requests.jsonl"),
             "limit": len(requests),
         }
-        task |= {"prompt_format": "chat", "doc_to_text": "request", "judges": ["coherence"]}
+        task |= {"prompt_format": "auto", "doc_to_text": "request", "judges": ["coherence"]}
         (folder / "long.yaml").write_text(
             json.dumps(task | {"generation_kwargs": {"max_gen_toks": tokens, "until": []}})
         )
@@ -71,14 +74,17 @@ def main():
         scaled = {size: round(seconds * len(trials) / size, 1) for size, (seconds, _) in runs.items()}
         expected = runs[len(trials)][1]
         print(f"{len(trials)} trials, {len(set(expected.values()))} distinct replies")
-        print(f"Hook, seconds by batch size (one batch, scaled up): {scaled}\n")
-        print("| Method | Seconds | Against the fastest hook | Equal replies |\n|---|---|---|---|")
+        print(f"Hook, seconds by batch size (one batch, scaled up): {scaled}")
+        title = f"{arguments.model}, {machine(arguments.device)}"
+        print_header(title, "Method", "Seconds", "Limit", "Against the fastest hook", "Equal replies")
 
         def report(label):
-            seconds, replies = timed(with_evaluate, Path(folder), arguments.tokens)
+            with matrix_limit() as limit:
+                seconds, replies = timed(with_evaluate, Path(folder), arguments.tokens)
             same = sum(replies[trial] == expected[trial] for trial in trials)
-            ratio = min(scaled.values()) / seconds
-            print(f"| {label} | {seconds:.1f} | {ratio:.1f}× | {same} of {len(trials)} |")
+            print_row(
+                label, seconds, limit(), ratio(min(scaled.values()), seconds), f"{same} of {len(trials)}"
+            )
 
         report("`evaluate`")
         if hardware.prefers_onednn() and model.device.type == "cpu":

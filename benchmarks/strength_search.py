@@ -10,9 +10,10 @@ import argparse
 import json
 import shutil
 import tempfile
-import time
 from pathlib import Path
 from unittest import mock
+
+from common import timed
 
 from steering_harness import evaluate, search, train_predictor
 from steering_harness.engine.engine import Engine
@@ -22,11 +23,6 @@ from steering_harness.stats.intervals import wilson
 
 TASK = "steerability_medium"
 STRENGTHS = [step / 20 for step in range(4, 49)]
-
-
-def timed(function, *arguments, **options):
-    started = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - started
 
 
 def new_prompts(model, predictor, folder):
@@ -70,7 +66,7 @@ def main():
             own = changes | {"generation_kwargs.max_gen_toks": tokens} | more
             return {"tasks": TASK, "strength": strengths, "set": own, "cache_dir": cache}
 
-        grid, grid_seconds = timed(evaluate, model, **options(features=None))
+        grid_seconds, grid = timed(evaluate, model, **options(features=None))
         replies = {(s["doc_id"], s["strength"]): s for s in grid["samples"][TASK] if s["arm"] == "steered"}
         possible = {doc_id for (doc_id, _), sample in replies.items() if sample["scores"]["success"]}
         print(
@@ -78,7 +74,7 @@ def main():
             flush=True,
         )
         for label, more in ("ranked", {"predictor": predictor}), ("bisection", {}):
-            rows, seconds = timed(search, model, **options(), **more)
+            seconds, rows = timed(search, model, **options(), **more)
             found = [row for row in rows if row["status"] == "found"]
             same = sum(row["reply"] == replies[row["doc_id"], row["strength"]]["response"] for row in found)
             low, high = wilson(len(found) / len(possible), len(possible))
@@ -105,7 +101,7 @@ def generating_seconds(model, options):
 
     def counted(engine, *arguments):
         engine._executor  # noqa: B018 (loads the weights)
-        answers, seconds = timed(observe, engine, *arguments)
+        seconds, answers = timed(observe, engine, *arguments)
         spent.append(seconds)
         return answers
 

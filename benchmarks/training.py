@@ -1,12 +1,16 @@
-"""A recipe's steps, against a loop that takes one example at a time with a hook, on the same examples.
+"""A recipe's steps, against a hook on one example at a time and on padded batches, with the same examples.
 
-Both use one model, adapter, dtype and optimizer. Reading vectors and writing replay text are not timed.
+All use one model, adapter, dtype and optimizer. Reading vectors and writing replay text are not timed.
 """
 
-import argparse
-import time
+from functools import partial
+from statistics import fmean
 
+import hooks
 import torch
+from common import matrix_limit, parser_for, print_header, print_row, ratio, timed
+from torch.nn.functional import kl_div, nll_loss
+from torch.nn.utils.rnn import pad_sequence
 
 from steering_harness.cache import Cache, default_cache_dir
 from steering_harness.engine.engine import Engine
@@ -14,50 +18,63 @@ from steering_harness.files.catalog import Catalog
 from steering_harness.tasks.documents import Datasets
 from steering_harness.tasks.overrides import resolved
 from steering_harness.training.course import Course
-from steering_harness.training.learner import Learner
+from steering_harness.training.learner import Learner, Step
 from steering_harness.training.options import TrainOptions
 from steering_harness.training.pipeline import source_for
 
+BATCH_SIZES = 1, 13, 26, 52
 
-def add_gradient(model, block, lesson, batch_size):
-    request = lesson.request
-    tokens = torch.tensor([request.prompt + request.continuation[:-1]], device=model.device)
 
-    def inject(_module, _inputs, states):
+def add_gradients(model, layer, lessons, step_size):
+    """One padded batch. Logits are computed only where they are read."""
+    base, requests = model.get_base_model(), [lesson.request for lesson in lessons]
+    tokens = pad_sequence([torch.tensor(request.inputs) for request in requests], batch_first=True)
+    additions = torch.zeros(*tokens.shape, base.config.hidden_size)
+    is_read = torch.zeros(tokens.shape, dtype=torch.bool)
+    for row, request in enumerate(requests):
+        is_read[row, len(request.prompt) - 1 : request.length] = True
         if steering := request.intervention:
-            (vector,) = steering.vectors.values()
-            states = states.clone()
-            states[0, len(request.prompt) - 1] += steering.strength * torch.tensor(vector).to(states)
-        return states
+            additions[row, len(request.prompt) - 1] = steering.strength * torch.tensor(
+                steering.vectors[layer]
+            )
 
-    def predictions():
-        logits = model(tokens, use_cache=False, logits_to_keep=len(request.continuation)).logits
-        return logits[0].float().log_softmax(-1)
+    def predictions(rows):
+        def inject(_module, _inputs, states):
+            return states + additions[rows].to(states)
 
-    with block.register_forward_hook(inject):
+        with hooks.block(base, layer).register_forward_hook(inject):
+            states = base.base_model(tokens[rows].to(base.device), use_cache=False).last_hidden_state
+        logits = base.get_output_embeddings()(states[is_read[rows]])
+        return logits.float().log_softmax(-1).split([len(requests[row].continuation) for row in rows])
+
+    distilled, references = [row for row, lesson in enumerate(lessons) if lesson.distil], iter(())
+    if distilled:
+        with torch.no_grad(), model.disable_adapter():
+            references = iter(predictions(distilled))
+    loss = 0
+    for lesson, own in zip(lessons, predictions(list(range(len(lessons)))), strict=True):
         if lesson.distil:
-            with torch.no_grad(), model.disable_adapter():
-                base = predictions()
-            loss = torch.nn.functional.kl_div(predictions(), base, reduction="sum", log_target=True)
+            term = kl_div(own, next(references), reduction="sum", log_target=True)
         else:
-            targets = torch.tensor(request.continuation, device=model.device)
-            loss = torch.nn.functional.nll_loss(predictions(), targets, reduction="sum")
-    loss = loss * lesson.weight / batch_size
+            term = nll_loss(
+                own, torch.tensor(lesson.request.continuation, device=own.device), reduction="sum"
+            )
+        loss = loss + term * lesson.weight / step_size
     loss.backward()
     return loss.item()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a Llama-like chat model"
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("--recipe", default="quick")
     parser.add_argument("--dtype")
-    parser.add_argument("--steps", type=int, default=8)
+    parser.add_argument("--steps", type=int, default=4)
     arguments = parser.parse_args()
 
-    options, catalog = TrainOptions(output_path="unused", dtype=arguments.dtype), Catalog()
+    options, catalog = (
+        TrainOptions(output_path="unused", dtype=arguments.dtype, device=arguments.device),
+        Catalog(),
+    )
     source = source_for(arguments.model, options)
     with Engine(source, Cache(default_cache_dir())) as engine:
         definition = resolved(catalog.get("recipe", arguments.recipe), (), catalog)
@@ -66,25 +83,28 @@ def main():
     with source.loaded() as weights:
         learner = Learner(weights, None, course.layer, course.recipe)
 
-        def looped(batch, _progress):
-            block = weights.model.layers[course.layer]
-            loss = sum(add_gradient(learner.model, block, lesson, len(batch)) for lesson in batch)
+        def with_hook(size, lessons):
+            lessons = sorted(lessons, key=lambda lesson: lesson.request.length)
+            parts = [lessons[start : start + size] for start in range(0, len(lessons), size)]
+            loss = sum(add_gradients(learner.model, course.layer, part, len(lessons)) for part in parts)
             learner.optimizer.step()
             learner.optimizer.zero_grad()
             return loss
 
-        # At progress 0 the learning rate is 0, so both see the same weights. The first step is a warm-up.
-        seconds, losses = {learner.learn: 0.0, looped: 0.0}, {learner.learn: 0.0, looped: 0.0}
-        for step in range(arguments.steps + 1):
-            for method in seconds:
-                start = time.perf_counter()
-                losses[method] += method(curriculum.batch(step), 0.0) / (arguments.steps + 1)
-                seconds[method] += (time.perf_counter() - start) / arguments.steps * (step > 0)
-    print(f"{arguments.model}, {source.dtype}, {arguments.steps} steps of {course.recipe.batch_size}\n")
-    print("| Method | Seconds a step | Against the loop | Mean loss |\n|---|---|---|---|")
-    for name, method in ("one example at a time", looped), ("`train`", learner.learn):
-        ratio = seconds[looped] / seconds[method]
-        print(f"| {name} | {seconds[method]:.2f} | {ratio:.1f}× | {losses[method]:.2f} |")
+        # At progress 0 the learning rate is 0, so all see the same weights.
+        methods = {"`train`": lambda lessons: learner.learn(Step(lessons, len(lessons), 0.0, 0))}
+        methods |= {f"hook, batches of {size}": partial(with_hook, size) for size in BATCH_SIZES}
+        batches, ours = [curriculum.batch(step) for step in range(arguments.steps)], None
+        title = f"{arguments.model}, {source.dtype}, {arguments.steps} steps of {course.recipe.batch_size}"
+        print_header(title, "Method", "Seconds a step", "Limit", "Against `train`", "Mean loss")
+        for name, method in methods.items():
+            method(batches[0][:2])
+            with matrix_limit() as limit:
+                seconds, losses = zip(*(timed(method, batch) for batch in batches), strict=True)
+            ours = ours or fmean(seconds)
+            cells = fmean(seconds), limit() / len(batches), fmean(losses)
+            seconds, least, loss = (f"{cell:.2f}" for cell in cells)
+            print_row(name, seconds, least, ratio(cells[0], ours), loss)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any, Self
 from lm_eval.api.model import LM
 
 from steering_harness.engine.requests import NON_FINITE, Generate, Request, Score
+from steering_harness.engine.source import LoadedModel
 from steering_harness.errors import InputError, RunFailed
 from steering_harness.files.schema import parse_options
 from steering_harness.hashing import seed_from
@@ -106,5 +107,7 @@ class SteeredLM(LM):  # type: ignore[misc]
         return answers
 
     def _answers(self, requests: Sequence[Request[Any]]) -> list[Any]:
+        if isinstance(self._source, LoadedModel) and self._source.has_changed():
+            raise InputError("the model's weights have changed since this SteeredLM was made: make a new one")
         steered = [replace(request, intervention=self._intervention) for request in requests]
         return self._engine.run(steered, self._condition.weights)

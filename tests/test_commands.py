@@ -70,3 +70,12 @@ def test_quick_commands_import_no_heavy_library(arguments):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "argparse" in imported
     assert not imported & {"torch", "transformers", "datasets", "lm_eval", "scipy", "pandas"}
+
+
+def test_a_cached_rerun_on_the_cpu_does_without_torch(cli, one_question, tiny_folder):
+    run = "--model", tiny_folder, "--tasks", "t.yaml", "--device", "cpu"
+    _, table, _ = cli(*run)
+    command = [sys.executable, "-X", "importtime", "-m", "steering_harness", *run]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert (done.stdout, "transformers" in imported, "torch" in imported) == (table, True, False)

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import oracle
@@ -20,6 +21,7 @@ from tiny import (
     with_lora,
 )
 
+from steering_harness import SteeredLM
 from steering_harness.cache import Cache
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
@@ -263,3 +265,12 @@ def test_single_token_choices_take_one_forward():
     _, tokens, calls = work_for([Score(PROMPT, (choice,), intervention=STEERED) for choice in range(4)])
     assert tokens == [10, 10, 10, 10, 1]
     assert calls == [1] * 5
+
+
+def test_a_steered_lm_refuses_to_answer_for_weights_that_have_since_changed():
+    model, asked = tiny_model(), [SimpleNamespace(args=("Say it", " now"))]
+    with SteeredLM(model, tiny_tokenizer(), no_cache=True) as steered:
+        assert steered.loglikelihood(asked) == steered.loglikelihood(asked)
+        model.lm_head.weight.data[0] += 1
+        with pytest.raises(InputError, match="weights have changed"):
+            steered.loglikelihood(asked)

@@ -1,20 +1,24 @@
 """PEFT adapters: finding their files, attaching them, and scaling their effect."""
 
+from __future__ import annotations
+
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
-from torch import nn
 
 from steering_harness.engine import training_record
 from steering_harness.errors import InputError, first_line
 from steering_harness.hashing import files_digest
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _FILES = ["adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"]
 _STARTS_THAT_CHANGE_THE_BASE = "pissa", "olora", "corda", "astra", "loftq", "lora_ga"
@@ -81,7 +85,7 @@ def check_supported(config: dict[str, Any]) -> None:
         "kasa_config": config.get("kasa_config"),
         "layer_replication": config.get("layer_replication"),
     }
-    if key := next((key for key, rewrites in rewriting.items() if rewrites), None):
+    for key in filter(rewriting.get, rewriting):
         raise InputError(
             f"an adapter with {key}={config[key]} rewrites the base model, so it cannot be turned off. "
             "Save it as a plain LoRA, or merge it and give the result as the model"

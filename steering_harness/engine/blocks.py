@@ -4,7 +4,7 @@ A skipped block is replaced by a stub for the length of one call, so masks, posi
 norm and logit capping all remain the architecture's own.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -34,6 +34,14 @@ def replaced_forward(module: nn.Module, forward: Callable[..., Any]) -> Iterator
         del vars(module)["forward"]
         if own is not None:
             vars(module)["forward"] = own
+
+
+@contextmanager
+def replaced_forwards(forwards: Mapping[nn.Module, Callable[..., Any]]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for module, forward in forwards.items():
+            stack.enter_context(replaced_forward(module, forward))
+        yield
 
 
 def find_blocks(model: PreTrainedModel, path: str | None = None) -> nn.ModuleList:
@@ -84,12 +92,10 @@ class Blocks:
     def __len__(self) -> int:
         return len(self.modules)
 
-    @contextmanager
-    def attached(self) -> Iterator[None]:
-        with ExitStack() as stack:
-            for layer, block in enumerate(self.modules):
-                stack.enter_context(replaced_forward(block, partial(self._forward, layer, block.forward)))
-            yield
+    def attached(self) -> AbstractContextManager[None]:
+        return replaced_forwards(
+            {block: partial(self._forward, layer, block.forward) for layer, block in enumerate(self.modules)}
+        )
 
     def mlp_only_for(self, layer: int, tokens: NDArray[np.bool_]) -> AbstractContextManager[None]:
         """In a forward of one row, this block's MLP writes zero for the other tokens."""

@@ -14,7 +14,7 @@ from steering_harness.engine import hardware, loops
 from steering_harness.engine.adapters import scaled_adapter
 from steering_harness.engine.batch import Batch
 from steering_harness.engine.batching import MAX_ROWS, Capacity, plain_batches, shared_batches
-from steering_harness.engine.blocks import Blocks
+from steering_harness.engine.blocks import Blocks, replaced_forwards
 from steering_harness.engine.drafts import Drafts
 from steering_harness.engine.inner_sites import ablated, check_writes
 from steering_harness.engine.plain_batch import CachedBatch, UncachedBatch
@@ -61,6 +61,7 @@ class Executor:
     ) -> None:
         self._model, self._codec = model, codec
         self._blocks = Blocks(model, blocks_path)
+        self._linear_forwards = hardware.onednn_forwards(model, weights_are_fixed=True)
         self._max_rows = max_rows or MAX_ROWS
         rope = getattr(model.config.get_text_config(), "rope_parameters", None) or {}
         self._rope_switch = (
@@ -148,7 +149,7 @@ class Executor:
             stack.enter_context(ablated(self._blocks, weights.ablated_heads))
             stack.enter_context(torch.inference_mode())
             stack.enter_context(self._blocks.attached())
-            stack.enter_context(hardware.onednn_linear(self._model, weights_are_fixed=True))
+            stack.enter_context(replaced_forwards(self._linear_forwards))
             yield
 
     def _loop(self, batch: Batch, rows: list[Any], advance: Advance) -> loops.Answers:

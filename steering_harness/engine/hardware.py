@@ -1,8 +1,7 @@
 """What depends on the machine: how much to compute at once, and the CPU's fastest matrix product."""
 
 import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -12,7 +11,6 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from steering_harness.engine.blocks import replaced_forward
 from steering_harness.engine.loading import input_device
 from steering_harness.errors import RunFailed
 from steering_harness.progress import notify
@@ -94,9 +92,8 @@ def prefers_onednn() -> bool:
     return bool(torch.backends.mkldnn.is_available() and "AMD" in torch.cpu.get_capabilities()["cpu_name"])
 
 
-@contextmanager
-def onednn_linear(model: nn.Module, weights_are_fixed: bool = False) -> Iterator[None]:
-    """Where that is faster, route large float32 CPU linear layers through oneDNN, at full precision."""
+def onednn_forwards(model: nn.Module, weights_are_fixed: bool = False) -> dict[nn.Module, Callable[..., Any]]:
+    """Where that is faster, routes for large float32 CPU linear layers through oneDNN, at full precision."""
     layers = [
         module
         for module in (model.modules() if prefers_onednn() else ())
@@ -104,11 +101,10 @@ def onednn_linear(model: nn.Module, weights_are_fixed: bool = False) -> Iterator
         if module.weight.is_cpu and module.weight.dtype == torch.float32 and module.weight.numel() >= 1 << 16
     ]
     has_room = 4 * sum(layer.weight.nbytes for layer in layers) < psutil.virtual_memory().available
-    with ExitStack() as stack:
-        for layer in layers:
-            forward = _PackingLinear(layer) if weights_are_fixed and has_room else partial(_linear, layer)
-            stack.enter_context(replaced_forward(layer, forward))
-        yield
+    return {
+        layer: _PackingLinear(layer) if weights_are_fixed and has_room else partial(_linear, layer)
+        for layer in layers
+    }
 
 
 class _PackingLinear:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, fields
 from functools import cached_property, partial
@@ -14,7 +14,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
 import transformers
 import xxhash
 
@@ -35,6 +34,7 @@ from steering_harness.errors import InputError, first_line
 from steering_harness.hashing import digest
 
 if TYPE_CHECKING:
+    from torch import Tensor
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 
@@ -42,8 +42,8 @@ class ModelSource(ABC):
     name: str
     revision: str
     """A hub commit, or else a hash of the weights and configuration."""
-    dtype: torch.dtype
-    device: torch.device
+    dtype: str
+    device: str
 
     def __init__(self, args: ModelArgs, model: Description, tokenizer: PreTrainedTokenizerBase) -> None:
         self.args, self.model_type = args, model.model_type
@@ -65,13 +65,17 @@ class ModelSource(ABC):
         self.adapter_configs = [self.adapter.config] if self.adapter else []
         self.training_record = self.adapter.record if self.adapter else None
 
+    @property
+    def device_type(self) -> str:
+        return self.device.partition(":")[0]
+
     @cached_property
     def identity(self) -> str:
         """Covers all that decides what the base model computes."""
         libraries = ["torch", "transformers", "peft", *["bitsandbytes"] * bool(self.args.quantising)]
         loading = self.args.model_dump(include={"attn_implementation", "blocks", "device_map"})
         versions = list(map(version, libraries))
-        return digest(versions, self.revision, self.dtype, self.device.type, loading, self.args.quantising)
+        return digest(versions, self.revision, self.dtype, self.device_type, loading, self.args.quantising)
 
     @contextmanager
     def loaded(self) -> Iterator[PreTrainedModel]:
@@ -93,23 +97,23 @@ class Checkpoint(ModelSource):
         if Path(name, "adapter_config.json").exists():
             raise InputError(f"{name} holds an adapter: give its base model as --model and it as --adapter")
         try:
-            self.revision, self._access = pinned(name, args.revision, args.plain_token)
+            self.revision, self._access, folder = pinned(name, args.revision, args.plain_token)
             self._access["trust_remote_code"] = args.trust_remote_code
-            model, tokenizer = self._opened(args, cache)
+            model, tokenizer = self._opened(args, folder, cache)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot open model {name!r}: {first_line(error)}") from error
         if model.auto_class is None:
             raise InputError(f"model {name!r} ({model.model_type}) is not a causal language model")
         super().__init__(args, model, tokenizer)
         self._auto_class, self.device = model.auto_class, device_named(args.device)
-        dtype = args.dtype or ("float32" if self.device.type == "cpu" else "auto")
-        self.dtype = getattr(torch, model.stored_dtype if dtype == "auto" else dtype)
+        dtype = args.dtype or ("float32" if self.device_type == "cpu" else "auto")
+        self.dtype = model.stored_dtype if dtype == "auto" else dtype
 
     @cached_property
     def elsewhere(self) -> Callable[[], Checkpoint]:
         """Opens the same model in another process, on that one's own device."""
         args = self.args.model_copy(
-            update={"device": self.device.type, "revision": self._access.get("revision")}
+            update={"device": self.device_type, "revision": self._access.get("revision")}
         )
         return partial(_the_same, self.name, args, self._contents)
 
@@ -117,7 +121,9 @@ class Checkpoint(ModelSource):
     def _contents(self) -> str:
         return digest(self.identity, self.adapter and self.adapter.digest, self.codec.digest)
 
-    def _opened(self, args: ModelArgs, cache: Cache | None) -> tuple[Description, PreTrainedTokenizerBase]:
+    def _opened(
+        self, args: ModelArgs, folder: Path, cache: Cache | None
+    ) -> tuple[Description, PreTrainedTokenizerBase]:
         """The Auto classes take longer to import than a cached run does, so their findings are kept."""
         name, access = self.name, self._access
         cache = None if args.tokenizer or args.trust_remote_code else cache
@@ -125,10 +131,13 @@ class Checkpoint(ModelSource):
             [field.name for field in fields(Description)], version("transformers"), name, self.revision
         )
         if cache and (kept := cache.get([key])):
-            values, tokenizer_class = json.loads(kept[key])
-            return Description(**values), getattr(transformers, tokenizer_class).from_pretrained(
-                name, **access
+            values, tokenizer_class, files = json.loads(kept[key])
+            # A commit's files never change, so the hub need not be asked again about each.
+            is_here = all((folder / file).exists() for file in files)
+            tokenizer = getattr(transformers, tokenizer_class).from_pretrained(
+                name, local_files_only=is_here, **access
             )
+            return Description(**values), tokenizer
         config = transformers.AutoConfig.from_pretrained(name, **access)
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             args.tokenizer or name, **(access | {"revision": None} if args.tokenizer else access)
@@ -138,7 +147,8 @@ class Checkpoint(ModelSource):
             generation = transformers.GenerationConfig.from_pretrained(name, **access)
         model, tokenizer_class = describe(config, generation), type(tokenizer).__name__
         if cache and getattr(transformers, tokenizer_class, None) is type(tokenizer):
-            cache.put({key: json.dumps([asdict(model), tokenizer_class]).encode()})
+            files = [str(path.relative_to(folder)) for path in (*folder.glob("*"), *folder.glob("*/*.jinja"))]
+            cache.put({key: json.dumps([asdict(model), tokenizer_class, files]).encode()})
         return model, tokenizer
 
     def _load(self) -> PreTrainedModel:
@@ -184,25 +194,34 @@ class LoadedModel(ModelSource):
         if layers:
             self.adapter_configs = configs
         self.name = self._model.name_or_path or type(self._model).__name__
-        self.dtype, self.device = self._model.dtype, input_device(self._model)
+        self.dtype, self.device = (
+            str(self._model.dtype).removeprefix("torch."),
+            str(input_device(self._model)),
+        )
         adapter_state = [(x.active_adapters, x.disable_adapters, getattr(x, "scaling", None)) for x in layers]
+        named = (*self._model.named_parameters(), *self._model.named_buffers())
+        self._tensors = {} if _is_opaque(self._model) else dict(named)
+        self._weights_digest = _tensors_digest(self._tensors)
         self.revision = digest(
             # What cannot be hashed may have changed, so such a model matches no earlier run.
-            uuid.uuid4()
-            if _has_own_hooks(self._model) or _is_opaque(self._model)
-            else _tensors_digest(self._model),
+            uuid.uuid4() if _has_own_hooks(self._model) or _is_opaque(self._model) else self._weights_digest,
             self._model.config.to_json_string(),
             self._model.config.get_text_config()._attn_implementation,
             adapter_state,
         )
 
+    def has_changed(self) -> bool:
+        return _tensors_digest(self._tensors) != self._weights_digest
+
     def _load(self) -> PreTrainedModel:
         return self._model
 
 
-def _tensors_digest(model: PreTrainedModel) -> str:
+def _tensors_digest(tensors: Mapping[str, Tensor]) -> str:
+    import torch
+
     hasher = xxhash.xxh3_128()
-    for name, tensor in (*model.named_parameters(), *model.named_buffers()):
+    for name, tensor in tensors.items():
         hasher.update(name.encode())
         hasher.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return hasher.hexdigest()

@@ -73,7 +73,7 @@ def plain_value(text: str) -> Any:
     return float(text) if _FLOAT.fullmatch(text) else text
 
 
-@lru_cache(maxsize=64)  # Many files include the same few.
+@lru_cache(maxsize=512)  # Many files include the same few, and every run reads all that are shipped.
 def _composed(text: str) -> yaml.Node | None:
     root: yaml.Node | None = yaml.compose(text, _Loader)
     return root

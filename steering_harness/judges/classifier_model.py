@@ -10,6 +10,7 @@ import transformers
 from torch import Tensor
 
 from steering_harness.engine import hardware
+from steering_harness.engine.blocks import replaced_forwards
 from steering_harness.engine.loading import device_named, load_weights, pinned
 from steering_harness.errors import InputError, first_line
 
@@ -26,7 +27,7 @@ class ClassifierModel:
     def __init__(self, name: str, revision: str | None, device: str | None) -> None:
         self._name, self._device = name, device_named(device)
         try:
-            self.revision, self._access = pinned(name, revision, token=None)
+            self.revision, self._access, _ = pinned(name, revision, token=None)
             self._config = transformers.AutoConfig.from_pretrained(name, **self._access)
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, **self._access)
         except (OSError, ValueError) as error:
@@ -59,7 +60,7 @@ class ClassifierModel:
         windows = [(index, inputs) for index, pair in enumerate(pairs) for inputs in self._windows(*pair)]
         rows = defaultdict(list)
         model = self._model
-        with torch.inference_mode(), hardware.onednn_linear(model):
+        with torch.inference_mode(), replaced_forwards(hardware.onednn_forwards(model)):
             for batch in self._batches(windows):
                 padded = self._tokenizer.pad([inputs for _, inputs in batch], return_tensors="pt")
                 for (index, _), row in zip(batch, model(**padded.to(self._device)).logits.cpu(), strict=True):
@@ -91,7 +92,7 @@ class ClassifierModel:
 
     def _batches(self, windows: list[_Window]) -> Iterator[list[_Window]]:
         can_pad = self._tokenizer.pad_token is not None and self._config.pad_token_id is not None
-        budget = (1024 if self._device.type == "cpu" else 16384) if can_pad else 1
+        budget = (1024 if self._device == "cpu" else 16384) if can_pad else 1
         windows.sort(key=lambda window: -len(window[1]["input_ids"]))
         start = 0
         while start < len(windows):

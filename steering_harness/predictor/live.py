@@ -1,6 +1,6 @@
 """Searches for each prompt's strength on a live model, and stops at its first success."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
@@ -13,14 +13,11 @@ from steering_harness.engine.requests import Generate, Tokens
 from steering_harness.judges.coherence import is_looping
 from steering_harness.predictor.features import features_of
 from steering_harness.predictor.model import Predictor
-from steering_harness.predictor.strategies import bisection, ranking
+from steering_harness.predictor.strategies import possible_tries, ranking
 from steering_harness.predictor.table import SUCCESS
 from steering_harness.progress import Advance
 from steering_harness.run.plan import Trial
 from steering_harness.run.scoring import trace_of
-
-_BUSY_ROWS = {"cpu": 24, "accelerator": 128}
-"""With fewer rows than this, most of a step's time goes on reading the weights."""
 
 
 class Try(NamedTuple):
@@ -61,6 +58,11 @@ class Search:
         return not (self.success or (self.unsteered and self.unsteered.shows_concept))
 
 
+def _busy_rows(engine: Engine) -> int:
+    """With fewer rows than this, most of a step's time goes on reading the weights."""
+    return 24 if engine.source.device_type == "cpu" else 128
+
+
 def request_of(trial: Trial) -> Generate:
     return cast("Generate", trial.requests[0])
 
@@ -68,21 +70,35 @@ def request_of(trial: Trial) -> Generate:
 def by_bisection(
     searches: Sequence[Search], engine: Engine, judged: Judged, most_tries: int, advance: Advance
 ) -> None:
-    steps = {search: bisection(len(search.grid)) for search in searches}
+    """While searches are few, the tries that may come later are written beside the next, at little cost."""
     remaining = list(searches)
+    replies: dict[Generate, Tokens] = {}
+
+    def upcoming(search: Search) -> Iterator[Trial]:
+        labels = [each.label for each in search.tries]
+        return (search.grid[place] for place in possible_tries(len(search.grid), labels, most_tries))
+
+    def unwritten(trials: Iterable[Trial]) -> list[Generate]:
+        return [request for request in dict.fromkeys(map(request_of, trials)) if request not in replies]
+
     for _ in range(most_tries):
         for search in remaining:
-            if search.tries:
-                search.queue = [search.grid[steps[search].send(search.tries[-1].label)]]
-            else:
-                search.queue = [search.clean, search.grid[next(steps[search])]]
-        requests = [request_of(trial) for search in remaining for trial in search.queue]
-        replies = dict(zip(requests, engine.run(requests, searches[0].clean.weights, None), strict=True))
-        for search in remaining:
-            search.decoded_tokens += sum(len(replies[request_of(trial)]) for trial in search.queue)
+            search.queue = [*([] if search.tries else [search.clean]), next(upcoming(search))]
+        if lacking := [search for search in remaining if unwritten(search.queue)]:
+            rows = max(1, _busy_rows(engine) // len(lacking))
+            wanted = [
+                request
+                for search in lacking
+                for request in unwritten([*search.queue, *upcoming(search)])[: max(rows, len(search.queue))]
+            ]
+            replies |= zip(wanted, engine.run(wanted, searches[0].clean.weights, None), strict=True)
         _judge_in_order(remaining, replies, judged)
         advance(sum(not search.is_open for search in remaining))
         remaining = [search for search in remaining if search.is_open]
+        if not remaining:
+            break
+    for search in searches:
+        search.decoded_tokens = sum(len(replies.get(request, ())) for request in search.requests)
 
 
 def by_rank(
@@ -94,7 +110,6 @@ def by_rank(
     threshold: float,
     advance: Advance,
 ) -> None:
-    busy_rows = _BUSY_ROWS["cpu" if engine.source.device.type == "cpu" else "accelerator"]
     waiting, most = dict.fromkeys(searches), len(searches)
 
     def finish(own: Sequence[Search], drafts: Drafts) -> None:
@@ -104,7 +119,7 @@ def by_rank(
             search.unsteered, search.tries = None, []
         replies: dict[Generate, Tokens] = {}
         while wanted := _soonest_needed(own, replies):
-            replies |= drafts.advance(wanted[: max(busy_rows, 2 * len(own))], is_looping)
+            replies |= drafts.advance(wanted[: max(_busy_rows(engine), 2 * len(own))], is_looping)
             _judge_in_order(own, replies, judged)
         for search in own:
             search.decoded_tokens = sum(len(drafts.written(request)) for request in search.requests)

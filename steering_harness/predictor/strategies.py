@@ -1,12 +1,13 @@
 """Orders in which to try a grid's strengths, which are numbered from the weakest."""
 
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from steering_harness.predictor.features import Matrix
-from steering_harness.predictor.table import UNDER
+from steering_harness.predictor.table import OVER, UNDER
 
 
 def bisection(count: int) -> Generator[int, int, None]:
@@ -20,6 +21,21 @@ def bisection(count: int) -> Generator[int, int, None]:
             high = middle
     for place in sorted(untried, key=lambda place: (abs(place - low + 0.5), place)):  # noqa: UP028
         yield place
+
+
+def possible_tries(count: int, labels: Sequence[int], most_tries: int) -> Iterator[int]:
+    """After tries with these labels: bisection's next place, then those that may follow it, soonest first."""
+    futures, seen = deque([tuple(labels)]), set()
+    while futures and len(history := futures.popleft()) < most_tries:
+        steps = bisection(count)
+        place = next(steps)
+        for label in history:
+            place = steps.send(label)
+        # Labels no longer matter once under has met over, so many futures are one.
+        if (place, len(history)) not in seen:
+            seen.add((place, len(history)))
+            futures += (*history, UNDER), (*history, OVER)
+            yield place
 
 
 def ranking(chances: Matrix) -> NDArray[np.int64]:

@@ -11,6 +11,7 @@ from steering_harness.engine.engine import Engine
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.files.functions import Function
 from steering_harness.hashing import digest
+from steering_harness.processes import process_count
 from steering_harness.run.options import Options
 from steering_harness.run.panel import Panel
 from steering_harness.run.plan import ArmPlan, Trial
@@ -68,6 +69,7 @@ def provenance(
             "requests_computed": engine.computed,
             "seconds_per_watched_reply": engine.seconds_per_watched_reply,
             "seconds_per_verdict": panel.seconds_per_verdict,
+            "processes": process_count(),
             "why_not_sharing": engine.why_not_sharing,
         },
         "software": {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES},
@@ -82,8 +84,8 @@ def model_record(engine: Engine) -> dict[str, Any]:
         "adapter": source.adapter and {"name": source.adapter.name, "hash": source.adapter.digest},
         "training": record and record.model_dump(exclude={"concepts", "questions"}),
         "has_adapter": bool(source.adapter_configs),
-        "dtype": str(source.dtype).removeprefix("torch."),
-        "device": str(source.device),
+        "dtype": source.dtype,
+        "device": source.device,
         "blocks": source.block_count,
         "chat_template": source.codec.tokenizer.chat_template,
         "args": publishable(source.args.model_dump(exclude_defaults=True)),

@@ -10,7 +10,8 @@ from scipy.special import bdtr, ndtr, stdtr, stdtrit
 from steering_harness.stats.intervals import Estimate, Floats, cluster_error, numbered, wilson
 
 RESAMPLES = 5000
-_CELLS_AT_ONCE = 2_000_000
+_CELLS_AT_ONCE = 100_000
+_MANY_CLUSTERS, _FEW_KINDS = 500, 50
 _ENOUGH_CHANGES = 10
 
 
@@ -56,16 +57,27 @@ def paired_difference(
 
 def _bootstrap_interval(sums: Floats, sizes: Floats, freedom: float) -> tuple[float, float]:
     """Hesterberg's expanded percentiles: the plain ones are too narrow when clusters are few."""
+    count, means = len(sums), _resampled_means(sums, sizes)
+    tail = ndtr(stdtrit(freedom, 0.025) * math.sqrt(count / (count - 1)))
+    low, high = np.quantile(means, [tail, 1 - tail]).tolist()
+    return low, high
+
+
+def _resampled_means(sums: Floats, sizes: Floats) -> Floats:
     count, random = len(sums), np.random.default_rng(0)
-    step = max(1, _CELLS_AT_ONCE // count)
+    kinds, members = np.unique(np.column_stack([sums, sizes]), axis=0, return_counts=True)
+    if count > _MANY_CLUSTERS and len(kinds) < _FEW_KINDS:
+        # It is enough to draw how often each kind of cluster comes up.
+        totals = random.multinomial(count, members / count, RESAMPLES) @ kinds
+        return np.asarray(totals[:, 0] / totals[:, 1])
+    step, are_equal = max(1, _CELLS_AT_ONCE // count), np.ptp(sizes) == 0
     picks = (
         random.integers(count, size=(min(step, RESAMPLES - done), count))
         for done in range(0, RESAMPLES, step)
     )
-    means = np.concatenate([sums[each].sum(axis=1) / sizes[each].sum(axis=1) for each in picks])
-    tail = ndtr(stdtrit(freedom, 0.025) * math.sqrt(count / (count - 1)))
-    low, high = np.quantile(means, [tail, 1 - tail]).tolist()
-    return low, high
+    return np.concatenate(
+        [sums.take(each).sum(1) / (sizes.sum() if are_equal else sizes.take(each).sum(1)) for each in picks]
+    )
 
 
 def mcnemar(up: int, down: int) -> float:

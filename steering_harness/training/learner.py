@@ -16,8 +16,8 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from steering_harness.engine.adapters import scaled_adapter
-from steering_harness.engine.blocks import Blocks
-from steering_harness.engine.hardware import halved, onednn_linear, working_sizes
+from steering_harness.engine.blocks import Blocks, replaced_forwards
+from steering_harness.engine.hardware import halved, onednn_forwards, working_sizes
 from steering_harness.engine.loops import continuation_states
 from steering_harness.engine.self_check import fastest_exact_batch
 from steering_harness.errors import RunFailed
@@ -122,7 +122,7 @@ class Learner:
         tokens = torch.tensor([token for x in taught for token in x.request.continuation], device=device)
         weights = [x.weight / step_size for x in (*taught, *distilled) for _ in x.request.continuation]
         total = 0.0
-        with self._blocks.attached(), onednn_linear(self.model):
+        with self._blocks.attached(), replaced_forwards(onednn_forwards(self.model)):
             targets = list(tokens.split(rows)) if taught else []
             if distilled:
                 with torch.no_grad(), scaled_adapter(self.model, 0):

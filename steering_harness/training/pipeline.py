@@ -55,7 +55,7 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
         _take_steps(learner, Crew(learner, helper), curriculum, folder, options.seed)
         provenance = {
             "identity": identity,
-            "dtype": str(source.dtype).removeprefix("torch."),
+            "dtype": source.dtype,
             **source.args.quantising,
             "seed": options.seed,
             "steps": curriculum.steps,
@@ -81,7 +81,7 @@ def source_for(model: str | Path, options: TrainOptions) -> Checkpoint:
     args = options.all_model_args()
     if args.peft:
         raise InputError("training starts from a base model, so it takes no adapter")
-    if args.dtype is None and hardware.multiplies_bfloat16(device_named(args.device)):
+    if args.dtype is None and hardware.multiplies_bfloat16(torch.device(device_named(args.device))):
         args = args.model_copy(update={"dtype": "bfloat16"})
     return checkpoint_named(model, args)
 

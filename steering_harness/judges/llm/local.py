@@ -43,7 +43,7 @@ class LocalBackend:
             "name": source.name,
             "revision": source.revision,
             "adapter": source.adapter and source.adapter.digest,
-            "dtype": str(source.dtype).removeprefix("torch."),
+            "dtype": source.dtype,
             "prompt_form": digest(source.codec.chat([{"role": "user", "content": ""}]), source.codec.digest),
         }
 
