@@ -4,6 +4,10 @@ INSTALLED := .venv/.installed
 
 SMOKE := $(BIN)/steer-eval --model HuggingFaceTB/SmolLM2-135M-Instruct --tasks ci_smoke --no_cache
 
+BENCH := $(BIN)/python benchmarks/
+CHAT_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
+BASE_MODEL := EleutherAI/pythia-70m
+
 .PHONY: demo test gate baseline site bench
 
 demo: $(INSTALLED)
@@ -31,19 +35,19 @@ site: $(INSTALLED)
 	$(BIN)/steer-eval leaderboard leaderboards/results --output_path site
 
 bench: $(INSTALLED)
-	$(BIN)/python benchmarks/awareness_grid.py
-	$(BIN)/python benchmarks/lm_eval_sweeps.py
-	$(BIN)/python benchmarks/long_replies.py
-	$(BIN)/python benchmarks/pattern_judges.py
-	$(BIN)/python benchmarks/api_judge.py
-	$(BIN)/python benchmarks/training.py
-	$(BIN)/python benchmarks/error_rates.py
-	$(BIN)/python benchmarks/strength_search.py
-	$(BIN)/python benchmarks/pages.py
+	$(BIN)/steer-eval train --model $(CHAT_MODEL) --output_path results/bench_detector
+	$(BENCH)awareness_grid.py --adapter results/bench_detector
+	$(BENCH)awareness_grid.py --model $(BASE_MODEL) --tokens 12 60
+	for model in $(CHAT_MODEL) $(BASE_MODEL); do \
+		for name in lm_eval_sweeps long_replies features; do $(BENCH)$$name.py --model $$model || exit; done; \
+	done
+	for name in training after_a_run scaling pattern_judges api_judge error_rates strength_search; do \
+		$(BENCH)$$name.py || exit; \
+	done
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	# A test compares with repeng, which asks for NumPy 1 but runs on 2.
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps repeng
+	# Tests and benchmarks compare with these, which ask for older libraries than they need.
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps repeng steering-vectors
 	touch $@

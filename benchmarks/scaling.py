@@ -17,7 +17,11 @@ TASK = """
 task: many
 dataset_path: rows.jsonl
 doc_to_text: q
-steering: {vector: {file: vector.npy}, layer: 2, positions: last_prompt, strength: [1, 2, 3, 4, 5, 6, 7, 8, 9]}
+steering:
+  vector: {file: vector.npy}
+  layer: 2
+  positions: last_prompt
+  strength: [1, 2, 3, 4, 5, 6, 7, 8, 9]
 controls: [clean]
 """
 KINDS = {

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from steering_harness.collector import rare_collections
 from steering_harness.processes import in_first_process
 
 
 @in_first_process
+@rare_collections()
 def evaluate(
     model: Any = "hf", tasks: str | Sequence[str] = (), *, tokenizer: Any = None, **options: Any
 ) -> dict[str, Any]:

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from steering_harness.collector import rare_collections
 from steering_harness.processes import in_first_process
 
 
 @in_first_process
+@rare_collections()
 def search(model: Any = "hf", *, tokenizer: Any = None, **options: Any) -> list[dict[str, Any]]:
     """Find, for each prompt, a strength at which the reply shows a concept and stays coherent.
 

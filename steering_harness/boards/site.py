@@ -12,6 +12,7 @@ from steering_harness.boards.runs import Run
 from steering_harness.boards.schema import Board
 from steering_harness.boards.standings import Standings, standings_of
 from steering_harness.boards.tables import HOW_TO_READ, WRITERS, reported_title
+from steering_harness.collector import rare_collections
 from steering_harness.errors import InputError
 from steering_harness.files.catalog import Catalog, files_among, name_in
 from steering_harness.files.folders import make_writable, write_whole
@@ -33,6 +34,7 @@ class _Options(ResultsOptions):
     include_path: OneOrMore[UserPath] = []
 
 
+@rare_collections()
 def write_leaderboards(
     results: Places, output_path: str | Path, **options: Any
 ) -> dict[str, list[Standings]]:

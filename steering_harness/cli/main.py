@@ -7,10 +7,12 @@ import sys
 from collections.abc import Sequence
 
 from steering_harness.cli.arguments import parse_arguments
+from steering_harness.collector import rare_collections
 from steering_harness.errors import InputError, RunFailed
 from steering_harness.processes import in_first_process
 
 
+@rare_collections()
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal that lacks a character shows its escape, as stderr does.
@@ -29,9 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def program() -> int:
     """`main`, in a process of its own."""
-    # Imports and trials make millions of objects that live to the end, which the collector would scan
-    # again and again, and once more on the way out.
-    gc.set_threshold(100_000, 20, 20)
     status = main()
+    # On the way out, the collector would scan everything once more.
     gc.freeze()
     return status

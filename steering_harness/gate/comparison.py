@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, NonNegativeFloat
 
+from steering_harness.collector import rare_collections
 from steering_harness.errors import InputError, unknown
 from steering_harness.files.folders import make_writable, write_whole
 from steering_harness.files.schema import Schema, parse_options
@@ -37,6 +38,7 @@ class _Options(Schema):
     any_change: bool = False
 
 
+@rare_collections()
 def compare(baseline: str | Path, new: str | Path, **options: Any) -> dict[str, Any]:
     """Set each task of a baseline against its latest new run. `passed` says whether the gate holds."""
     settings = parse_options(_Options, {"baseline": baseline, "new": new, **options})

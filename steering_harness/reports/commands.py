@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+from steering_harness.collector import rare_collections
 from steering_harness.errors import InputError
 from steering_harness.files.folders import make_writable, write_whole
 from steering_harness.files.schema import parse_options
@@ -20,6 +21,7 @@ class _Options(ResultsOptions):
     plots: Annotated[list[PlotFormat], BeforeValidator(comma_separated)] = []
 
 
+@rare_collections()
 def write_reports(results: Places, **options: Any) -> list[Path]:
     """Write a page for each results file or predictor, beside it or under `output_path`."""
     settings = parse_options(_Options, {"results": results, **options})
