@@ -23,10 +23,12 @@ Member = TypeVar("Member")
 Share = TypeVar("Share")
 Result = TypeVar("Result")
 
+_JOINING = timedelta(minutes=5)
 _PATIENCE = timedelta(days=7)
 """The others wait while the first asks a judge, which through a batch API can take days."""
 
-_has_joined = _is_helping = False
+_group: Any = None
+_is_helping = False
 _size = 1
 _crew_numbers = count()
 
@@ -97,16 +99,18 @@ def summed(values: "Tensor") -> "Tensor":
     from torch import distributed
 
     with _connected():
-        distributed.all_reduce(values)
+        distributed.all_reduce(values, group=_group)
     return values
 
 
 def _join() -> bool:
-    global _has_joined
+    global _group
     if "LOCAL_RANK" not in os.environ or os.environ.get("WORLD_SIZE", "1") == "1":
         return False
     import torch
     from torch import distributed
+
+    from steering_harness.progress import notify
 
     # A script with a process group of its own, such as a training loop, may call from just one process.
     if not distributed.is_initialized():
@@ -114,10 +118,16 @@ def _join() -> bool:
             torch.accelerator.set_device_index(
                 int(os.environ["LOCAL_RANK"]) % torch.accelerator.device_count()
             )
-        distributed.init_process_group("gloo", timeout=_PATIENCE)
+        notify(f"Process {os.environ['RANK']} is joining a run of {os.environ['WORLD_SIZE']}")
+        try:
+            distributed.init_process_group("gloo", timeout=_JOINING)
+        except RuntimeError as error:
+            raise RunFailed(
+                f"every process must make this call, and not all did: {first_line(error)}"
+            ) from error
         atexit.register(distributed.destroy_process_group)
-        _has_joined = True
-    return _has_joined
+        _group = distributed.new_group(timeout=_PATIENCE)
+    return _group is not None
 
 
 @contextmanager
@@ -169,7 +179,7 @@ def _send(orders: list[_Order | None] | None) -> _Order | None:
 
     received: list[Any] = [None]
     with _connected():
-        distributed.scatter_object_list(received, orders, src=0)
+        distributed.scatter_object_list(received, orders, src=0, group=_group)
     order: _Order | None = received[0]
     return order
 
@@ -184,7 +194,7 @@ def _report(work: Callable[[], Any]) -> list[Any]:
         result = error
     results = None if _is_helping else [None] * _size
     with _connected():
-        distributed.gather_object(result, results, dst=0)
+        distributed.gather_object(result, results, dst=0, group=_group)
     return results or []
 
 

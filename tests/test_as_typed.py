@@ -69,7 +69,7 @@ def test_concepts_in_training(write, tiny_folder, user_turns, monkeypatch):
     write("concepts.csv", FILES["concepts.csv"])
     lessons, learn = [], Learner.learn
     monkeypatch.setattr(
-        Learner, "learn", lambda self, batch, at: lessons.extend(batch) or learn(self, batch, at)
+        Learner, "learn", lambda self, step: lessons.extend(step.lessons) or learn(self, step)
     )
     train(tiny_folder, recipe=write("r.yaml", RECIPE), output_path="adapter", dtype="float32")
     assert {tiny_tokenizer().decode(lesson.request.continuation) for lesson in lessons} == set(CONCEPTS)

@@ -1,5 +1,6 @@
 """Models that are split over devices, offloaded, in 16 bits or quantised."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import oracle
 import pytest
 import torch
 from test_engine_exactness import assert_same, mixed_requests
-from tiny import engine_for, steering, tiny_model, tiny_tokenizer
+from tiny import engine_for, steering, tiny_model, tiny_tokenizer, with_lora
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from steering_harness import InputError, evaluate
@@ -17,7 +18,14 @@ from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.requests import Score
 from steering_harness.engine.source import Checkpoint
+from steering_harness.training.curriculum import Lesson
+from steering_harness.training.learner import Learner
+from steering_harness.training.schema import Lora, TrainingRecipe
 
+QUANTISED = [
+    {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"},
+    {"load_in_8bit": True, "llm_int8_threshold": 0.0},
+]
 SCORES = [Score((5, 6, 7, 8 + n), (9, 10), intervention=steering(n)) for n in range(4)]
 
 
@@ -57,11 +65,7 @@ def test_16_bit_answers_are_as_close_to_float32_as_a_plain_hooks(dtype):
     assert 0 < (found - exact).norm() < 3 * (rounded - exact).norm()
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [{"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}, {"load_in_8bit": True, "llm_int8_threshold": 0.0}],
-    ids=["4", "8"],
-)
+@pytest.mark.parametrize("settings", QUANTISED, ids=["4", "8"])
 def test_a_quantised_model_matches_a_hook_on_it_and_has_answers_of_its_own(tmp_path, settings):
     tiny_model(hidden_size=64, head_dim=16, intermediate_size=128).save_pretrained(tmp_path / "model")
     tiny_tokenizer().save_pretrained(tmp_path / "model")
@@ -90,3 +94,34 @@ def test_a_quantised_model_matches_a_hook_on_it_and_has_answers_of_its_own(tmp_p
 def test_quantising_keys_that_would_do_nothing_are_refused(one_question, tiny_folder, args, cause):
     with pytest.raises(InputError, match=cause):
         evaluate(tiny_folder, "t.yaml", model_args=args)
+
+
+def test_an_offloaded_model_takes_no_adapter_and_keeps_its_files(one_question, tiny_folder):
+    shutil.copytree(tiny_folder, "model")
+    with_lora(tiny_model()).save_pretrained("adapter")
+    args = {"max_memory": {"cpu": "100KB"}, "offload_folder": "offloaded"}
+    with pytest.raises(InputError, match="some is offloaded"):
+        evaluate("model", "t.yaml", adapter="adapter", model_args=args)
+    assert Path("model/model.safetensors").read_bytes() == Path(tiny_folder, "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("settings", QUANTISED, ids=["4", "8"])
+def test_gradients_pass_through_quantised_layers(tmp_path, settings):
+    tiny_model(hidden_size=64, head_dim=16, intermediate_size=128, initializer_range=0.05).save_pretrained(
+        tmp_path
+    )
+    recipe = TrainingRecipe.model_construct(lora=Lora(rank=2, alpha=4, blocks="all"), learning_rate=0.01)
+
+    def quantised():
+        options = {"quantization_config": BitsAndBytesConfig(**settings), "device_map": "cpu"}
+        return AutoModelForCausalLM.from_pretrained(tmp_path, **options)
+
+    def gradients(model):
+        learner = Learner(model, None, 1, recipe)
+        for number, parameter in enumerate(learner.parameters.values()):
+            torch.nn.init.normal_(parameter, std=0.01, generator=torch.Generator().manual_seed(number))
+        learner.add_gradients([Lesson(Score(each.prompt, each.continuation)) for each in SCORES], len(SCORES))
+        return [parameter.grad.flatten() for parameter in learner.parameters.values()]
+
+    pairs = zip(gradients(quantised()), gradients(quantised().dequantize()), strict=True)
+    assert min(torch.cosine_similarity(*pair, dim=0) for pair in pairs) > 0.98

@@ -253,6 +253,8 @@ def test_a_run_resumed_at_another_batch_size_and_then_repeated_has_each_row_once
 ):
     save_file({"v": steering().vectors[1]}, "v.safetensors")
     run = "--model", tiny_folder, "--tasks", task(**SAYING, controls=["clean"]), "--vector", "v.safetensors"
+    # This caches the model's description, so that the next write is of answers.
+    assert cli(*run, "--gen_kwargs", "max_gen_toks=1", "-o", "before")[0] == 0
     put = Cache.put
 
     def put_then_interrupt(cache, entries):

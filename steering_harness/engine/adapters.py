@@ -14,6 +14,7 @@ from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 
 from steering_harness.engine import training_record
+from steering_harness.engine.loading import NEEDS_ROOM, is_offloaded
 from steering_harness.errors import InputError, first_line
 from steering_harness.hashing import files_digest
 
@@ -51,6 +52,9 @@ class Adapter:
         """Put the adapter's layers into `model`, and take them out again afterwards."""
         from peft import PeftModel
 
+        # PEFT would write the adapted weights over the base model's own files.
+        if is_offloaded(model):
+            raise InputError(f"an adapter {NEEDS_ROOM}")
         modules = [(module, dict(module._modules), module.training) for module in model.modules()]
         with _same_trainable_parameters(model):
             try:

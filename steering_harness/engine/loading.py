@@ -20,6 +20,8 @@ from steering_harness.hashing import files_digest
 if TYPE_CHECKING:
     import torch
 
+NEEDS_ROOM = "needs the whole model in memory, and some is offloaded: add devices, or use load_in_4bit=true"
+
 
 def pinned(name: str, revision: str | None, token: str | None) -> tuple[str, dict[str, Any], Path]:
     """A hub commit or a folder's hash, the options that load exactly that, and where its files are kept."""
@@ -68,6 +70,11 @@ def quantisation(args: ModelArgs, dtype: str) -> dict[str, Any]:
     # Left alone, bitsandbytes computes in float32 whatever the model's type.
     settings = {"bnb_4bit_compute_dtype": dtype} | args.quantising
     return {"quantization_config": transformers.BitsAndBytesConfig(**settings)}
+
+
+def is_offloaded(model: torch.nn.Module) -> bool:
+    """Whether some weights are fetched from the CPU or disk for each forward."""
+    return any(parameter.is_meta for parameter in model.parameters())
 
 
 def input_device(model: transformers.PreTrainedModel) -> torch.device:

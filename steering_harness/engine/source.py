@@ -23,6 +23,7 @@ from steering_harness.engine.description import Description, describe
 from steering_harness.engine.loading import (
     device_named,
     input_device,
+    is_offloaded,
     load_weights,
     pinned,
     placement,
@@ -73,7 +74,9 @@ class ModelSource(ABC):
     def identity(self) -> str:
         """Covers all that decides what the base model computes."""
         libraries = ["torch", "transformers", "peft", *["bitsandbytes"] * bool(self.args.quantising)]
-        loading = self.args.model_dump(include={"attn_implementation", "blocks", "device_map"})
+        loading = self.args.model_dump(
+            include={"attn_implementation", "blocks", "device_map", "max_memory", "parallelize"}
+        )
         versions = list(map(version, libraries))
         return digest(versions, self.revision, self.dtype, self.device_type, loading, self.args.quantising)
 
@@ -229,7 +232,7 @@ def _tensors_digest(tensors: Mapping[str, Tensor]) -> str:
 
 def _is_opaque(model: PreTrainedModel) -> bool:
     """Quantised weights keep their scales outside the model's tensors, and offloaded ones are elsewhere."""
-    return getattr(model, "is_quantized", False) or any(each.is_meta for each in model.parameters())
+    return getattr(model, "is_quantized", False) or is_offloaded(model)
 
 
 def _has_own_hooks(model: PreTrainedModel) -> bool:

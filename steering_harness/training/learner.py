@@ -18,9 +18,10 @@ from transformers.pytorch_utils import Conv1D
 from steering_harness.engine.adapters import scaled_adapter
 from steering_harness.engine.blocks import Blocks, replaced_forwards
 from steering_harness.engine.hardware import halved, onednn_forwards, working_sizes
+from steering_harness.engine.loading import NEEDS_ROOM, is_offloaded
 from steering_harness.engine.loops import continuation_states
 from steering_harness.engine.self_check import fastest_exact_batch
-from steering_harness.errors import RunFailed
+from steering_harness.errors import InputError
 from steering_harness.processes import has_company, summed
 from steering_harness.training.curriculum import Lesson
 from steering_harness.training.schema import TrainingRecipe
@@ -43,6 +44,12 @@ class Learner:
     def __init__(
         self, model: PreTrainedModel, blocks_path: str | None, layer: int, recipe: TrainingRecipe
     ) -> None:
+        if is_offloaded(model):
+            raise InputError(f"training {NEEDS_ROOM}")
+        for module in model.modules():
+            # bitsandbytes would move these 4-bit layers to a kernel through which no gradient passes.
+            if hasattr(module, "support_avx512bf16_for_cpu"):
+                vars(module)["support_avx512bf16_for_cpu"] = False
         self._blocks, self._recipe = Blocks(model, blocks_path), recipe
         with torch.no_grad(), self._blocks.attached():
             self._kind, _ = fastest_exact_batch(self._blocks, may_share=True)
@@ -76,7 +83,7 @@ class Learner:
         self.optimizer.load_state_dict(state["optimizer"])
 
     def learn(self, step: Step) -> float:
-        """Returns the whole step's loss. Every process ends it with the same adapter."""
+        """Returns the whole step's loss, and learns only if that is finite. All processes learn the same."""
         # Dropout then draws the same, wherever training resumed.
         torch.manual_seed(step.seed)
         loss = math.nan
@@ -86,7 +93,7 @@ class Learner:
             # Even after a failure, since the other processes wait for it.
             loss = self._summed_over_processes(loss)
         if not math.isfinite(loss):
-            raise RunFailed("the loss is not finite: lower learning_rate, or train with --dtype float32")
+            return loss
         nn.utils.clip_grad_norm_(self.parameters.values(), MAX_GRADIENT_NORM)
         share = min(step.progress / WARM_UP_SHARE, (1 - step.progress) / (1 - WARM_UP_SHARE))
         self.optimizer.param_groups[0]["lr"] = self._recipe.learning_rate * share

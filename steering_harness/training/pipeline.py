@@ -1,5 +1,6 @@
 """Training, from a recipe to an adapter on disk."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from steering_harness.engine.engine import Engine
 from steering_harness.engine.loading import device_named
 from steering_harness.engine.source import Checkpoint
 from steering_harness.engine.training_record import TrainingRecord
-from steering_harness.errors import InputError
+from steering_harness.errors import InputError, RunFailed
 from steering_harness.files.definition import Definition
 from steering_harness.hashing import digest, seed_from
 from steering_harness.processes import Crew
@@ -113,6 +114,8 @@ def _take_steps(
                 for number, own in enumerate(_split(lessons, len(crew)))
             ]
             losses.append(crew.each(Learner.learn, shares)[0])
+            if not math.isfinite(losses[-1]):
+                raise RunFailed("the loss is not finite: lower learning_rate, or train with --dtype float32")
             advance(1)
             if step + 1 == steps or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
                 folder.checkpoint(learner, step + 1)
