@@ -1,5 +1,7 @@
 """Finds the fastest way to run a model that agrees with its ordinary forward."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,6 +16,7 @@ from steering_harness.errors import InputError, first_line
 from steering_harness.steering.intervention import Intervention, Vector
 
 _PROMPT, _STEPS = 6, 2
+_MOST_ROUNDING = 0.25
 
 
 def fastest_exact_batch(blocks: Blocks, may_share: bool) -> tuple[type[Batch], str | None]:
@@ -47,36 +50,39 @@ class _Probe:
         self._tokens[1:, :3] = self._tokens[0, :3]
         self._tokens[2, :-1] = self._tokens[1, :-1]
         self._vectors: list[Vector] = list(random.standard_normal((3, config.hidden_size), dtype=np.float32))
-        self._expected: Tensor | None = None
+        self._is_coarse = blocks.model.dtype.itemsize < 4 or getattr(blocks.model, "is_quantized", False)
+        self._tolerance = 5e-2 if self._is_coarse else 1e-4
 
     def fault(self, kind: type[Batch]) -> str | None:
         try:
-            if self._expected is None:
-                self._expected = self._ordinary_logits()
-            expected = torch.cat([self._expected[:, -3], self._expected[:, -2], self._expected[1:, -1]])
-            actual = self._batch_logits(kind)
+            deviation = _deviation(self._batch_logits(kind), self._expected)
+            is_close = deviation <= self._tolerance or deviation <= self._allowance_for_rounding()
         # Architectures that break an assumption can fail in any way at all.
         except Exception as error:
             return f"a trial run failed ({first_line(error)})"
-        deviation = float(((actual - expected).norm(dim=1) / expected.norm(dim=1)).mean())
-        model = self._blocks.model
-        tolerance = 5e-2 if model.dtype.itemsize < 4 or getattr(model, "is_quantized", False) else 1e-4
-        return (
-            None
-            if deviation <= tolerance
-            else f"a trial run differed from a plain forward by {deviation:.1e}"
-        )
+        return None if is_close else f"a trial run differed from a plain forward by {deviation:.1e}"
 
-    def _ordinary_logits(self) -> Tensor:
+    @cached_property
+    def _expected(self) -> Tensor:
+        return _tips(self._ordinary_logits(slice(None)))
+
+    def _allowance_for_rounding(self) -> float:
+        """In few bits, and most of all in 8, a model's own forward depends on what else is in its batch."""
+        if not self._is_coarse:
+            return 0.0
+        alone = torch.cat([self._ordinary_logits(slice(row, row + 1)) for row in range(len(self._tokens))])
+        return min(3 * _deviation(_tips(alone), self._expected), _MOST_ROUNDING)
+
+    def _ordinary_logits(self, rows: slice) -> Tensor:
         def steer(states: Tensor) -> Tensor:
             if states.ndim != 3:
                 raise ValueError("its blocks pass on several residual streams instead of one")
-            vectors = torch.tensor(np.stack(self._vectors), device=states.device)
+            vectors = torch.tensor(np.stack(self._vectors[rows]), device=states.device)
             return (states.float() + vectors[:, None]).to(states.dtype)
 
         block = self._blocks.modules[self._layer]
         with block.register_forward_hook(lambda _module, _inputs, output: map_states(output, steer)):
-            input_ids = torch.tensor(self._tokens, device=self._blocks.device)
+            input_ids = torch.tensor(self._tokens[rows], device=self._blocks.device)
             logits: Tensor = self._blocks.model(input_ids=input_ids, use_cache=False, return_dict=True).logits
         return logits.float()
 
@@ -97,3 +103,12 @@ class _Probe:
             states = batch.extend(np.array(rows), tokens.tolist(), unread=[tokens.shape[1] - 1])[top]
             tips.append(states.take(states.index[:, -1]))
         return self._blocks.logits(torch.cat(tips))
+
+
+def _tips(logits: Tensor) -> Tensor:
+    """Those that the probe's three steps read."""
+    return torch.cat([logits[:, -3], logits[:, -2], logits[1:, -1]])
+
+
+def _deviation(actual: Tensor, expected: Tensor) -> float:
+    return float(((actual - expected).norm(dim=1) / expected.norm(dim=1)).mean())
