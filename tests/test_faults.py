@@ -1,8 +1,8 @@
 """Kills, running out of memory or disk, a damaged cache, and two runs on one cache."""
 
 import errno
+import math
 import multiprocessing
-import os
 import random
 import resource
 import shutil
@@ -85,7 +85,7 @@ def sweep(cli, write, tiny_folder):
     return run, *saved("alone")
 
 
-def run_and_count(arguments, name, most_bytes):
+def run_and_count(arguments, name, most_bytes, interrupt_at):
     """In a child. The file `name` grows by a byte for each answer that the model gives."""
     run = Executor.run
 
@@ -93,20 +93,24 @@ def run_and_count(arguments, name, most_bytes):
         for answers in run(*given):
             with Path(name).open("ab") as file:
                 file.write(b"." * len(answers))
+            if Path(name).stat().st_size >= interrupt_at:
+                signal.raise_signal(signal.SIGINT)
             yield answers
 
     Executor.run = counted
+    # A shell starts background jobs with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if most_bytes:
         resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
     sys.exit(main(arguments))
 
 
-def started(run, name, cache, most_bytes=None):
+def started(run, name, cache, most_bytes=None, interrupt_at=math.inf):
     Path(f"{name}.count").touch()
     arguments = [*run, "-o", name, "--cache_dir", cache]
     # A fork has its imports done, so that a kill falls on the work.
     child = multiprocessing.get_context("fork").Process(
-        target=run_and_count, args=(arguments, f"{name}.count", most_bytes)
+        target=run_and_count, args=(arguments, f"{name}.count", most_bytes, interrupt_at)
     )
     child.start()
     return child
@@ -145,10 +149,7 @@ def test_killed_at_twenty_moments_a_run_loses_at_most_a_batch(cli, sweep):
 
 
 def test_ctrl_c_ends_a_run_cleanly(cli, sweep):
-    child = started(sweep[0], "stopped", shutil.copytree("fresh", "stopped.cache"))
-    while Path("stopped.count").stat().st_size < 20 and child.is_alive():
-        time.sleep(0.001)
-    os.kill(child.pid, signal.SIGINT)
+    child = started(sweep[0], "stopped", shutil.copytree("fresh", "stopped.cache"), interrupt_at=20)
     child.join()
     assert child.exitcode == 130
     assert assert_resumes(cli, sweep, "stopped") > 0

@@ -55,7 +55,9 @@ class _Probe:
 
     def fault(self, kind: type[Batch]) -> str | None:
         try:
-            deviation = _deviation(self._batch_logits(kind), self._expected)
+            # First, since its faults are the more telling.
+            expected = self._expected
+            deviation = _deviation(self._batch_logits(kind), expected)
             is_close = deviation <= self._tolerance or deviation <= self._allowance_for_rounding()
         # Architectures that break an assumption can fail in any way at all.
         except Exception as error:
