@@ -96,12 +96,12 @@ def split_among(requests: Sequence[Request[Any]], count: int) -> list[list[Reque
         by_kind[type(request)].append(request)
     shares: list[list[Request[Any]]] = [[] for _ in range(count)]
     for ordered in by_kind.values():
-        for share, (start, end) in zip(shares, pairwise(cuts(ordered, count)), strict=True):
+        for share, (start, end) in zip(shares, pairwise(_cuts(ordered, count)), strict=True):
             share += ordered[start:end]
     return shares
 
 
-def cuts(ordered: Sequence[Request[Any]], count: int) -> list[int]:
+def _cuts(ordered: Sequence[Request[Any]], count: int) -> list[int]:
     """The bounds of `count` runs of requests. A prompt's rows are parted only if they are many."""
     work = np.cumsum([0, *(request.length for request in ordered)])
     parts_a_prompt = np.array([False, *(a.prompt == b.prompt for a, b in pairwise(ordered)), False])

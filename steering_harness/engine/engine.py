@@ -109,9 +109,8 @@ class Engine:
         self, requests: dict[str, Request[Any]], weights: Weights, label: str | None
     ) -> dict[str, bytes]:
         raw = self._cache.get(requests)
-        if len(raw) < len(requests):
+        if lacking := [key for key in requests if key not in raw]:
             # On another machine, a process has a cache of its own.
-            lacking = [key for key in requests if key not in raw]
             raw |= self._kept(self._crew.each(Engine._cached, [[], *[lacking] * (len(self._crew) - 1)]))
         missing = {request: key for key, request in requests.items() if key not in raw}
         for request in missing:

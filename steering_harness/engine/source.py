@@ -203,11 +203,12 @@ class LoadedModel(ModelSource):
         )
         adapter_state = [(x.active_adapters, x.disable_adapters, getattr(x, "scaling", None)) for x in layers]
         named = (*self._model.named_parameters(), *self._model.named_buffers())
-        self._tensors = {} if _is_opaque(self._model) else dict(named)
+        is_opaque = _is_opaque(self._model)
+        self._tensors = {} if is_opaque else dict(named)
         self._weights_digest = _tensors_digest(self._tensors)
         self.revision = digest(
             # What cannot be hashed may have changed, so such a model matches no earlier run.
-            uuid.uuid4() if _has_own_hooks(self._model) or _is_opaque(self._model) else self._weights_digest,
+            uuid.uuid4() if _has_own_hooks(self._model) or is_opaque else self._weights_digest,
             self._model.config.to_json_string(),
             self._model.config.get_text_config()._attn_implementation,
             adapter_state,

@@ -65,11 +65,12 @@ def _bootstrap_interval(sums: Floats, sizes: Floats, freedom: float) -> tuple[fl
 
 def _resampled_means(sums: Floats, sizes: Floats) -> Floats:
     count, random = len(sums), np.random.default_rng(0)
-    kinds, members = np.unique(np.column_stack([sums, sizes]), axis=0, return_counts=True)
-    if count > _MANY_CLUSTERS and len(kinds) < _FEW_KINDS:
-        # It is enough to draw how often each kind of cluster comes up.
-        totals = random.multinomial(count, members / count, RESAMPLES) @ kinds
-        return np.asarray(totals[:, 0] / totals[:, 1])
+    if count > _MANY_CLUSTERS:
+        kinds, members = np.unique(np.column_stack([sums, sizes]), axis=0, return_counts=True)
+        if len(kinds) < _FEW_KINDS:
+            # It is enough to draw how often each kind of cluster comes up.
+            totals = random.multinomial(count, members / count, RESAMPLES) @ kinds
+            return np.asarray(totals[:, 0] / totals[:, 1])
     step, are_equal = max(1, _CELLS_AT_ONCE // count), np.ptp(sizes) == 0
     picks = (
         random.integers(count, size=(min(step, RESAMPLES - done), count))
