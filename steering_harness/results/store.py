@@ -5,23 +5,31 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
-from steering_harness.errors import InputError, first_line
+from steering_harness.errors import InputError, RunFailed, first_line
 from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.files.publishing import redacted_record
 from steering_harness.files.schema import checked_name
 from steering_harness.files.text import read_text
 from steering_harness.progress import notify
-from steering_harness.results.samples import Sample
+from steering_harness.redaction import without_keys
+from steering_harness.results.samples import Row, Sample
 from steering_harness.results.traces import read_traces, traces_as_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Of results and their samples. Those of version 1 lack a sample's answer and why it stopped."""
+_SEARCH_VERSION = 1
 METRICS_FILE = "metrics.json"
 """A predictor's results."""
 MAX_MEGABYTES = 10_000
+
+Samples = Mapping[str, Sequence[Sample]]
+"""By task."""
 
 # JSON allows these raw, but `str.splitlines` breaks a line at them.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
@@ -38,22 +46,49 @@ class Output:
             name = re.sub(r"[^\w.-]+", "__", f"{model}/{Path(adapter).name}" if adapter else model)
             self._folder, self._stem = output_path / (name[-120:].strip("_.") or "model"), "results"
         make_writable(self._folder, "results")
+        self._time = _now()
 
-    def write(self, results: Mapping[str, Any], samples: Mapping[str, Sequence[Sample]]) -> Path:
+    def write(self, results: Row, samples: Samples) -> Path:
         """The results file comes last, so that where it exists its samples do too."""
-        time = _now()
-        files = {task: f"samples_{task}_{time}.jsonl" for task in samples}
+        names = self.write_samples(samples, results["configs"])
+        path = self._folder / f"{self._stem}_{self._time}.json"
+        write_whole(path, [json_line(redacted_record(results) | names, indent=2)])
+        return path
+
+    def write_samples(self, samples: Samples, configs: Row) -> dict[str, dict[str, str]]:
+        """Each call replaces what the one before wrote. Returns the files' names, as results list them."""
+        files = {task: f"samples_{task}_{self._time}.jsonl" for task in samples}
         features = {}
         for task, rows in samples.items():
-            write_whole(self._folder / files[task], (json_line(sample.row()) for sample in rows))
+            write_whole(self._folder / files[task], _lines(rows), bool(configs[task].get("sensitive")))
             if any(traces := [sample.trace for sample in rows]):
-                features[task] = f"features_{task}_{time}.safetensors"
+                features[task] = f"features_{task}_{self._time}.safetensors"
                 write_whole(self._folder / features[task], [traces_as_bytes(traces)])
-        path = self._folder / f"{self._stem}_{time}.json"
-        write_whole(
-            path, [json_line({**results, "sample_files": files, "feature_files": features}, indent=2)]
-        )
-        return path
+        return {"sample_files": files, "feature_files": features}
+
+    @contextmanager
+    def keeping(self, samples: Samples, configs: Row) -> Iterator[None]:
+        """If anything inside fails or is interrupted, the samples are saved as they then stand."""
+        try:
+            yield
+        except BaseException:
+            if samples:
+                try:
+                    self.write_samples(samples, configs)
+                except RunFailed as error:
+                    # The first fault is the one to report.
+                    notify(str(error))
+                else:
+                    notify(f"The samples are saved in {self._folder / f'samples_*_{self._time}.jsonl'}")
+            raise
+
+
+def _lines(samples: Iterable[Sample]) -> Iterator[bytes]:
+    """A server's words reach a sample only as a reason."""
+    keyless = cache(without_keys)
+    for sample in samples:
+        reasons = {source: keyless(reason) for source, reason in sample.reasons.items()}
+        yield json_line(sample.row() | {"reasons": reasons})
 
 
 def saved_results(places: Iterable[Path], with_metrics: bool = False) -> dict[Path, dict[str, Any]]:
@@ -98,7 +133,8 @@ def read_run(path: Path) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
     """To be written again, so without the names of its other files."""
     results = read_results(path)
     samples = read_samples(path, results)
-    return {key: results[key] for key in results if key not in ("sample_files", "feature_files")}, samples
+    kept = {key: results[key] for key in results if key not in ("sample_files", "feature_files")}
+    return kept | {"format_version": FORMAT_VERSION}, samples
 
 
 def read_samples(
@@ -135,7 +171,7 @@ def read_results(path: Path, with_metrics: bool = False) -> dict[str, Any]:
     return results
 
 
-def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
+def read_versioned(path: Path, kind: str, latest: int) -> dict[str, Any]:
     text = read_text(path, MAX_MEGABYTES)
     try:
         record = json.loads(text)
@@ -143,7 +179,7 @@ def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
         record = None
     if not isinstance(record, dict) or "format_version" not in record:
         raise InputError(f"{path} is not a {kind} file of steer-eval")
-    if record["format_version"] != version:
+    if record["format_version"] not in range(1, latest + 1):
         raise InputError(
             f"{path} has format version {record['format_version']}: upgrade steer-eval to read it"
         )
@@ -152,7 +188,12 @@ def read_versioned(path: Path, kind: str, version: int) -> dict[str, Any]:
 
 def write_search(folder: Path, found: Sequence[Mapping[str, Any]]) -> None:
     path = folder / f"search_{_now()}.json"
-    write_whole(path, [json_line({"format_version": FORMAT_VERSION, "searches": found}, indent=2)])
+    searches = [
+        {**each, "tries": [one | {"reason": without_keys(one["reason"])} for one in each["tries"]]}
+        for each in found
+    ]
+    content = json_line({"format_version": _SEARCH_VERSION, "searches": searches}, indent=2)
+    write_whole(path, [content], is_private=any(each["sensitive"] for each in found))
     notify(f"Wrote {path}")
 
 
