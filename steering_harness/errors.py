@@ -4,12 +4,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+from steering_harness.redaction import redacted
 
-class InputError(ValueError):
+
+class _Redacted(Exception):
+    """Messages quote libraries and servers, which repeat the secrets that they were given."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
+
+
+class InputError(_Redacted, ValueError):
     """Something the user gave is wrong. The message names the cause; the command exits with status 2."""
 
 
-class RunFailed(Exception):
+class RunFailed(_Redacted):
     """The input was fine, but the run gave little that can be used. The command exits with status 1."""
 
 

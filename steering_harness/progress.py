@@ -6,13 +6,15 @@ from contextlib import contextmanager
 from rich import progress
 from rich.console import Console
 
+from steering_harness.redaction import redacted
+
 Advance = Callable[[float], None]
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
 def notify(message: str) -> None:
-    _console.print(message, soft_wrap=True)
+    _console.print(redacted(message), soft_wrap=True)
 
 
 @contextmanager

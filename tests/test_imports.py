@@ -5,7 +5,7 @@ from pathlib import Path
 
 import steering_harness
 
-ANYWHERE = {"errors", "hashing", "progress", "cache", "collector", "processes", "files"}
+ANYWHERE = {"errors", "hashing", "progress", "cache", "collector", "processes", "files", "redaction"}
 MAY_IMPORT = {
     **dict.fromkeys([*ANYWHERE, "steering", "stats"], ()),
     "engine": ("steering",),

@@ -1,12 +1,28 @@
 """Output folders and files."""
 
 import os
+import re
+import socket
 import tempfile
+import time
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from steering_harness.errors import InputError, RunFailed
+
+PRIVATE = 0o600
+
+_PARTIAL = re.compile(r"\.[0-9a-f]{32}(?:\.(?P<process>\d+)@(?P<host>.+))?\.partial")
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+def host_name() -> str:
+    """Fit for a file's name."""
+    return re.sub(r"[^\w.-]", "_", socket.gethostname())
 
 
 def make_writable(folder: Path, contents: str) -> None:
@@ -16,13 +32,28 @@ def make_writable(folder: Path, contents: str) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(f"cannot write {contents} in {folder}: {error.strerror}") from error
+    for path in folder.glob(".*.partial"):
+        # It may be gone by now, or be another user's.
+        with suppress(OSError):
+            if _is_abandoned(path):
+                path.unlink()
 
 
-def write_whole(path: Path, parts: Iterable[bytes]) -> None:
-    """The file appears only once all of it is there."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+def _is_abandoned(path: Path) -> bool:
+    """Whether a killed run left it. Of a process on another machine, only the file's age tells."""
+    if not (name := _PARTIAL.fullmatch(path.name)):
+        return False
+    if name["host"] == host_name():
+        return not psutil.pid_exists(int(name["process"]))
+    return time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS
+
+
+def write_whole(path: Path, parts: Iterable[bytes], is_private: bool = False) -> None:
+    """The file appears only once all of it is there. A private one is never readable by other users."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.{os.getpid()}@{host_name()}.partial")
     try:
-        with partial.open("xb") as file:
+        partial.touch(PRIVATE if is_private else 0o666, exist_ok=False)
+        with partial.open("wb") as file:
             file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())

@@ -41,7 +41,7 @@ def _option(name: str, value: str) -> list[str]:
 def _values(name: str, value: Any) -> Iterator[str]:
     if isinstance(value, BaseModel):
         value = value.model_dump(exclude_defaults=True, exclude={"pretrained"})
-    value = publishable(value.tolist() if hasattr(value, "tolist") else value)
+    value = publishable({name: value.tolist() if hasattr(value, "tolist") else value})[name]
     if name == "seed":
         yield str(value[0]) if value[0] == value[1] else f"0,0,{value[0]},{value[1]}"
     elif name in ("set", "dataset"):

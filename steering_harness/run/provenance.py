@@ -10,6 +10,7 @@ from typing import Any
 from steering_harness.engine.engine import Engine
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.files.functions import Function
+from steering_harness.files.publishing import without_secrets
 from steering_harness.hashing import digest
 from steering_harness.processes import process_count
 from steering_harness.run.options import Options
@@ -17,7 +18,6 @@ from steering_harness.run.panel import Panel
 from steering_harness.run.plan import ArmPlan, Trial
 
 _PACKAGES = "steer-eval", "torch", "transformers", "peft", "lm-eval", "datasets", "numpy"
-_SECRET_KEYS = {"token", "use_auth_token", "storage_options"}
 
 
 def provenance(
@@ -94,10 +94,14 @@ def model_record(engine: Engine) -> dict[str, Any]:
 
 def publishable(value: Any) -> Any:
     """Plain values, without credentials or the place where this package is installed."""
+    return without_secrets(_plain(value))
+
+
+def _plain(value: Any) -> Any:
     if isinstance(value, dict):
-        return {k: publishable(v) for k, v in value.items() if _SECRET_KEYS.isdisjoint(k.split("."))}
+        return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, list):
-        return [publishable(each) for each in value]
+        return [_plain(each) for each in value]
     if isinstance(value, str) and value.startswith(str(SHIPPED / "tasks")):
         return value.removeprefix(str(SHIPPED))[1:]
     return repr(value) if isinstance(value, Function) else value
