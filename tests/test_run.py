@@ -73,7 +73,7 @@ def test_the_command_writes_results_samples_and_a_table(cli, tiny_folder):
         assert sample["response"] == plain_reply(model, vector, LAYER, sample["strength"])
         assert set(sample["scores"]) == {"detected", "identified"}
 
-    assert results["format_version"] == 1
+    assert results["format_version"] == 2
     assert list(results["results"]) == [
         f"city_injection[{label}]"
         for label in ("strength=2", "strength=8", "clean", "noise,strength=2", "noise,strength=8")
