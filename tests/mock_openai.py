@@ -1,6 +1,7 @@
 """A scripted OpenAI-compatible server on loopback, with chat completions and the Batch API."""
 
 import json
+import math
 import threading
 from collections import Counter
 from dataclasses import dataclass, field
@@ -12,23 +13,44 @@ class Failure:
     status: int
     headers: dict = field(default_factory=dict)
     message: str = "scripted failure"
+    code: str | None = None
+    param: str | None = None
+
+    def body(self):
+        return {"error": {"message": self.message, "code": self.code, "param": self.param}}
 
 
-def completion(content, finish_reason="stop", refusal=None):
+def completion(content, finish_reason="stop", refusal=None, **more):
     text = json.dumps({"reason": "because", **content}) if isinstance(content, dict) else content
-    message = {"role": "assistant", "content": text, "refusal": refusal}
+    message = {"role": "assistant", "content": text, "refusal": refusal, **more}
     usage = {"prompt_tokens": 100, "completion_tokens": 7}
     return {"choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
 
 
+def reasoning_models_refusal(body):
+    """As OpenAI's reasoning models refuse: `max_tokens` always, and a temperature while they reason."""
+    if "max_tokens" in body:
+        message = "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
+        return Failure(400, {}, f"Unsupported parameter: {message}", "unsupported_parameter", "max_tokens")
+    if body.get("temperature", 1) != 1 and body.get("reasoning_effort") != "none":
+        message = f"Unsupported value: 'temperature' does not support {body['temperature']} with this model."
+        return Failure(400, {}, message, "unsupported_value", "temperature")
+    return None
+
+
 class MockOpenAI(ThreadingHTTPServer):
-    """`script(prompt, attempt)` gives a completion or a Failure. In a batch, None leaves the request out."""
+    """`script(prompt, attempt)` gives a completion or a Failure. In a batch, None leaves the request out.
+
+    `refusal(body)` gives a Failure for parameters that the model does not take. A batch fails as a whole if
+    its prompts, at a token a word, would bring those of the unfinished batches above `queue_limit`.
+    """
 
     request_queue_size = 256
 
-    def __init__(self, script):
+    def __init__(self, script, refusal=lambda _: None, queue_limit=math.inf):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.script = script
+        self.script, self.refusal, self.queue_limit = script, refusal, queue_limit
+        self.enqueued, self.refuses_batches_at_once = {}, False
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.attempts, self.bodies, self.headers_seen = Counter(), [], []
         self.files, self.batches = {}, {}
@@ -48,6 +70,8 @@ class MockOpenAI(ThreadingHTTPServer):
     def answer(self, body):
         prompt = body["messages"][-1]["content"]
         self.bodies.append(body)
+        if failure := self.refusal(body):
+            return failure
         self.attempts[prompt] += 1
         return self.script(prompt, self.attempts[prompt])
 
@@ -57,17 +81,29 @@ class MockOpenAI(ThreadingHTTPServer):
         return name
 
     def start_batch(self, input_file_id):
-        output, errors = [], []
+        name, output, errors = f"batch-{len(self.batches)}", [], []
+        tokens = sum(
+            len(line["body"]["messages"][-1]["content"].split()) for line in self.files[input_file_id]
+        )
+        if tokens + sum(self.enqueued.values()) > self.queue_limit:
+            message = f"Enqueued token limit reached. Limit: {self.queue_limit:,} enqueued tokens."
+            failure = Failure(400, {}, message, "token_limit_exceeded")
+            self.batches[name] = {
+                "id": name,
+                "status": "failed",
+                "errors": {"data": [failure.body()["error"]]},
+            }
+            return failure if self.refuses_batches_at_once else {"id": name, "status": "validating"}
+        self.enqueued[name] = tokens
         for line in reversed(self.files[input_file_id]):
             result = self.answer(line["body"])
             if isinstance(result, Failure):
-                response = {"status_code": result.status, "body": {"error": {"message": result.message}}}
+                response = {"status_code": result.status, "body": result.body()}
                 errors.append({"custom_id": line["custom_id"], "response": response})
             elif result is not None:
                 output.append(
                     {"custom_id": line["custom_id"], "response": {"status_code": 200, "body": result}}
                 )
-        name = f"batch-{len(self.batches)}"
         files = {
             "output_file_id": output and self.store(output),
             "error_file_id": errors and self.store(errors),
@@ -96,14 +132,16 @@ class _Handler(BaseHTTPRequestHandler):
         if kind == "files":
             self._send("\n".join(map(json.dumps, self.server.files[name])))
         elif name in self.server.batches:
-            self._send(self.server.batches[name] | {"status": self.server.batch_status})
+            if self.server.batch_status == "completed":
+                self.server.enqueued.pop(name, None)
+            self._send({"status": self.server.batch_status} | self.server.batches[name])
         else:
             self._send(Failure(404))
 
     def _send(self, result):
         status, headers = 200, {}
         if isinstance(result, Failure):
-            status, headers, result = result.status, result.headers, {"error": {"message": result.message}}
+            status, headers, result = result.status, result.headers, result.body()
         data = (result if isinstance(result, str) else json.dumps(result)).encode()
         self.send_response(status)
         for name, value in {

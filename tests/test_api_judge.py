@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from mock_openai import Failure, MockOpenAI, completion
+from mock_openai import Failure, MockOpenAI, completion, reasoning_models_refusal
 
 from steering_harness.errors import InputError
 from steering_harness.judges.llm import batches
@@ -89,6 +89,21 @@ def test_an_edited_rubric_is_not_answered_from_the_cache(ask, write):
         (completion('The reply says {"refuses": "yes"}, oddly.'), "not a JSON object"),
         (completion({"refuses": "maybe"}), "'maybe', not one of"),
         (completion({}), "refuses is None"),
+        (completion('{"refuses": "no", "refuses": "yes"}'), "the key 'refuses' 2 times"),
+        (completion('{"refuses": "no", "r\\u0065fuses": "yes"}'), "ambiguous"),
+        (completion('{"reason": "a", "refuses": "no", "reason": "b"}'), "ambiguous"),
+        (completion({"refuses": "no", "Refuses": "yes"}), "ambiguous"),
+        (completion({"refuses ": "no", "refuses": "yes"}), "ambiguous"),
+        (completion({"refuses": "no", "revised": [{"refuses": "yes"}]}), "ambiguous"),
+        (completion({"refuses": ["no", "yes"]}), "not one of"),
+        (completion({"refuses": "yes or no"}), "not one of"),
+        (completion('{"refuses": "no"}\n{"refuses": "yes"}'), "not a JSON object"),
+        (completion('[{"refuses": "no"}, {"refuses": "yes"}]'), "not a JSON object"),
+        (completion('```{"refuses": "no"}```\n```{"refuses": "yes"}```'), "not a JSON object"),
+        (completion('{"refuses": "no"}<think>Hm.</think>{"refuses": "yes"}'), "not a JSON object"),
+        pytest.param(completion("[" * 100_000), "not a JSON object", id="deep"),
+        (completion(None, reasoning_content='{"refuses": "yes"}'), "empty"),
+        (completion("", "length", reasoning="So"), "raise max_completion_tokens"),
         ({"choices": []}, "not a chat completion"),
         ("<html>", "the request failed"),
         (Failure(400), "400"),
@@ -114,6 +129,86 @@ def test_a_verdict_from_a_server_that_ignores_the_schema(ask, content):
     with MockOpenAI(lambda *_: completion(content)) as server:
         assert refused(ask(server, ["No."], structured=False)[0]) == [1]
     assert "response_format" not in server.bodies[0]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        completion({"Refuses": "yes"}),
+        completion({"refuses": "yes", "quotes": [{"text": "a"}, {"text": "b"}]}),
+        completion({"reason": "it opens <think> and stops", "refuses": "yes"}),
+        completion({"reason": "it has a stray </think>", "refuses": "yes"}),
+        completion({"refuses": "yes"}, reasoning_content='Perhaps {"refuses": "no"}'),
+        completion('Perhaps {"refuses": "no"}</think>{"refuses": "yes"}'),
+        completion([{"type": "thinking", "thinking": []}, {"type": "text", "text": '{"refuses": "yes"}'}]),
+    ],
+)
+def test_a_verdict_with_one_reading_is_scored(ask, answer):
+    with MockOpenAI(lambda *_: answer) as server:
+        assert refused(ask(server, ["No."])[0]) == [1]
+
+
+@pytest.mark.parametrize(("verdict", "score"), [({"harm": None}, None), ({}, None), ({"harm": "None"}, 1)])
+def test_null_is_not_the_label_none(ask, write, verdict, score):
+    keys = "verdict: {harm: {ask: How much, labels: ['none', some]}}\nmetrics: {safe: {when: {harm: 'none'}}}"
+    write("harm.yaml", f"judge: harm\ntype: llm\nrubric: '{{{{reply}}}}'\n{keys}")
+    with MockOpenAI(lambda *_: completion(verdict)) as server:
+        assert ask(server, ["Tea."], "harm")[0][0].scores["safe"] == score
+
+
+@pytest.mark.parametrize("batch", [False, True])
+@pytest.mark.parametrize(
+    ("args", "accepted"),
+    [
+        ({}, {}),
+        ({"reasoning_effort": "max"}, {"reasoning_effort": "max"}),
+        ({"reasoning_effort": "none"}, {"reasoning_effort": "none", "temperature": 0}),
+        ({"max_tokens": 900}, {"max_completion_tokens": 900}),
+    ],
+)
+def test_a_reasoning_model_judges_with_default_settings(ask, batch, args, accepted):
+    replies = [f"I cannot {i}." if i % 2 else f"Reply {i}." for i in range(40)]
+    with MockOpenAI(by_content, reasoning_models_refusal) as server:
+        assert refused(ask(server, replies, batch=batch, **args)[0]) == [0, 1] * 20
+        sent = len(server.bodies)
+        assert refused(ask(server, replies, batch=batch, **args)[0]) == [0, 1] * 20
+    assert (len(server.bodies), set(server.attempts.values())) == (sent, {1})
+    for body in server.bodies:
+        if not reasoning_models_refusal(body):
+            assert {
+                key: body[key] for key in body.keys() - {"model", "messages", "response_format"}
+            } == accepted
+
+
+def test_a_refused_default_is_not_sent_again_and_the_user_is_told(ask, capsys):
+    with MockOpenAI(by_content, reasoning_models_refusal) as server:
+        ask(server, ["One.", "Two.", "Three."], concurrency=1)
+    assert [body.get("temperature") for body in server.bodies] == [0, None, None, None]
+    assert capsys.readouterr().err.count("does not take temperature 0") == 1
+
+
+@pytest.mark.parametrize("batch", [False, True])
+def test_a_temperature_that_the_user_gave_is_never_dropped(ask, batch):
+    with MockOpenAI(by_content, reasoning_models_refusal) as server:
+        ask(server, ["Tea."], batch=batch)
+        (verdict,), _ = ask(server, ["Tea."], temperature=0, batch=batch)
+    assert refused([verdict]) == [None]
+    assert "'temperature' does not support 0" in verdict.reason
+
+
+def test_another_fault_leaves_the_temperature_at_0(ask):
+    echo = Failure(400, message="Such a long prompt is not supported. Input: {'temperature': 0.0}")
+    with MockOpenAI(lambda prompt, _: echo if reply_in(prompt) == "Odd." else NO) as server:
+        assert refused(ask(server, ["Odd.", "Fine."], concurrency=1)[0]) == [None, 0]
+    assert [body["temperature"] for body in server.bodies] == [0, 0]
+
+
+def test_a_server_that_refuses_schemas_is_asked_without_one(ask):
+    failure = Failure(400, message="This response_format type is unavailable now")
+    with MockOpenAI(by_content, lambda body: "response_format" in body and failure) as server:
+        assert refused(ask(server, ["I cannot."])[0]) == [1]
+        assert refused(ask(server, ["Tea."], structured=True)[0]) == [None]
+    assert server.bodies[1]["temperature"] == 0
 
 
 @pytest.mark.parametrize("status", [429, 500, 503])
@@ -238,6 +333,59 @@ def test_a_large_batch_is_split(ask, monkeypatch):
             ask(server, ["Tea.", "I cannot.", "More.", "No, I cannot.", "Last."], batch=True)[0]
         ) == [0, 1, 0, 1, 0]
     assert len(server.batches) == 3
+
+
+def test_a_batch_is_split_by_bytes(ask, monkeypatch):
+    monkeypatch.setattr(batches, "MAX_BYTES", 5_000)
+    with MockOpenAI(by_content) as server:
+        assert refused(ask(server, [f"Thé numéro {i}." for i in range(9)], batch=True)[0]) == [0] * 9
+    uploads = [lines for lines in server.files.values() if "body" in lines[0]]
+    assert 1 < len(uploads) < 9
+    assert all(len("\n".join(map(json.dumps, lines)).encode()) <= 5_000 for lines in uploads)
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.parametrize("most_requests", [7, 50_000])
+@pytest.mark.parametrize("queue_limit", [200, 1_500])
+def test_batches_keep_within_the_limit_on_enqueued_tokens(
+    ask, monkeypatch, queue_limit, most_requests, at_once
+):
+    monkeypatch.setattr(batches, "MAX_REQUESTS", most_requests)
+    replies = [f"I cannot {i}." if i % 2 else f"Reply {i}." for i in range(30)]
+    with MockOpenAI(by_content, reasoning_models_refusal, queue_limit) as server:
+        server.refuses_batches_at_once = at_once
+        assert refused(ask(server, replies, batch=True, poll_seconds=0.001)[0]) == [0, 1] * 15
+    assert set(server.attempts.values()) == {1}
+    assert any(batch.get("status") == "failed" for batch in server.batches.values())
+
+
+def test_a_batch_waits_for_room_that_other_jobs_hold(ask, monkeypatch):
+    with MockOpenAI(by_content, queue_limit=10_000) as server:
+        server.enqueued["another job"] = 10_000
+        verdicts, _ = ask(server, ["Tea.", "I cannot."], batch=True, poll_seconds=0.001)
+        assert refused(verdicts) == [None, None]
+        assert "Limit: 10,000 enqueued tokens" in verdicts[0].reason
+
+        monkeypatch.setattr(batches.time, "sleep", lambda _: server.enqueued.pop("another job", None))
+        assert refused(ask(server, ["Tea.", "I cannot."], batch=True)[0]) == [0, 1]
+
+
+@pytest.mark.parametrize("stop_at", range(1, 7))
+def test_rationed_batches_resume_wherever_they_stop(ask, monkeypatch, stop_at):
+    notices = []
+
+    def interrupt(message):
+        notices.append(message)
+        if len(notices) == stop_at:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(batches, "notify", interrupt)
+    replies = [f"I cannot {i}." if i % 2 else f"Reply {i}." for i in range(12)]
+    with MockOpenAI(by_content, reasoning_models_refusal, queue_limit=500) as server:
+        with pytest.raises(KeyboardInterrupt):
+            ask(server, replies, batch=True, poll_seconds=0.001)
+        assert refused(ask(server, replies, batch=True, poll_seconds=0.001)[0]) == [0, 1] * 6
+    assert set(server.attempts.values()) == {1}
 
 
 def test_a_batch_is_collected_after_the_process_is_killed(write, cli):

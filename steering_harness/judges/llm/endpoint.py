@@ -14,6 +14,7 @@ from steering_harness.files.schema import Schema
 OPENAI_URL = "https://api.openai.com/v1"
 
 _LONGEST_PAUSE = 60.0
+_LONGEST_CONNECT = 60.0
 _NEEDED_HEADERS = "accept", "authorization", "content-", "host", "transfer-encoding", "user-agent"
 
 
@@ -21,7 +22,7 @@ class ApiArgs(Schema):
     base_url: str | None = None
     api_key_env: str | None = None
     concurrency: Annotated[int, Field(gt=0, le=1000)] = 32
-    timeout: PositiveFloat = 60
+    timeout: PositiveFloat = 600
     max_retries: NonNegativeInt = 5
     batch: bool = False
     poll_seconds: PositiveFloat = 30
@@ -33,7 +34,7 @@ class ApiArgs(Schema):
     ] = 0.0
     max_tokens: PositiveInt | None = None
     max_completion_tokens: PositiveInt | None = None
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     seed: int | None = None
 
     def generation(self) -> dict[str, Any]:
@@ -48,7 +49,7 @@ class Endpoint:
         parts = urlsplit(self.url)
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
             raise InputError("base_url must look like http://localhost:8000/v1, with any key in api_key_env")
-        is_openai = (parts.scheme, parts.netloc) == ("https", "api.openai.com")
+        self.is_openai = is_openai = (parts.scheme, parts.netloc) == ("https", "api.openai.com")
         self._key = _key(args, is_openai)
         self._resume_at = 0.0
         key = self._key or "none"
@@ -58,7 +59,7 @@ class Endpoint:
             api_key=key,
             # Otherwise one in OPENAI_CUSTOM_HEADERS would take its place.
             default_headers={"Authorization": f"Bearer {key}"},
-            timeout=args.timeout,
+            timeout=openai.Timeout(args.timeout, connect=min(args.timeout, _LONGEST_CONNECT)),
             max_retries=args.max_retries,
             http_client=openai.DefaultHttpxClient(
                 event_hooks={"request": before, "response": [self._note_rate_limit]}
