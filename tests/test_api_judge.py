@@ -302,6 +302,26 @@ def test_a_key_named_for_a_server_is_sent_and_never_recorded(ask, monkeypatch):
     assert "secret" not in verdict.reason + str(judging.model)
 
 
+@pytest.mark.parametrize("batch", [False, True])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda text: Failure(401, message=text),
+        lambda text: {"detail": text},
+        completion,
+        lambda text: completion(None, refusal=text),
+        lambda text: completion({"refuses": text}),
+        lambda text: completion({"refuses": "no", "reason": text}),
+    ],
+)
+def test_no_piece_of_a_repeated_key_outlives_the_cut(ask, monkeypatch, answer, batch):
+    """For some of these replies, cutting first would leave too little of the key to be recognised."""
+    monkeypatch.setenv("MY_KEY", key := "QZ7XJ9QZ8XJ1QZ2XJ3QZ4XJ5")
+    with MockOpenAI(lambda prompt, _: answer(" " * int(reply_in(prompt)) + f"{key} " * 30)) as server:
+        verdicts, _ = ask(server, map(str, range(0, 24, 2)), api_key_env="MY_KEY", batch=batch)
+    assert all(len(verdict.reason) >= 300 and "QZ" not in verdict.reason for verdict in verdicts)
+
+
 def test_openai_itself_needs_its_key(monkeypatch):
     monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)

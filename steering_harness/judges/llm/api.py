@@ -16,6 +16,7 @@ from steering_harness.judges.llm.endpoint import ApiArgs, Endpoint
 from steering_harness.judges.llm.parameters import Body, Parameters
 from steering_harness.judges.llm.writing import Prompt, Reply, limited_replies
 from steering_harness.progress import progress_bar
+from steering_harness.redaction import redacted, without_keys
 
 _LONGEST_NOTE = 500
 
@@ -44,8 +45,11 @@ class ApiBackend:
     def answers(self, rubrics: Sequence[str], fields: Fields) -> Iterator[tuple[str, Answer]]:
         bodies = {rubric: request_body(self._model, rubric, fields, self._args) for rubric in rubrics}
         for rubric, result in self._results(bodies, "Judging"):
-            answer = Answer({}, str(result)) if isinstance(result, Failure) else read_answer(result, fields)
-            yield rubric, replace(answer, note=self._note(answer.note))
+            if isinstance(result, Failure):
+                yield rubric, Answer({}, _cause(result))
+            else:
+                answer = read_answer(result, fields)
+                yield rubric, replace(answer, note=without_keys(answer.note)[:_LONGEST_NOTE])
 
     def write(self, prompts: Sequence[Prompt]) -> Iterator[tuple[Prompt, Reply | Exception]]:
         """The model's free reply to each, or why there is none."""
@@ -59,22 +63,22 @@ class ApiBackend:
             return self._results(bodies, "Writing example replies")
 
         for prompt, reply in limited_replies(prompts, ask, args.max_completion_tokens or args.max_tokens):
-            yield prompt, ConnectionError(self._note(str(reply))) if isinstance(reply, Failure) else reply
+            yield prompt, ConnectionError(_cause(reply)) if isinstance(reply, Failure) else reply
 
     def replies(self, messages: Sequence[str]) -> Iterator[tuple[str, str | Exception]]:
         bodies = {message: plain_body(self._model, message, self._args) for message in messages}
         for message, result in self._results(bodies, "Writing example replies") if bodies else ():
             yield (
                 message,
-                ConnectionError(self._note(str(result))) if isinstance(result, Failure) else result.content,
+                ConnectionError(_cause(result)) if isinstance(result, Failure) else result.content,
             )
-
-    def _note(self, text: str) -> str:
-        """Redacted first, since part of a key would not be recognised."""
-        return self._endpoint.without_key(text)[:_LONGEST_NOTE]
 
     def _results(self, bodies: Mapping[Name, Body], label: str) -> Iterator[tuple[Name, Result]]:
         with progress_bar(label, len(bodies)) as advance:
             for result in self._sender.results(bodies):
                 yield result
                 advance(1)
+
+
+def _cause(failure: Failure) -> str:
+    return redacted(str(failure))[:_LONGEST_NOTE]

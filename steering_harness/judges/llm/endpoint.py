@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, P
 
 from steering_harness.errors import InputError
 from steering_harness.files.schema import Schema
+from steering_harness.redaction import keep_secret
 
 OPENAI_URL = "https://api.openai.com/v1"
 
@@ -50,9 +51,8 @@ class Endpoint:
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query:
             raise InputError("base_url must look like http://localhost:8000/v1, with any key in api_key_env")
         self.is_openai = is_openai = (parts.scheme, parts.netloc) == ("https", "api.openai.com")
-        self._key = _key(args, is_openai)
-        self._resume_at = 0.0
-        key = self._key or "none"
+        keep_secret(key := _key(args, is_openai))
+        key, self._resume_at = key or "none", 0.0
         before = [self._wait_out_rate_limit, *([] if is_openai else [_drop_account_headers])]
         self.client = openai.OpenAI(
             base_url=self.url,
@@ -65,10 +65,6 @@ class Endpoint:
                 event_hooks={"request": before, "response": [self._note_rate_limit]}
             ),
         )
-
-    def without_key(self, text: str) -> str:
-        """Some servers repeat the key in their error messages."""
-        return text.replace(self._key, "[key]") if self._key else text
 
     def _note_rate_limit(self, response: Any) -> None:
         """The client retries the request that was refused. This holds all the others back too."""

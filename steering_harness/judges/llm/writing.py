@@ -1,10 +1,13 @@
 """Free replies of a limited length, from a server whose own limit counts reasoning too."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from steering_harness.judges.llm.completion import Completion, Failure, Result
 from steering_harness.judges.reasoning import without_reasoning
+
+if TYPE_CHECKING:
+    from steering_harness.engine.text import TextCodec
 
 ROOM_FOR_REASONING = 2_048, 32_768
 """Tried in turn, since a server with a short context refuses the larger."""
@@ -18,7 +21,14 @@ class Prompt(NamedTuple):
 class Reply(NamedTuple):
     answer: str
     may_be_too_long: bool
-    """The server's limit was not on the answer alone, so the caller must cut it."""
+    """False if the server has kept the answer itself within the limit."""
+
+    def within(self, max_gen_toks: int, codec: "TextCodec") -> str:
+        """The server's tokenizer is not known, so another's stands in."""
+        if not self.may_be_too_long or len(tokens := codec.continuation("\n", self.answer)) <= max_gen_toks:
+            return self.answer
+        # The last token may be only part of a character.
+        return codec.decode(tokens[:max_gen_toks]).rstrip("\N{REPLACEMENT CHARACTER}")
 
 
 Ask = Callable[[Mapping[Prompt, int]], Iterator[tuple[Prompt, Result]]]
@@ -52,6 +62,8 @@ def _reply(completion: Completion, prompt: Prompt, limit: int) -> Reply | None:
     answer = without_reasoning("", completion.content)
     has_reasoned = completion.has_separate_reasoning or answer != completion.content or not answer
     answer = (answer or "").lstrip() if has_reasoned else completion.content
+    # JSON can carry half of a surrogate pair, which no tokenizer reads.
+    answer = answer.encode(errors="replace").decode()
     answer_tokens = completion.tokens.get("completion_tokens", 0) - completion.tokens.get(
         "reasoning_tokens", 0
     )
