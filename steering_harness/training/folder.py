@@ -57,6 +57,8 @@ class AdapterFolder:
         saved, self._saved = self._saved, None
         if saved is None:
             return 0
+        if saved["parameters"].keys() != learner.parameters.keys():
+            raise InputError(f"{self._checkpoint} is of training on other modules: move it to start again")
         learner.restore(saved)
         return int(saved["step"])
 

@@ -24,6 +24,7 @@ from steering_harness.engine.self_check import fastest_exact_batch
 from steering_harness.errors import InputError
 from steering_harness.processes import has_company, summed
 from steering_harness.training.curriculum import Lesson
+from steering_harness.training.projections import projections_in
 from steering_harness.training.schema import TrainingRecipe
 
 WARM_UP_SHARE = 0.05
@@ -55,16 +56,19 @@ class Learner:
             self._kind, _ = fastest_exact_batch(self._blocks, may_share=True)
         lora = recipe.lora
         trained = self._blocks.modules[layer + 1 if lora.blocks == "above" else 0 :]
-        projections = {each for each in trained.modules() if isinstance(each, nn.Linear | Conv1D)}
+        self.projections = projections = projections_in(model, trained)
         config = LoraConfig(
             task_type="CAUSAL_LM",
             r=lora.rank,
             lora_alpha=lora.alpha,
             lora_dropout=lora.dropout,
-            target_modules=[name for name, module in model.named_modules() if module in projections],
-            fan_in_fan_out=any(isinstance(each, Conv1D) for each in projections),
+            target_modules=projections.names,
+            fan_in_fan_out=any(isinstance(each, Conv1D) for each in trained.modules()),
         )
         self.model: Any = get_peft_model(model, config)
+        if projections.has_experts:
+            # PEFT shortens the names, and on loading would take `down_proj` to mean the routed experts too.
+            self.model.active_peft_config.target_modules = set(projections.names)
         # Only the adapter's own dropout is ever on, so that the base model acts as it does when evaluated.
         self.model.eval()
         self._dropouts = [each for name, each in model.named_modules() if name.endswith("lora_dropout")]

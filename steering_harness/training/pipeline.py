@@ -52,6 +52,7 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
 
     recipe = course.recipe
     with _learner(lambda: source, course.layer, recipe, options.seed) as learner:
+        notify(_what_is_trained(learner))
         helper = partial(_learner, source.elsewhere, course.layer, recipe, options.seed)
         _take_steps(learner, Crew(learner, helper), curriculum, folder, options.seed)
         provenance = {
@@ -60,6 +61,7 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
             **source.args.quantising,
             "seed": options.seed,
             "steps": curriculum.steps,
+            "modules": learner.projections.kinds,
             "recipe": publishable(recipe.model_dump()),
             "software": {name: version(name) for name in ("steer-eval", "torch", "transformers", "peft")},
         }
@@ -95,6 +97,12 @@ def _learner(
     with source.loaded() as weights, torch.random.fork_rng():
         torch.manual_seed(seed)
         yield Learner(weights, source.args.blocks, layer, recipe)
+
+
+def _what_is_trained(learner: Learner) -> str:
+    projections = learner.projections
+    frozen = ". Routers and routed experts stay as they are" * projections.has_experts
+    return f"Training adapters on {len(projections.names)} modules: {', '.join(projections.kinds)}{frozen}"
 
 
 def _take_steps(
