@@ -17,6 +17,7 @@ from steering_harness.progress import notify
 
 _MIB = 1 << 20
 _FEW_ROWS, _CALLS_BEFORE_PACKING = 512, 8
+_ROWS_WORTH_WIDENING, _WIDENED_WEIGHTS = 3, 2 * _MIB
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,26 @@ def onednn_forwards(model: nn.Module, weights_are_fixed: bool = False) -> dict[n
         layer: _PackingLinear(layer) if weights_are_fixed and has_room else partial(_linear, layer)
         for layer in layers
     }
+
+
+def widening_forwards(model: nn.Module) -> dict[nn.Module, Callable[..., Any]]:
+    """For an x86 processor that only emulates bfloat16, where PyTorch's product is six times slower."""
+    is_emulated = torch.cpu.get_capabilities().get("avx2") and not multiplies_bfloat16(torch.device("cpu"))
+    return {
+        layer: partial(_widened_linear, layer)
+        for layer in (model.modules() if is_emulated and torch.backends.mkldnn.is_available() else ())
+        if type(layer) is nn.Linear and "forward" not in vars(layer)
+        if layer.weight.is_cpu and layer.weight.dtype == torch.bfloat16 and layer.weight.numel() >= 1 << 16
+    }
+
+
+def _widened_linear(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    """Sums in float32 and rounds once, as PyTorch does. A slice of the weights is widened at a time."""
+    if inputs.numel() < _ROWS_WORTH_WIDENING * layer.in_features:
+        return nn.Linear.forward(layer, inputs)
+    wide, slices = inputs.float(), layer.weight.split(max(1, _WIDENED_WEIGHTS // layer.in_features))
+    product = torch.cat([_product(wide, weights.float(), None) for weights in slices], dim=-1)
+    return (product if layer.bias is None else product + layer.bias).to(inputs.dtype)
 
 
 class _PackingLinear:
