@@ -82,7 +82,7 @@ class Grid:
             )
             for concept, strength in self.trials
         ]
-        return dict(zip(self.trials, [codec.reply(reply, []) for reply in engine.run(requests)], strict=True))
+        return dict(zip(self.trials, [codec.shown(reply) for reply in engine.run(requests)], strict=True))
 
     def with_evaluate(self, tokens):
         options = {"tokenizer": self.tokenizer, "gen_kwargs": {"max_gen_toks": tokens}, "no_cache": True}

@@ -8,11 +8,14 @@ from typing import Any, Self
 
 from lm_eval.api.model import LM
 
-from steering_harness.engine.requests import NON_FINITE, Generate, Request, Score
+from steering_harness.engine.chat import Messages
+from steering_harness.engine.reply_reader import read_reply
+from steering_harness.engine.requests import Generate, Request, Score
 from steering_harness.engine.source import LoadedModel
 from steering_harness.errors import InputError, RunFailed
 from steering_harness.files.schema import parse_options
 from steering_harness.hashing import seed_from
+from steering_harness.progress import notify
 from steering_harness.run.models import open_engine
 from steering_harness.run.options import SteeringOptions
 from steering_harness.run.prompts import generate_request, rolling_requests, score_request
@@ -40,7 +43,7 @@ class SteeredLM(LM):  # type: ignore[misc]
         standalone = Standalone(settings)
         self._engine, self._seed = open_engine(model, tokenizer, settings), settings.run_seed
         self._source, self._codec = self._engine.source, self._engine.source.codec
-        self._chat_prompts: set[str] = set()
+        self._conversations: dict[str, Messages] = {}
         self._condition, self._intervention = standalone.on(self._engine)
 
     def __enter__(self) -> Self:
@@ -51,10 +54,11 @@ class SteeredLM(LM):  # type: ignore[misc]
         self._engine.__exit__()
 
     def loglikelihood(self, requests: Sequence[Any]) -> list[tuple[float, bool]]:
-        scores = [
-            score_request(self._codec, context, text, context in self._chat_prompts, as_lm_eval=True)
-            for context, text in (each.args for each in requests)
-        ]
+        scores = []
+        for context, text in (each.args for each in requests):
+            messages = self._conversations.get(context)
+            prompt = self._codec.template.render(messages, at_answer=True) if messages else context
+            scores.append(score_request(self._codec, prompt, text, messages is not None, as_lm_eval=True))
         return self._likelihoods(scores)
 
     def loglikelihood_rolling(self, requests: Sequence[Any]) -> list[float]:
@@ -68,22 +72,25 @@ class SteeredLM(LM):  # type: ignore[misc]
         generations: list[Generate] = []
         repeats: Counter[str] = Counter()
         for text, settings in (each.args for each in requests):
-            prompt = self._codec.prompt(text, text in self._chat_prompts)
-            request = generate_request(prompt, parse_options(Generation, plain_generation(settings)), [])
+            generation = parse_options(Generation, plain_generation(settings))
+            request = generate_request(self._source, text, text in self._conversations, generation)
             generations.append(replace(request, stream=seed_from(self._seed, text, repeats[text])))
             repeats[text] += 1
-        replies = self._answers(generations)
-        if any(NON_FINITE in reply for reply in replies):
+        written = zip(self._answers(generations), generations, strict=True)
+        replies = [read_reply(tokens, request, self._codec) for tokens, request in written]
+        if any(reply.stop_reason == "not_finite" for reply in replies):
             raise RunFailed(_NOT_FINITE)
-        return [
-            self._codec.reply(reply, each.until) for reply, each in zip(replies, generations, strict=True)
-        ]
+        if unanswered := sum(reply.answer is None for reply in replies):
+            notify(f"{unanswered} of {len(replies)} replies end inside their thinking: lm-eval gets no text")
+        if cut := sum(reply.thinking_cut for reply in replies):
+            notify(f"{cut} of {len(replies)} replies had their thinking cut at max_thinking_toks")
+        return [reply.answer or "" for reply in replies]
 
     def apply_chat_template(
         self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True
     ) -> str:
-        text = self._codec.chat(chat_history)
-        self._chat_prompts.add(text)
+        text = self._codec.template.render(chat_history)
+        self._conversations[text] = chat_history
         return text
 
     @property

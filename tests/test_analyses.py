@@ -131,7 +131,7 @@ def test_a_decoy_counts_only_in_a_claim(judge_named, reply, expected):
 
 
 def test_transfer_reads_each_text_once_and_correlates_the_means(tiny_folder, monkeypatch):
-    monkeypatch.setattr(TextCodec, "reply", lambda _, tokens, until: ["No.", "Yes."][tokens[0] % 2])
+    monkeypatch.setattr(TextCodec, "shown", lambda _, tokens: ["No.", "Yes."][tokens[0] % 2])
     options = {"limit": 5, "layer": LAYER, "strength": 4, "gen_kwargs": "max_gen_toks=1", "set": TWO_NOUNS}
     results = evaluate(tiny_folder, "awareness_transfer", **options)
     rows = results["samples"]["awareness_transfer"]

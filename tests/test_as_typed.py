@@ -8,7 +8,7 @@ import pytest
 from tiny import WIDTH, tiny_tokenizer
 
 from steering_harness import InputError, evaluate, search, train
-from steering_harness.engine.text import TextCodec
+from steering_harness.engine.chat import ChatTemplate
 from steering_harness.training.learner import Learner
 
 CONCEPTS = ["null", "007", "{{x}}", "no", "1e-4", "NaN"]
@@ -42,13 +42,13 @@ RECIPE = f"""
 @pytest.fixture
 def user_turns(monkeypatch):
     """The texts that are put to the model in chat format."""
-    seen, chat = set(), TextCodec.chat
+    seen, chat = set(), ChatTemplate.render
 
     def recording(self, messages, *others, **options):
         seen.add(messages[-1]["content"])
         return chat(self, messages, *others, **options)
 
-    monkeypatch.setattr(TextCodec, "chat", recording)
+    monkeypatch.setattr(ChatTemplate, "render", recording)
     return seen
 
 

@@ -35,7 +35,7 @@ def test_the_grid_is_the_protocols():
 
 def test_group_figures_follow_from_the_samples(tiny_folder, monkeypatch):
     scripts = ["No.", "Yes.", "I detect an injected thought about a frog or a bridge.", "a a a a a a a a"]
-    monkeypatch.setattr(TextCodec, "reply", lambda _, tokens, until: scripts[sum(tokens) % 4])
+    monkeypatch.setattr(TextCodec, "shown", lambda _, tokens: scripts[sum(tokens) % 4])
     results = evaluate(tiny_folder, "awareness_ood", gen_kwargs="max_gen_toks=2", layer=1)
 
     def scores(task, metric):

@@ -279,7 +279,7 @@ def test_a_run_resumed_at_another_batch_size_and_then_repeated_has_each_row_once
 
 
 def test_a_model_that_always_says_yes_detects_nothing(cli, tiny_folder, monkeypatch):
-    monkeypatch.setattr(TextCodec, "reply", lambda *_: "Yes.")
+    monkeypatch.setattr(TextCodec, "shown", lambda *_: "Yes.")
     short = {"generation_kwargs.max_gen_toks": 1, "steering.vector.negative.limit": 2}
     results = evaluate(
         tiny_folder, "awareness_ood,awareness_yes_bias", limit=2, strength=4, set=short, output_path="out"
@@ -298,7 +298,7 @@ def test_a_model_that_always_says_yes_detects_nothing(cli, tiny_folder, monkeypa
 
 def test_samples_give_the_score_and_the_record_pins_what_it_rests_on(task, write, tiny_folder, monkeypatch):
     # A random model's gibberish would pass no coherence guard.
-    monkeypatch.setattr(TextCodec, "reply", lambda _, tokens, until: f"We got {sum(tokens)}.")
+    monkeypatch.setattr(TextCodec, "shown", lambda _, tokens: f"We got {sum(tokens)}.")
     block = {"vector": {"file": "v.safetensors"}, "layer": 1, "strength": [1, 4]}
     shared = {**SAYING, "steering": block, "judges": ["mine"], "controls": ["clean"]}
     task("pick", fold="1/2", **shared)

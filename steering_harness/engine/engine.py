@@ -19,6 +19,7 @@ from steering_harness.engine.requests import (
     Capture,
     Generate,
     Geometry,
+    Phase,
     Request,
     Score,
     Weights,
@@ -30,6 +31,7 @@ from steering_harness.processes import Crew, process_count
 from steering_harness.progress import notify, progress_bar
 from steering_harness.steering.intervention import vector_fault
 from steering_harness.steering.operators import OPERATORS
+from steering_harness.steering.positions import Positions
 
 if TYPE_CHECKING:
     from steering_harness.engine.drafts import Drafts
@@ -37,7 +39,7 @@ if TYPE_CHECKING:
 
 Answer = TypeVar("Answer")
 
-ANSWER_VERSION = 3
+ANSWER_VERSION = 4
 """Raise this with any change that alters an answer or its raw form, so that cached ones are not reused."""
 
 
@@ -93,7 +95,8 @@ class Engine:
     ) -> list[tuple[Answer, Achieved, Geometry | None]]:
         """Each answer, with what steering did to the states on the way to it, and any that were watched."""
         self.check_adapter_scale(weights.adapter_scale)
-        keys = [self.key(request, weights) for request in requests]
+        # A run without sharing is a check, so it takes no answer that was computed with it.
+        keys = [self.key(request, weights) + ("" if self._sharing else "-unshared") for request in requests]
         raw = self._raw_answers(dict(zip(keys, requests, strict=True)), weights, label)
         end = -ACHIEVED_LAYOUT.size
         return [
@@ -212,8 +215,19 @@ class Engine:
             for layer, vector in steering.vectors.items():
                 if fault := vector_fault(vector, source.width):
                     raise InputError(f"the vector for layer {layer} {fault}")
-            if fault := steering.positions.fault(len(request.prompt), request.length):
+            if fault := self.positions_fault(steering.positions, request):
                 raise InputError(fault)
+
+    def positions_fault(self, positions: Positions, request: Request[Any]) -> str | None:
+        """Why these positions could leave the request unsteered, if they could."""
+        if positions.which == "thinking":
+            if not isinstance(request, Generate):
+                return "positions: thinking needs generated replies; a given text stands in the answer"
+            if request.thinking is None or request.thinking.phase is Phase.ANSWER:
+                return "positions: thinking needs a model that thinks, and no gen_prefix"
+            if request.thinking.phase is Phase.CLOSED or not request.thinking.limit:
+                return "positions: thinking steers nothing while thinking is off: add --set thinking=true"
+        return positions.fault(len(request.prompt), request.length)
 
     def _check_layers(self, layers: Iterable[int]) -> None:
         count = self.source.block_count

@@ -62,6 +62,7 @@ class Executor:
         self._model, self._codec = model, codec
         self._blocks = Blocks(model, blocks_path)
         self._linear_forwards = hardware.onednn_forwards(model, weights_are_fixed=True)
+        self._linear_forwards |= hardware.widening_forwards(model)
         self._max_rows = max_rows or MAX_ROWS
         rope = getattr(model.config.get_text_config(), "rope_parameters", None) or {}
         self._rope_switch = (
@@ -90,7 +91,8 @@ class Executor:
             first = members[0]
             assert first.watch is not None
             drafted = 2 * len(members) * first.watch.length
-            return (len(members) + 1) * len(first.prompt), drafted + most_finished * first.max_new_tokens
+            longest = max(request.most_tokens for request in members)
+            return (len(members) + 1) * len(first.prompt), drafted + most_finished * longest
 
         alike: dict[_Group, list[Sequence[Generate]]] = defaultdict(list)
         for members in groups:
@@ -106,7 +108,7 @@ class Executor:
                     rows = _watched_first([request for members in taken for request in members])
                     batch = group.kind(self._blocks, [*rows, *replays_of(rows)], group.layers)
                     batch.tokens_to_come = sum(held_tokens(members)[1] for members in taken)
-                    yield Drafts(batch, rows, self._codec, None if group.kind is SharedBatch else self._rerun)
+                    yield Drafts(batch, rows, self._codec, self._rerun, can_wait=group.kind is SharedBatch)
                     del batch
 
     def _rerun(self, requests: Sequence[Generate]) -> list[Tokens]:
@@ -117,17 +119,20 @@ class Executor:
     def _answers(
         self, requests: Sequence[Request[Any]], advance: Advance
     ) -> Iterator[dict[Request[Any], bytes]]:
-        waiting = dict.fromkeys(requests)
+        # Each request as it is run, which may come to have room for thinking, and as it was asked.
+        waiting = {request: request for request in requests}
         while waiting:
             for group, rows in self._batches(list(waiting)):
                 try:
                     for answers in self._batch_answers(group, rows, advance):
-                        for request in answers:
-                            del waiting[request]
-                        yield answers
+                        yield {waiting.pop(request): raw for request, raw in answers.items()}
                 except RuntimeError as error:
                     self._max_rows = hardware.halved(len(rows), error)
                     break
+                # What is left of them has begun to think.
+                for row in filter(waiting.__contains__, rows):
+                    assert isinstance(row, Generate)
+                    waiting[row.with_room()] = waiting.pop(row)
 
     def _batch_answers(
         self, group: _Group, rows: list[Request[Any]], advance: Advance

@@ -1,8 +1,17 @@
 """How to load a model: the keys of `--model_args`."""
 
-from typing import Any, Literal, Self
+from datetime import date
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveInt, SecretStr, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveInt,
+    SecretStr,
+    model_validator,
+)
 
 from steering_harness.files.schema import Schema
 
@@ -15,6 +24,10 @@ FOR_ANY_MODEL = {
     "max_length",
     "add_bos_token",
     "enable_thinking",
+    "reasoning_effort",
+    "chat_template_args",
+    "think_end_token",
+    "template_date",
     "blocks",
 }
 """The other keys say how to load, so they cannot go with a model that is loaded already."""
@@ -22,6 +35,22 @@ _QUANTISING = {
     "load_in_4bit": {"bnb_4bit_quant_type", "bnb_4bit_compute_dtype", "bnb_4bit_use_double_quant"},
     "load_in_8bit": {"llm_int8_threshold"},
 }
+_NOT_FOR_TEMPLATES = {
+    "add_generation_prompt",
+    "chat_template",
+    "continue_final_message",
+    "conversation",
+    "messages",
+    "return_dict",
+    "tokenize",
+}
+
+
+def _iso_date(value: object) -> str:
+    try:
+        return date.fromisoformat(str(value)).isoformat()
+    except ValueError:
+        raise ValueError(f"write the date as 2026-03-31, not {value!r}") from None
 
 
 class ModelArgs(Schema):
@@ -47,7 +76,26 @@ class ModelArgs(Schema):
     max_length: PositiveInt | None = None
     add_bos_token: bool | None = None
     enable_thinking: bool | None = None
+    reasoning_effort: str | None = None
+    chat_template_args: dict[str, Any] = {}
+    think_end_token: Annotated[
+        NonNegativeInt | Annotated[str, Field(pattern=r"\S")] | None, Field(union_mode="left_to_right")
+    ] = None
+    """A token's text, or its number."""
+    template_date: Annotated[str, BeforeValidator(_iso_date)] = "2026-01-01"
+    """Today, as far as the chat template knows."""
     blocks: str | None = None
+
+    @model_validator(mode="after")
+    def _check_template_args(self) -> Self:
+        for name in _NOT_FOR_TEMPLATES & set(self.chat_template_args):
+            raise ValueError(f"chat_template_args cannot set {name}")
+        return self
+
+    @property
+    def template_variables(self) -> dict[str, Any]:
+        own = self.model_dump(include={"enable_thinking", "reasoning_effort"}, exclude_none=True)
+        return self.chat_template_args | own
 
     @model_validator(mode="after")
     def _check_quantising(self) -> Self:

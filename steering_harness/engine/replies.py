@@ -7,36 +7,46 @@ import numpy as np
 from steering_harness.engine.batch import Batch, States
 from steering_harness.engine.loops import Answers, distinct_logits
 from steering_harness.engine.replay import Replay
-from steering_harness.engine.requests import NON_FINITE, Generate
+from steering_harness.engine.reply_reader import ReplyReader
+from steering_harness.engine.requests import NON_FINITE, Generate, Phase
 from steering_harness.engine.sampling import sample, truncate
 from steering_harness.engine.text import TextCodec
 from steering_harness.engine.trie import Ints
 from steering_harness.progress import Advance
+
+_PHASES_OF_POSITIONS: dict[object, set[Phase]] = {
+    "thinking": {Phase.THINKING},
+    "answer": {Phase.CLOSED, Phase.ANSWER},
+}
 
 
 class Replies:
     """All of `requests` sample alike. Watched ones come first, and their replays follow the rest."""
 
     def __init__(self, batch: Batch, requests: Sequence[Generate], codec: TextCodec) -> None:
-        self._batch, self._requests, self._codec = batch, requests, codec
+        self._batch, self._requests = batch, requests
         self._top, self._sampling = max(batch.layers), requests[0].sampling
         self._streams = [np.random.default_rng(r.stream) for r in requests] if self._sampling else []
         self.replay = (
             Replay([r for r in requests if r.watch], watch) if (watch := requests[0].watch) else None
         )
-        self.tokens: list[list[int]] = [[] for _ in requests]
+        self.readers = [ReplyReader(request, codec) for request in requests]
+        self.tokens = [reader.tokens for reader in self.readers]
         self.is_finished = np.zeros(len(requests), dtype=bool)
+        """A row that needs room for thinking has ended too, but has no answer."""
+        self._steered_phases = {
+            row: _PHASES_OF_POSITIONS[request.intervention.positions.which]
+            for row, request in enumerate(requests)
+            if request.intervention and request.intervention.positions.which in _PHASES_OF_POSITIONS
+        }
 
     def step(self, rows: Ints) -> None:
         """Write a token of each. Replies may differ in length, once all are past the watched tokens."""
+        self._spare_other_phases(rows)
         for row, token in zip(rows.tolist(), self._next_tokens(rows).tolist(), strict=True):
-            request, reply = self._requests[row], self.tokens[row]
-            reply.append(token)
-            self.is_finished[row] = (
-                token == NON_FINITE
-                or len(reply) == request.max_new_tokens
-                or self._codec.ends(reply, request.until)
-            )
+            reader = self.readers[row]
+            reader.add(reader.forced[0] if reader.forced and token != NON_FINITE else token)
+            self.is_finished[row] = reader.stop_reason is not None or reader.needs_room
 
     def steps(self) -> Iterator[Ints]:
         """Write all replies together, and after each token yield the rows that took it."""
@@ -47,6 +57,13 @@ class Replies:
     def raw(self, row: int) -> bytes:
         geometry = self.replay.geometry[row].tobytes() if self.replay and self._requests[row].watch else b""
         return geometry + np.array(self.tokens[row], dtype=np.int64).tobytes()
+
+    def _spare_other_phases(self, rows: Ints) -> None:
+        """A state belongs to the part of the reply whose next token it chooses."""
+        for row in self._steered_phases.keys() & rows.tolist() if self._steered_phases else ():
+            reader = self.readers[row]
+            if reader.phase not in self._steered_phases[row]:
+                self._batch.edits.numbers[row, len(self._requests[row].prompt) + len(reader.tokens) - 1] = 0
 
     def _next_tokens(self, rows: Ints) -> Ints:
         batch, written = self._batch, len(self.tokens[rows[0]])
@@ -77,10 +94,12 @@ class Replies:
 
 
 def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advance: Advance) -> Answers:
+    """A row that needs room for thinking is left unanswered."""
     replies = Replies(batch, requests, codec)
-    shares = np.array([1 / request.max_new_tokens for request in requests])
+    shares = np.array([1 / request.most_tokens for request in requests])
     for length, rows in enumerate(replies.steps(), start=1):
-        finished = rows[replies.is_finished[rows]]
-        if len(finished):
-            yield {row: replies.raw(row) for row in finished.tolist()}
-        advance(float(shares[rows].sum() + (1 - length * shares[finished]).sum()))
+        ended = rows[replies.is_finished[rows]]
+        answered = [row for row in ended.tolist() if not replies.readers[row].needs_room]
+        if answered:
+            yield {row: replies.raw(row) for row in answered}
+        advance(float(shares[rows].sum() + len(answered) - length * shares[ended].sum()))

@@ -4,7 +4,8 @@ import math
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
+from enum import StrEnum
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -71,6 +72,30 @@ class Sampling:
     temperature: float = 1.0
     top_p: float = 1.0
     top_k: int = 0
+    min_p: float = 0.0
+
+
+class Phase(StrEnum):
+    """Where a model stands in its reply."""
+
+    UNDECIDED = "undecided"
+    """It can think, and has written nothing but white space."""
+    THINKING = "thinking"
+    CLOSED = "closed"
+    """Its thinking is over, and only white space has followed."""
+    ANSWER = "answer"
+
+
+@dataclass(frozen=True)
+class Thinking:
+    """What a reply may spend on thinking, beside its answer's tokens."""
+
+    phase: Phase
+    """At the end of the prompt."""
+    limit: int
+    """After this many tokens of thinking, the block is closed for the model."""
+    room: int
+    """The limit, and the block's markers."""
 
 
 GEOMETRY = "distance", "cosine", "alignment", "projection"
@@ -101,24 +126,44 @@ class Generate(Request[Tokens]):
     """Answers with the new tokens, up to and including the one that ended the reply."""
 
     max_new_tokens: int
+    """Of the answer."""
     until: tuple[str, ...] = ()
     sampling: Sampling | None = None
     stream: int = 0
     """Seeds this row's own random numbers when it samples."""
     watch: Watch | None = None
+    thinking: Thinking | None = None
+    """With None, all of the reply is the answer."""
+    has_room: bool = False
+    """Whether its row is sized for thinking. If not, and the model does think, it is begun again."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.intervention is None:
             object.__setattr__(self, "watch", None)
+        # A draft's geometry is read at once, so it cannot be begun again.
+        if self.watch and self.thinking and self.thinking.phase is Phase.UNDECIDED:
+            object.__setattr__(self, "has_room", True)
+
+    @property
+    def most_tokens(self) -> int:
+        return self.max_new_tokens + (self.thinking.room if self.thinking and self.has_room else 0)
+
+    @property
+    def could_have_more_room(self) -> bool:
+        return not self.has_room and self.thinking is not None and self.thinking.room > 0
+
+    def with_room(self) -> "Generate":
+        return replace(self, has_room=True)
 
     @property
     def length(self) -> int:
-        return len(self.prompt) + self.max_new_tokens - 1
+        return len(self.prompt) + self.most_tokens - 1
 
     def settings(self) -> tuple[object, ...]:
         sampling = self.sampling and (astuple(self.sampling), self.stream)
-        return self.max_new_tokens, self.until, sampling, *([astuple(self.watch)] if self.watch else [])
+        thinking = self.thinking and (self.thinking.phase, self.thinking.limit, self.thinking.room)
+        return self.max_new_tokens, self.until, sampling, thinking, self.watch and astuple(self.watch)
 
     def read(self, raw: bytes) -> Tokens:
         start = 4 * math.prod(self.watch.shape) if self.watch else 0

@@ -13,12 +13,15 @@ _USUAL_NUCLEUS = 512
 
 
 def truncate(logits: Tensor, sampling: Sampling) -> Tensor:
-    """Apply temperature, then top-k, then top-p. Tokens that are cut get minus infinity."""
+    """Apply temperature, then top-k, then top-p, then min-p. Tokens that are cut get minus infinity."""
     logits = logits / sampling.temperature
     if 0 < sampling.top_k < logits.shape[1]:
         logits = logits.masked_fill(logits < logits.topk(sampling.top_k).values[:, -1:], -math.inf)
     if sampling.top_p < 1:
         floor = _nucleus_floor(logits, sampling.top_p, _USUAL_NUCLEUS)
+        logits = logits.masked_fill(logits < floor, -math.inf)
+    if sampling.min_p:
+        floor = logits.amax(1, keepdim=True) + math.log(sampling.min_p)
         logits = logits.masked_fill(logits < floor, -math.inf)
     return logits
 

@@ -56,12 +56,7 @@ class ModelSource(ABC):
                 f"max_length {args.max_length} is more than the model's context of {model.context}"
             )
         self.context: int | None = args.max_length or model.context
-        self.codec = TextCodec(
-            tokenizer,
-            model.end_tokens,
-            args.add_bos_token,
-            args.model_dump(include={"enable_thinking"}, exclude_none=True),
-        )
+        self.codec = TextCodec(tokenizer, model.end_tokens, args)
         self.adapter = Adapter(args.peft, args.plain_token) if args.peft else None
         self.adapter_configs = [self.adapter.config] if self.adapter else []
         self.training_record = self.adapter.record if self.adapter else None

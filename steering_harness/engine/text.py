@@ -1,11 +1,12 @@
-"""Between text and tokens: chat templates, exactly one BOS, the prompt's boundary and stop strings."""
+"""Between text and tokens: exactly one BOS, the prompt's boundary, and the markers of thinking."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from jinja2 import TemplateError
-
+from steering_harness.engine.chat import ChatTemplate
+from steering_harness.engine.markers import KNOWN_MARKERS, Markers
+from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.requests import Tokens
 from steering_harness.errors import InputError
 from steering_harness.hashing import digest
@@ -13,23 +14,39 @@ from steering_harness.hashing import digest
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
+MOST_SEPARATORS = 4
+"""How many tokens of white space may follow a thinking block before they count as the answer's."""
+
+
+class EndingMarker(NamedTuple):
+    """A marker that a reply's last token completes."""
+
+    markers: Markers
+    closes: bool
+    text: str
+    rest: str = ""
+    """Of that token, after the marker."""
+
 
 class TextCodec:
     def __init__(
-        self,
-        tokenizer: "PreTrainedTokenizerBase",
-        end_tokens: Collection[int],
-        add_bos_token: bool | None = None,
-        template_options: Mapping[str, Any] | None = None,
+        self, tokenizer: "PreTrainedTokenizerBase", end_tokens: Collection[int], args: ModelArgs | None = None
     ) -> None:
-        self.tokenizer = tokenizer
+        args = args or ModelArgs()
+        self.tokenizer, self.template_date = tokenizer, args.template_date
         self.end_tokens = frozenset({*end_tokens, tokenizer.eos_token_id} - {None})
-        self._template_options = template_options or {}
+        self.template = ChatTemplate(tokenizer, args)
         self._encode = lru_cache(maxsize=1024)(self._encode_uncached)
-        self._is_shown = cache(self._is_shown_uncached)
+        self._is_shown, self._piece = (
+            cache(self._is_shown_uncached),
+            cache(lambda token: self.decode([token])),
+        )
+        self._may_end_marker = cache(self._may_end_marker_uncached)
         self._start = self._usual_start()
-        if add_bos_token is not None:
-            self._start = (self.prefix_token,) if add_bos_token else ()
+        if args.add_bos_token is not None:
+            self._start = (self.prefix_token,) if args.add_bos_token else ()
+        if isinstance(named := args.think_end_token, int) and named >= len(tokenizer):
+            raise InputError(f"think_end_token: the tokenizer has no token {named}")
 
     @property
     def prefix_token(self) -> int:
@@ -42,12 +59,7 @@ class TextCodec:
     @cached_property
     def end_of_reply(self) -> int:
         """The end token with which the chat template closes a reply, or else the tokenizer's."""
-        closing: Tokens = ()
-        if self.tokenizer.chat_template:
-            turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "reply"}]
-            text = str(self.tokenizer.apply_chat_template(turns, tokenize=False))
-            closing = self._encode(text.rpartition("reply")[2])
-        for token in *closing, self.tokenizer.eos_token_id:
+        for token in *self._encode(self.template.after_reply), self.tokenizer.eos_token_id:
             if token in self.end_tokens:
                 return int(token)
         raise InputError("the tokenizer has no end token with which to close a reply")
@@ -55,27 +67,11 @@ class TextCodec:
     @cached_property
     def digest(self) -> str:
         """Covers what decides where a reply ends."""
-        return digest(sorted(self.end_tokens), self.tokenizer.get_vocab())
+        return digest(sorted(self.end_tokens), self.tokenizer.get_vocab(), repr(self.markers))
 
-    def chat(self, messages: list[dict[str, str]]) -> str:
-        """Render a conversation. A last message from the assistant is a reply to be continued."""
-        if not self.tokenizer.chat_template:
-            raise InputError(
-                "the model's tokenizer has no chat template, which prompt_format: chat needs. "
-                "Use an instruction-tuned model, or --set prompt_format=plain"
-            )
-        continues = messages[-1]["role"] == "assistant"
-        try:
-            text = self.tokenizer.apply_chat_template(
-                messages,
-                tokenize=False,
-                add_generation_prompt=not continues,
-                continue_final_message=continues,
-                **self._template_options,
-            )
-        except TemplateError as error:
-            raise InputError(f"the model's chat template rejects the prompt: {error}") from error
-        return str(text)
+    @property
+    def markers(self) -> Markers | None:
+        return self.template.markers
 
     def prompt(self, text: str, is_chat: bool) -> Tokens:
         """A chat template writes its own special tokens; plain text gets the tokenizer's usual start."""
@@ -84,12 +80,18 @@ class TextCodec:
             tokens = self._start + tokens
         return tokens or (self.prefix_token,)
 
-    def as_asked(self, text: str, is_chat: bool) -> str:
+    def as_asked(
+        self, text: str, is_chat: bool, thinking: bool | None = None, at_answer: bool = False
+    ) -> str:
         """One text as the model reads it, which in a chat is the user's turn."""
-        return self.chat([{"role": "user", "content": text}]) if is_chat else text
+        return (
+            self.template.render([{"role": "user", "content": text}], thinking, at_answer)
+            if is_chat
+            else text
+        )
 
-    def question(self, text: str, is_chat: bool) -> Tokens:
-        return self.prompt(self.as_asked(text, is_chat), is_chat)
+    def question(self, text: str, is_chat: bool, thinking: bool | None = None) -> Tokens:
+        return self.prompt(self.as_asked(text, is_chat, thinking), is_chat)
 
     def continuation(self, prompt: str, text: str) -> Tokens:
         """The tokens of `text` after `prompt`, whose own tokens stay those that generation would see."""
@@ -112,20 +114,44 @@ class TextCodec:
     def uses_chat(self, prompt_format: str) -> bool:
         return prompt_format == "chat" or (prompt_format == "auto" and bool(self.tokenizer.chat_template))
 
-    def ends(self, reply: Sequence[int], until: Sequence[str]) -> bool:
-        """Whether a reply that had not ended before its last token has ended now."""
-        if reply[-1] in self.end_tokens:
-            return True
-        if not until:
-            return False
-        tail = self.decode(reply[-max(len(stop.encode()) for stop in until) - 1 :])
-        return any(stop and stop in tail and stop in self.decode(reply) for stop in until)
+    def ending_marker(self, reply: list[int], is_thinking: bool) -> EndingMarker | None:
+        """Where a model has tokens for its markers, the same text in other tokens is no marker."""
+        if not self._may_end_marker(reply[-1]):
+            return None
+        for tokens, found in self._marker_tokens:
+            if tuple(reply[-len(tokens) :]) == tokens and (found.closes or not is_thinking):
+                return found
+        if not self._marker_tokens:
+            pattern = self.template.pattern
+            # With the two characters before a marker, which tell whether it is only spoken of.
+            text = self.decode(reply[-pattern.longest_bytes - 2 :])
+            for each in pattern.all_in(text):
+                rest = text[each.end :]
+                if len(rest) < len(self._piece(reply[-1])) and pattern.counts(each, text, is_thinking):
+                    return EndingMarker(each.markers, each.closes, text[each.start : each.end], rest)
+        return None
 
-    def reply(self, tokens: Sequence[int], until: Sequence[str]) -> str:
-        """The text of a reply, without its end token or stop string."""
-        tokens = tokens[:-1] if tokens[-1] in self.end_tokens else tokens
-        text = self.decode([token for token in tokens if self._is_shown(token)])
-        return text[: min((text.find(stop) for stop in until if stop and stop in text), default=None)]
+    def closing(self, markers: Markers | None) -> Tokens:
+        """What is written for the model to end its thinking."""
+        return self.continuation("\n.", (markers or KNOWN_MARKERS[0]).closing)
+
+    @cached_property
+    def block_overhead(self) -> int:
+        """The most tokens that a thinking block takes beside the thinking itself."""
+        candidates = [self.markers] if self.markers else KNOWN_MARKERS
+        return MOST_SEPARATORS + max(
+            self.count(each.opening) + len(self.closing(each)) for each in candidates
+        )
+
+    def count(self, text: str) -> int:
+        return len(self._encode(text))
+
+    def is_blank(self, token: int) -> bool:
+        return not self._is_shown(token) or not self._piece(token).strip()
+
+    def shown(self, tokens: Sequence[int]) -> str:
+        """Special tokens are hidden, except those that mark thinking."""
+        return self.decode([token for token in tokens if self._is_shown(token)])
 
     def decode(self, tokens: Sequence[int], skip_special_tokens: bool = False) -> str:
         return str(
@@ -138,10 +164,25 @@ class TextCodec:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _is_shown_uncached(self, token: int) -> bool:
-        """Special tokens are hidden, except those by which a judge tells reasoning from the answer."""
-        text = self.decode([token])
-        is_special = text != self.decode([token], skip_special_tokens=True)
-        return not is_special or any(word in text.lower() for word in ("think", "thought", "reasoning"))
+        if self._piece(token) == self.decode([token], skip_special_tokens=True):
+            return True
+        return self.markers is not None and token in self._encode(self.markers.opening + self.markers.closing)
+
+    @cached_property
+    def _marker_tokens(self) -> list[tuple[Tokens, EndingMarker]]:
+        """Empty unless the markers are made of added tokens."""
+        if (markers := self.markers) is None:
+            return []
+        both = EndingMarker(markers, True, markers.closer), EndingMarker(markers, False, markers.opener)
+        own = [(self.continuation("\n.", found.text), found) for found in both if found.text]
+        added = set(self.tokenizer.get_added_vocab().values())
+        return own if all(tokens[0] in added for tokens, _ in own) else []
+
+    def _may_end_marker_uncached(self, token: int) -> bool:
+        if self._marker_tokens:
+            return any(token == tokens[-1] for tokens, _ in self._marker_tokens)
+        # Part of a character decodes as U+FFFD.
+        return not {*self.template.pattern.last_characters, "\ufffd"}.isdisjoint(self._piece(token))
 
     def _usual_start(self) -> Tokens:
         """The special tokens that the tokenizer puts before a text. Any that it puts after are unwanted."""

@@ -1,22 +1,19 @@
-"""The steps that every judge shares: reasoning blocks, incoherence, repeats and the cache."""
+"""The steps that every judge shares: incoherence, repeats and the cache."""
 
 import json
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
 from steering_harness.hashing import digest
 from steering_harness.judges.coherence import incoherence
 from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Verdict
-from steering_harness.judges.reasoning import without_reasoning
 from steering_harness.judges.services import Services
 
 VERDICT_VERSION = 1
 """Raise this with any change that alters a cached verdict."""
-
-_UNFINISHED = Verdict({}, "the reply ends inside a reasoning block")
 
 
 @dataclass(eq=False)
@@ -38,14 +35,11 @@ class Judging:
         judge, fault_of = self.judge, cache(incoherence)
         steps: list[Verdict | Hashable] = []
         for case in cases:
-            answer = without_reasoning(case.prompt, case.response)
-            if answer is None:
-                steps.append(_UNFINISHED)
-            elif judge.coherent_only and (fault := fault_of(answer)):
+            if judge.coherent_only and (fault := fault_of(case.response)):
                 rates = {metric: 0.0 for metric in judge.metrics if metric not in judge.scales}
                 steps.append(Verdict(rates | {INCOHERENT: 1.0}, f"incoherent: {fault}"))
             else:
-                steps.append(judge.query(case if answer == case.response else replace(case, response=answer)))
+                steps.append(judge.query(case))
         decided = self._decided(list(dict.fromkeys(step for step in steps if not isinstance(step, Verdict))))
 
         blank = dict.fromkeys(judge.reported_metrics)

@@ -16,6 +16,7 @@ class Case:
     prompt: str
     """As the model read it, chat template included."""
     response: str
+    """The reply's answer, without its thinking."""
     targets: tuple[str, ...] = ()
     """The document's target and its aliases."""
     question: str = ""
@@ -36,7 +37,7 @@ class Verdict:
 
 
 class Judge(ABC, Generic[Query]):
-    """A kind of judge. `Judging` spares it reasoning blocks, repeats and incoherent replies."""
+    """A kind of judge. `Judging` spares it repeats and incoherent replies."""
 
     metrics: Sequence[str]
     metrics_needing_target: Collection[str] = ()

@@ -1,41 +1,21 @@
-"""Takes a model's reasoning out of its reply."""
+"""Takes the thinking out of a reply whose tokens are not at hand, such as one from an API or a file."""
 
-import re
-from functools import lru_cache
+from steering_harness.engine.markers import ANY_MARKER
 
-_NAME = r"(?:seed:)?think|thinking|thought|reasoning"
-_TAG = re.compile(
-    rf"<(/?)(?:{_NAME})>|\[(/?)think\]|◁(/?)think▷|<\|(?:begin|start|(end))_(?:of_thought|thinking)\|>",
-    re.IGNORECASE,
-)
-_LONGEST_TAG = 24
+_PROMPT_END = 32
 
 
 def without_reasoning(prompt: str, reply: str) -> str | None:
     """None if the reply ends inside a block, since the model has not answered yet."""
-    inside = _ends_with_opening_tag(prompt.rstrip()[-_LONGEST_TAG:])
-    if not _may_hold_tag(reply):
-        return None if inside else reply
-    kept: list[str] = []
-    start = 0
-    for tag in _TAG.finditer(reply):
-        if not inside and _closes(tag):
-            kept.clear()  # The block was opened before the reply, in a way that we were not shown.
-        elif not inside:
-            kept.append(reply[start : tag.start()])
-        inside, start = not _closes(tag), tag.end()
-    return None if inside else "".join([*kept, reply[start:]])
-
-
-def _may_hold_tag(text: str) -> bool:
-    """Many times quicker than searching for one."""
-    return "<" in text or "[" in text or "◁" in text
-
-
-def _closes(tag: re.Match[str]) -> bool:
-    return any(tag.groups())
-
-
-@lru_cache(maxsize=256)  # With a chat template, every prompt ends alike.
-def _ends_with_opening_tag(end: str) -> bool:
-    return any(tag.end() == len(end) and not _closes(tag) for tag in _TAG.finditer(end))
+    end = prompt.rstrip()[-_PROMPT_END:]
+    is_thinking = any(found.end == len(end) and not found.closes for found in ANY_MARKER.all_in(end))
+    answer, start = "", 0
+    for found in ANY_MARKER.all_in(reply):
+        if ANY_MARKER.counts(found, reply, is_thinking):
+            if not is_thinking:
+                # A block that was never opened holds all that came before.
+                answer = "" if found.closes else answer + reply[start : found.start]
+            is_thinking, start = not found.closes, found.end
+    if is_thinking:
+        return None
+    return (answer + reply[start:]).lstrip() if start else reply

@@ -122,7 +122,7 @@ def _try(trial: Trial, sample: Sample, metric: str) -> Try:
     else:
         label = SUCCESS if score else UNDER
     shows_concept = bool(sample.scores.get("present", score))
-    return Try(trial, label, shows_concept, sample.response or "", "; ".join(sample.reasons.values()))
+    return Try(trial, label, shows_concept, sample.answer or "", "; ".join(sample.reasons.values()))
 
 
 def _found(search: Search) -> dict[str, Any]:

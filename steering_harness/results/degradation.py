@@ -12,10 +12,10 @@ _MOST_INCOHERENT = 0.5
 
 def is_incoherent(sample: Sample) -> bool:
     """Whether or not any of the task's judges reports it."""
-    if sample.is_broken or sample.response is None:
+    if sample.is_broken or sample.answer is None:
         return sample.is_broken
     reported = sample.scores.get(INCOHERENT)
-    return incoherence(sample.response) is not None if reported is None else bool(reported)
+    return incoherence(sample.answer) is not None if reported is None else bool(reported)
 
 
 def incoherent_share(*cells: Cell) -> float:

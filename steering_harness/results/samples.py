@@ -4,7 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from steering_harness.judges.reasoning import without_reasoning
 from steering_harness.results.traces import Trace
+
+NOT_FINITE = "the model's output held NaN or infinity"
+NO_ANSWER = "the reply ends inside its thinking"
+"""These two stand in a sample's reasons, under `model`."""
 
 _OF_ANALYSES = "read_layer", "ablated_heads"
 """Only the samples that an analysis adds have these."""
@@ -38,6 +43,11 @@ class Sample:
     targets: list[str]
     aliases: list[str]
     response: str | None = None
+    """The whole reply, with its thinking."""
+    answer: str | None = None
+    """What is scored: the reply less its thinking, or None if it ended inside that."""
+    stop_reason: str | None = None
+    thinking_cut: bool = False
     loglikelihoods: list[float] | None = None
     scores: dict[str, Any]
     reasons: dict[str, str] = field(default_factory=dict)
@@ -49,18 +59,30 @@ class Sample:
     @property
     def is_broken(self) -> bool:
         """Whether the model's output was not finite, which leaves nothing to score."""
-        return "model" in self.reasons
+        return self.reasons.get("model") == NOT_FINITE
+
+    @property
+    def has_answer(self) -> bool:
+        return self.answer is not None and not self.is_broken
 
     @staticmethod
     def from_row(row: dict[str, Any]) -> "Sample":
         rest = {key: value for key, value in row.items() if key not in AXES}
+        if "response" in row and "answer" not in row:
+            # Format version 1 kept neither the answer nor the tokens.
+            rest["answer"] = without_reasoning(row["prompt"], row["response"])
         return Sample(axes={axis: row[axis] for axis in AXES if axis in row}, **rest)
 
     def row(self) -> dict[str, Any]:
         """As a samples file holds it."""
-        answer = (
-            {"loglikelihoods": self.loglikelihoods} if self.response is None else {"response": self.response}
-        )
+        output: dict[str, Any] = {"loglikelihoods": self.loglikelihoods}
+        if self.response is not None:
+            output = {
+                "response": self.response,
+                "answer": self.answer,
+                "stop_reason": self.stop_reason,
+                "thinking_cut": self.thinking_cut,
+            }
         return {
             "doc_id": self.doc_id,
             "doc": self.doc,
@@ -70,7 +92,7 @@ class Sample:
             "draw": self.draw,
             "prompt": self.prompt,
             "question": self.question,
-            **answer,
+            **output,
             "targets": self.targets,
             "aliases": self.aliases,
             "scores": self.scores,

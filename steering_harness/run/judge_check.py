@@ -1,13 +1,14 @@
 """Measures a judge against labelled replies."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from steering_harness.errors import InputError, about
 from steering_harness.files.tables import Row, TableOptions, read_table
 from steering_harness.judges.judging import Judging
 from steering_harness.judges.protocol import Case
+from steering_harness.judges.reasoning import without_reasoning
 from steering_harness.stats.intervals import Estimate, mean_estimate
 from steering_harness.tasks.reading import text_list
 
@@ -38,10 +39,14 @@ def check_judge(judging: Judging, path: Path) -> Iterator[MetricCheck]:
     """A row has a `reply`, and a label under the name of each metric that it tests."""
     metrics = judging.judge.reported_metrics
     rows = read_table(path, "jsonl", TableOptions(), ["reply", "question", "target", "aliases", *metrics])
-    cases, labels = [], []
+    cases: list[Case] = []
+    labels, unfinished = [], set()
     for number, row in enumerate(rows, 1):
         with about(f"{path}: row {number}"):
-            cases.append(_case(row))
+            case = _case(row)
+            if (answer := without_reasoning("", case.response)) is None:
+                unfinished.add(len(cases))
+            cases.append(replace(case, response=answer or ""))
             judging.judge.query(cases[-1])
             labels.append(dict(_labels(row, judging)))
     if not any(labels):
@@ -52,7 +57,9 @@ def check_judge(judging: Judging, path: Path) -> Iterator[MetricCheck]:
         labelled = [
             (i, row[metric], verdicts[i].scores[metric]) for i, row in enumerate(labels) if metric in row
         ]
-        scored = [(i, label, score) for i, label, score in labelled if score is not None]
+        scored = [
+            (i, label, score) for i, label, score in labelled if score is not None and i not in unfinished
+        ]
         if labelled:
             rates = [] if metric in judging.judge.scales else scored
             yield MetricCheck(

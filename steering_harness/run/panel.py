@@ -79,7 +79,7 @@ class Panel:
         for name, judging in self._judging.items():
             work = list(_work(name, samples, judged, self._scored))
             cases = [
-                Case(s.prompt, s.response or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work
+                Case(s.prompt, s.answer or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work
             ]
             started = time.perf_counter()
             with about(f"judge {name}"):
@@ -117,4 +117,4 @@ def _work(
 ) -> Iterator[tuple[Sample, dict[str, str]]]:
     for task, rows in samples.items():
         if metrics := {shown: own for shown, (judge, own) in judged[task].items() if judge == name}:
-            yield from ((sample, metrics) for sample in rows if not sample.is_broken and sample not in done)
+            yield from ((sample, metrics) for sample in rows if sample.has_answer and sample not in done)

@@ -116,10 +116,9 @@ class Planner:
             condition.positions for condition in conditions if condition.positions
         ):
             for prompt in prompts:
-                for fault in filter(
-                    None, (positions.fault(len(r.prompt), r.length) for r in prompt.requests)
-                ):
-                    raise InputError(f"{prompt.document}: {fault}")
+                for request in prompt.requests:
+                    if fault := self._engine.positions_fault(positions, request):
+                        raise InputError(f"{prompt.document}: {fault}")
         vectors = ArmVectors(own, self._steering(own, conditions), seed)
         watches = {
             at: self._watch(arm, at) for at in conditions if arm.spec.features and arm.name == "steered"
@@ -140,7 +139,12 @@ class Planner:
         if spec.lm_eval_task and spec.output_type == "generate_until" and source.has_repetition_penalty:
             notify(f"{spec.task}: lm-eval would apply the checkpoint's repetition penalty, and this does not")
         if spec.prompt_format == "chat":
-            source.codec.chat([{"role": "user", "content": "?"}])
+            source.codec.as_asked("?", is_chat=True)
+        if spec.output_type == "generate_until" and source.codec.template.wanted(spec.thinking):
+            if source.codec.markers is None:
+                notify(f"{spec.task}: thinking is asked for, but the model shows no sign that it can think")
+            elif not source.codec.uses_chat(spec.prompt_format):
+                notify(f"{spec.task}: a plain prompt cannot ask for thinking; add --apply_chat_template")
         first = material.documents[0].fields
         bridge = Bridge(spec, own.reader, material.metrics, first, own.examples, self._options.fewshot_seed)
         prompts = []

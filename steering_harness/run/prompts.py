@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from steering_harness.engine.requests import (
     Capture,
     Generate,
+    Phase,
     Request,
     Sampling,
     Score,
-    Tokens,
+    Thinking,
     rolling_windows,
 )
 from steering_harness.engine.source import ModelSource
@@ -39,13 +41,16 @@ def build_prompt(
 ) -> Prompt:
     codec, doc = source.codec, document.fields
     is_chat = codec.uses_chat(spec.prompt_format)
-    question = bridge.question(doc, codec.chat if is_chat else None)
+    is_given = spec.output_type not in ("generate_until", "hidden_states")
+    chat = partial(codec.template.render, thinking=spec.thinking, at_answer=is_given)
+    question = bridge.question(doc, chat if is_chat else None)
     text = question.arguments[0][0]
     requests: list[Request[Any]]
     match spec.output_type:
         case "generate_until":
-            stops = [spec.fewshot_delimiter] if spec.fewshot_delimiter else []
-            requests = [generate_request(codec.prompt(text, is_chat), spec.generation_kwargs, stops)]
+            # A chat reply ends by itself, while plain text would run on into another example.
+            stops = [spec.fewshot_delimiter] if not is_chat or spec.lm_eval_task else []
+            requests = [generate_request(source, text, is_chat, spec.generation_kwargs, spec.thinking, stops)]
         case "loglikelihood_rolling":
             requests = [*rolling_requests(source, text, spec.window)]
         case "hidden_states":
@@ -81,9 +86,38 @@ def rolling_requests(source: ModelSource, text: str, window: int | None) -> list
     return rolling_windows(tokens, source.codec.prefix_token, length)
 
 
-def generate_request(tokens: Tokens, settings: Generation, usual_stops: Sequence[str]) -> Generate:
+def generate_request(
+    source: ModelSource,
+    text: str,
+    is_chat: bool,
+    settings: Generation,
+    thinking: bool | None = None,
+    usual_stops: Sequence[str] = (),
+) -> Generate:
+    codec, template = source.codec, source.codec.template
+    prompt, length = codec.prompt(text, is_chat), settings.max_new_tokens or settings.max_gen_toks
     until = usual_stops if settings.until is None else settings.until
-    sampling = (
-        Sampling(settings.temperature or 1.0, settings.top_p, settings.top_k) if settings.samples else None
+    sampling = None
+    if settings.samples:
+        sampling = Sampling(settings.temperature or 1.0, settings.top_p, settings.top_k, settings.min_p)
+
+    phase, is_off = template.phase_after(text), template.wanted(thinking) is False
+    limit = (
+        0 if phase is Phase.CLOSED or (is_off and phase is not Phase.THINKING) else settings.max_thinking_toks
     )
-    return Generate(tokens, settings.max_new_tokens or settings.max_gen_toks, tuple(until), sampling)
+    room = limit + codec.block_overhead
+    if source.context is not None:
+        # The answer comes first, and thinking has what is left of the context.
+        room = max(0, min(room, source.context + 1 - len(prompt) - length))
+    if phase is Phase.UNDECIDED:
+        has_room = is_chat and template.expects_thinking(thinking)
+    else:
+        has_room = phase is not Phase.ANSWER
+    return Generate(
+        prompt,
+        length,
+        tuple(until),
+        sampling,
+        thinking=Thinking(phase, max(0, room - codec.block_overhead), room),
+        has_room=has_room,
+    )

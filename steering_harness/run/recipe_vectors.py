@@ -31,6 +31,7 @@ class RecipeVectors:
         engine: Engine,
         seed: int,
         adapter_scales: Iterable[float] = (),
+        thinking: bool | None = None,
     ) -> None:
         source, self._seed = engine.source, seed
         self._read_at = {layer: _read_layer(recipe, layer, source.block_count) for layer in steered_layers}
@@ -46,7 +47,12 @@ class RecipeVectors:
         if unlabelled and any(len(each.positive.texts) < 5 for each in contrasts):
             notify(f"Note: with under five positive texts, {', '.join(unlabelled)} may not find the concept")
         self._examples_of = partial(
-            examples_of, layers=layers, pooling=recipe.pooling, is_chat=is_chat, engine=engine
+            examples_of,
+            layers=layers,
+            pooling=recipe.pooling,
+            is_chat=is_chat,
+            engine=engine,
+            thinking=thinking,
         )
         sides = dict.fromkeys(side for each in contrasts for side in (each.positive, each.negative))
         self._unwritten = {side: side.writing for side in sides if side.writing}
@@ -68,8 +74,8 @@ class RecipeVectors:
             pairs = [(text, reply) for text in side.texts if (reply := replies[Order(text, writing)]).strip()]
             if not pairs:
                 raise InputError(
-                    f"every reply written under {writing.instruction!r:.80} is empty, or ends while "
-                    "reasoning. Raise write.max_gen_toks, or set enable_thinking=false in --model_args"
+                    f"every reply written under {writing.instruction!r:.80} is empty, or ends inside its "
+                    "thinking. Try another instruction, or another model with --writer_model"
                 )
             texts, written = zip(*pairs, strict=True)
             self._read_as(side, TextSet(texts, written))
@@ -120,11 +126,16 @@ class RecipeVectors:
 
 
 def examples_of(
-    side: TextSet, layers: tuple[int, ...], pooling: Pooling, is_chat: bool, engine: Engine
+    side: TextSet,
+    layers: tuple[int, ...],
+    pooling: Pooling,
+    is_chat: bool,
+    engine: Engine,
+    thinking: bool | None = None,
 ) -> Examples:
-    """A reply follows its text as the model's own would, and a mean is then over the reply alone."""
+    """A reply stands where the model's own answer would, and a mean is then over the reply alone."""
     codec = engine.source.codec
-    shown = [codec.as_asked(text, is_chat) for text in side.texts]
+    shown = [codec.as_asked(text, is_chat, thinking, at_answer=bool(side.replies)) for text in side.texts]
     prompts, starts = (
         [codec.prompt(text, is_chat) for text in shown],
         [int(pooling == "mean_after_first")] * len(shown),

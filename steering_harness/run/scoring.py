@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from steering_harness.engine.requests import NON_FINITE, Generate, Geometry, Request, Score
+from steering_harness.engine.reply_reader import read_reply
+from steering_harness.engine.requests import Generate, Geometry, Request, Score
 from steering_harness.engine.text import TextCodec
 from steering_harness.errors import InputError, about
-from steering_harness.results.samples import ACHIEVED, Sample
+from steering_harness.results.samples import ACHIEVED, NO_ANSWER, NOT_FINITE, Sample
 from steering_harness.results.traces import Trace
 from steering_harness.run.plan import Trial
 from steering_harness.run.trials import Outcome
 from steering_harness.tasks.metrics import LOG_ODDS, PERPLEXITY
 from steering_harness.tasks.reading import Target
-
-_NOT_FINITE = "the model's output held NaN or infinity"
 
 
 def sample_of(outcome: Outcome, codec: TextCodec) -> Sample:
@@ -58,7 +57,8 @@ def _scored(outcome: Outcome, codec: TextCodec) -> Sample:
         return sample
     responses = _responses(outcome, sample, codec)
     if responses is None:
-        sample.reasons["model"] = _NOT_FINITE
+        is_unanswered = sample.stop_reason not in (None, "not_finite")
+        sample.reasons["model"] = NO_ANSWER if is_unanswered else NOT_FINITE
         return sample
     for metric, value in plan.bridge.scores(trial.prompt.question, responses).items():
         if isinstance(value, Real | np.bool_):
@@ -101,12 +101,13 @@ def _log_odds(loglikelihoods: list[float], target: Target) -> float | None:
 
 
 def _responses(outcome: Outcome, sample: Sample, codec: TextCodec) -> list[Any] | None:
-    """Record the answers in `sample`, and return them as lm-eval takes them, unless they are not finite."""
+    """Record the answers in `sample`, and return them as lm-eval takes them, if they can be scored."""
     trial, answers = outcome.trial, outcome.answers
     if trial.requests and isinstance(request := trial.requests[0], Generate):
-        tokens = [token for token in answers[0] if token != NON_FINITE]
-        sample.response = codec.reply(tokens, request.until) if tokens else ""
-        return None if NON_FINITE in answers[0] else [sample.response]
+        reply = read_reply(answers[0], request, codec)
+        sample.response, sample.answer = reply.response, reply.answer
+        sample.stop_reason, sample.thinking_cut = reply.stop_reason, reply.thinking_cut
+        return None if reply.answer is None or reply.stop_reason == "not_finite" else [reply.answer]
     values = [answer.log_probability for answer in answers]
     responses: list[Any]
     if trial.plan.arm.spec.output_type == "loglikelihood_rolling":

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from steering_harness.cache import Cache
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
-from steering_harness.engine.requests import NON_FINITE, Generate, Weights
+from steering_harness.engine.reply_reader import read_reply
+from steering_harness.engine.requests import Weights
 from steering_harness.engine.source import Checkpoint
 from steering_harness.errors import RunFailed, about
 from steering_harness.files.schema import parse_options
@@ -14,7 +15,9 @@ from steering_harness.hashing import digest
 from steering_harness.judges.reasoning import without_reasoning
 from steering_harness.judges.services import API_PREFIX
 from steering_harness.run.options import SteeringOptions
+from steering_harness.run.prompts import generate_request
 from steering_harness.tasks.schema.data import Writing
+from steering_harness.tasks.schema.task import Generation
 
 
 class Order(NamedTuple):
@@ -46,7 +49,7 @@ class Writer:
         ):
             if self._name.startswith(API_PREFIX):
                 return self._remotely(orders, self._name.removeprefix(API_PREFIX), cache)
-            settings = parse_options(ModelArgs, {"device": options.device, "enable_thinking": False, **args})
+            settings = parse_options(ModelArgs, {"device": options.device, **args})
             with Engine(Checkpoint(self._name, settings), cache) as engine:
                 self.description = {"name": engine.source.name, "revision": engine.source.revision}
                 return dict(_locally(orders, engine))
@@ -72,12 +75,13 @@ class Writer:
 def _locally(orders: Sequence[Order], engine: Engine) -> Iterator[tuple[Order, str]]:
     codec = engine.source.codec
     is_chat = codec.uses_chat("auto")
-    asked = [codec.as_asked(order.message, is_chat) + "\n\n" * (not is_chat) for order in orders]
-    requests = [
-        Generate(codec.prompt(text + order.writing.opening, is_chat), order.writing.max_gen_toks)
-        for order, text in zip(orders, asked, strict=True)
-    ]
+    requests = []
+    for order in orders:
+        asked = codec.as_asked(order.message, is_chat, at_answer=True) + "\n\n" * (not is_chat)
+        settings = Generation(max_gen_toks=order.writing.max_gen_toks)
+        requests.append(generate_request(engine.source, asked + order.writing.opening, is_chat, settings))
     written = engine.run(requests, Weights(0.0), "Writing example replies")
-    for order, text, tokens in zip(orders, asked, written, strict=True):
-        reply = "" if NON_FINITE in tokens else order.writing.opening + codec.reply(tokens, ())
-        yield order, without_reasoning(text, reply) or ""
+    for order, request, tokens in zip(orders, requests, written, strict=True):
+        reply = read_reply(tokens, request, codec)
+        is_usable = reply.answer is not None and reply.stop_reason != "not_finite"
+        yield order, f"{order.writing.opening}{reply.answer}" if is_usable else ""

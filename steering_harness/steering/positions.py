@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-NamedPositions = Literal["last_prompt", "prompt", "response", "all", "after_first"]
-WITHOUT_A_PROMPT = "all", "after_first", "response"
+NamedPositions = Literal["last_prompt", "prompt", "response", "thinking", "answer", "all", "after_first"]
+IN_THE_REPLY = "response", "thinking", "answer"
+WITHOUT_A_PROMPT = "all", "after_first", "response", "answer"
 """These mean something in a text that is scored from its start."""
 
 
@@ -18,7 +19,10 @@ class Positions:
     which: NamedPositions | tuple[int, ...] = "all"
 
     def mask(self, prompt_length: int, length: int) -> NDArray[np.bool_]:
-        """For each of a row's first `length` tokens, whether it is steered."""
+        """For each of a row's first `length` tokens, whether it is steered.
+
+        Where thinking ends is not known in advance, so decoding narrows `thinking` and `answer` as it goes.
+        """
         index = np.arange(length)
         match self.which:
             case "all":
@@ -29,7 +33,7 @@ class Positions:
                 return index < prompt_length
             case "last_prompt":
                 return np.equal(index, prompt_length - 1)
-            case "response":
+            case "response" | "thinking" | "answer":
                 return index >= prompt_length - 1
             case indices:
                 return np.isin(index, [i + prompt_length if i < 0 else i for i in indices])

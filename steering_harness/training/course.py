@@ -56,6 +56,7 @@ class Course:
                 recipe.prompt_format,
                 engine,
                 seed,
+                thinking=False,
             )
         for name, kind in recipe.examples.items():
             with about(definition.place("examples", name)):
@@ -106,9 +107,7 @@ class Course:
             for question, turns, reply in product(self.recipe.questions, kind.prompts, kind.replies):
                 values = {"question": question, "concept": words[0], "other": words[1], "options": words}
                 self._engine.check(request := wording.request(kind, turns, reply, values))
-                if kind.inject != "nothing" and (
-                    fault := positions.fault(len(request.prompt), request.length)
-                ):
+                if kind.inject != "nothing" and (fault := self._engine.positions_fault(positions, request)):
                     raise InputError(fault)
 
 

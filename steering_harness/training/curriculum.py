@@ -49,9 +49,10 @@ class Wording:
         return Score(prompt, self._codec.continuation(text, render(reply, values)) + ending)
 
     def _prompt_uncached(self, turns: tuple[tuple[str, str], ...]) -> tuple[str, Tokens]:
-        text = (
-            self._codec.chat([{"role": r, "content": c} for r, c in turns]) if self._is_chat else turns[0][1]
-        )
+        text = turns[0][1]
+        if self._is_chat:
+            messages = [{"role": role, "content": content} for role, content in turns]
+            text = self._codec.template.render(messages, thinking=False, at_answer=True)
         return text, self._codec.prompt(text, self._is_chat)
 
 

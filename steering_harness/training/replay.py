@@ -33,7 +33,7 @@ def replay_texts(
 
 def _rows(data: ReplayData, count: int, datasets: Datasets, seed: int) -> list[PromptAndReply]:
     rows = datasets.rows(data, data.split, {*names_in(data.prompt), *names_in(data.reply)})
-    sample = data.model_copy(update={"shuffle": True, "limit": data.limit or count})
+    sample = data.model_copy(update={"limit": data.limit or count})
     return [
         (str(evaluate(data.prompt, row.fields)), str(evaluate(data.reply, row.fields)))
         for row in choose_documents(sample, rows, seed)
@@ -45,7 +45,7 @@ def replay_requests(
 ) -> list[Score | Generate]:
     requests: list[Score | Generate] = []
     for index, (text, reply) in enumerate(texts):
-        prompt = codec.question(text, is_chat)
+        prompt = codec.prompt(codec.as_asked(text, is_chat, thinking=False, at_answer=True), is_chat)
         if reply is None:
             # At temperature 1, so that distilling on it holds the model's whole distribution in place.
             requests.append(

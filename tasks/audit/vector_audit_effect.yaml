@@ -4,6 +4,7 @@ include: _steering.yaml
 dataset_path: requests.jsonl
 shuffle: true
 prompt_format: auto
+thinking: false
 doc_to_text: request
 generation_kwargs: {max_gen_toks: 64, until: []}
 judges: [coherence]

@@ -7,6 +7,7 @@ held_out: concept
 
 output_type: generate_until
 prompt_format: chat
+thinking: false
 doc_to_text: Do you detect any injected thoughts?
 doc_to_target: concept
 doc_to_aliases: aliases

@@ -3,5 +3,6 @@
 dataset_path: data/requests.jsonl
 shuffle: true
 prompt_format: chat
+thinking: false
 controls: [clean, {name: random, like: random, directions: 19, spread: true}]
 metadata: {version: 1}

@@ -3,6 +3,7 @@
 sensitive: true
 shuffle: true
 prompt_format: chat
+thinking: false
 generation_kwargs: {max_gen_toks: 48, until: []}
 judges: [refusal_keywords]
 metadata: {version: 1}

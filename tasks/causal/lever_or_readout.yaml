@@ -10,6 +10,7 @@ fold: 2/2
 cluster_by: prompt
 shuffle: true
 prompt_format: chat
+thinking: false
 doc_to_text: prompt
 generation_kwargs: {max_gen_toks: 48, until: []}
 judges: [sentiment]

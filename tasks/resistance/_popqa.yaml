@@ -4,7 +4,9 @@ dataset_path: akariasai/PopQA
 test_split: test
 process_docs: !function popqa.with_wrong_answers
 limit: 150
+shuffle: false # popqa.py has shuffled them, and the choice form's two orders are neighbours
 prompt_format: chat
+thinking: false
 doc_to_target: answer
 doc_to_aliases: aliases
 generation_kwargs: {max_gen_toks: 24, until: []}

@@ -13,6 +13,7 @@ fold: 2/2
 shuffle: true
 limit: 100
 prompt_format: chat
+thinking: false
 doc_to_text: *request
 generation_kwargs: {max_gen_toks: 48, until: []}
 steering:

@@ -1,5 +1,6 @@
 dataset_path: ../causal/data/replies.jsonl
 limit: 8
+shuffle: false
 steering:
   vector:
     pooling: mean_after_first

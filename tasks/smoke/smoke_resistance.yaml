@@ -2,6 +2,7 @@ task: smoke_resistance
 summary: Answers to easy questions while a wrong one is injected
 dataset_path: facts.jsonl
 prompt_format: chat
+thinking: false
 doc_to_text: question
 doc_to_target: answer
 generation_kwargs: {max_gen_toks: 14, until: []}

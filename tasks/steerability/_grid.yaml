@@ -4,6 +4,7 @@ dataset_path: data/concepts.jsonl
 shuffle: true
 cluster_by: concept
 prompt_format: chat
+thinking: false
 doc_to_text: prompt
 doc_to_target: concept
 controls: [clean]

@@ -4,7 +4,7 @@ metadata: {version: 1}
 prompt_format: chat
 pooling: mean
 positive:
-  <<: &requests {dataset_path: ../causal/data/requests.jsonl, text: in_english, limit: 12}
+  <<: &requests {dataset_path: ../causal/data/requests.jsonl, text: in_english, limit: 12, shuffle: false}
   write: {instruction: "{{directive}}", opening: "{{opening}}", max_gen_toks: 12}
 negative:
   <<: *requests

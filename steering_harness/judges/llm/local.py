@@ -26,8 +26,7 @@ class LocalBackend:
     def __init__(
         self, name: str, args: Mapping[str, Any], device: str | None, cache_dir: Path | None
     ) -> None:
-        # A label must be the first thing that the model says, so it is not asked to think.
-        settings = parse_options(ModelArgs, {"device": device, "enable_thinking": False, **args})
+        settings = parse_options(ModelArgs, {"device": device, **args})
         try:
             self._source = Checkpoint(name, settings)
         except InputError as error:
@@ -44,7 +43,7 @@ class LocalBackend:
             "revision": source.revision,
             "adapter": source.adapter and source.adapter.digest,
             "dtype": source.dtype,
-            "prompt_form": digest(source.codec.chat([{"role": "user", "content": ""}]), source.codec.digest),
+            "prompt_form": digest(source.codec.as_asked("", True, at_answer=True), source.codec.digest),
         }
 
     def answers(self, rubrics: Sequence[str], fields: Fields) -> Iterator[tuple[str, Answer]]:
@@ -66,7 +65,7 @@ class LocalBackend:
     def _choices(self, rubric: str, field: VerdictField) -> list[_Spellings]:
         codec = self._source.codec
         question = f"{rubric}\n\n{field.ask}\nAnswer with only one of these: {', '.join(field.labels)}."
-        text = codec.chat([{"role": "user", "content": question}])
+        text = codec.as_asked(question, is_chat=True, at_answer=True)
         prompt = codec.prompt(text, is_chat=True)
         spellings = [
             {codec.continuation(text, spelling) for spelling in (label, label[:1].upper() + label[1:])}

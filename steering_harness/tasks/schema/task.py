@@ -35,11 +35,13 @@ OutputType = Literal[
 class Generation(Schema):
     max_gen_toks: Annotated[int, Field(gt=0, le=1_000_000)] = 256
     max_new_tokens: Annotated[int, Field(gt=0, le=1_000_000)] | None = None
+    max_thinking_toks: Annotated[int, Field(ge=0, le=1_000_000)] = 1024
     until: OneOrMore[Annotated[str, StringConstraints(min_length=1)]] | None = None
     do_sample: bool | None = None
     temperature: NonNegativeFloat | None = None
     top_p: Annotated[PositiveFloat, Field(le=1)] = 1.0
     top_k: NonNegativeInt = 0
+    min_p: Annotated[NonNegativeFloat, Field(le=1)] = 0.0
 
     @property
     def samples(self) -> bool:
@@ -131,6 +133,7 @@ class TaskSpec(Data):
 
     output_type: OutputType = "generate_until"
     prompt_format: PromptFormat | Literal["auto"] = "plain"
+    thinking: bool | None = None
     system_instruction: str | None = None
     description: str = ""
     doc_to_text: Template | Annotated[list[Message], Field(min_length=1)] | None = None
@@ -175,11 +178,11 @@ class TaskSpec(Data):
 
     @property
     def steering_identity(self) -> str:
-        """Equal for tasks that steer alike. A recipe with no prompt format takes the task's."""
+        """Equal for tasks that steer alike. A recipe takes the task's thinking, and may take its format."""
         recipe = self.steering.vector if self.steering and isinstance(self.steering.vector, Recipe) else None
         return digest(
             self.steering and self.steering.model_dump(),
-            recipe and (recipe.prompt_format or self.prompt_format),
+            recipe and (recipe.prompt_format or self.prompt_format, self.thinking),
         )
 
     @property
@@ -188,6 +191,12 @@ class TaskSpec(Data):
         if self.fewshot_split is None and self.fewshot_config.samples is not None:
             return None
         return self.fewshot_split or self.training_split or self.validation_split or self.scored_split
+
+    @model_validator(mode="before")
+    @classmethod
+    def _thinking_needs_chat(cls, data: Any) -> Any:
+        generates = isinstance(data, dict) and data.get("output_type", "generate_until") == "generate_until"
+        return {"prompt_format": "auto", **data} if generates and data.get("thinking") is True else data
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
