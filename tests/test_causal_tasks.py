@@ -10,8 +10,7 @@ from sklearn.metrics import roc_auc_score
 from tiny import tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import InputError, evaluate
-from steering_harness.results.against_clean import only_where_clean
-from steering_harness.results.measure import Measure
+from steering_harness.results.masks import masked
 from steering_harness.results.samples import Sample
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions
@@ -117,7 +116,7 @@ def test_known_questions_are_those_that_the_same_weights_get_right_unsteered():
         for (arm, scale), scores in outcomes.items()
         for doc, score in enumerate(scores)
     ]
-    only_where_clean({"metric": "acc", "name": "known"}, samples, [Measure("acc", "acc")])
+    samples = masked({"analyses": [{"analysis": "where_clean", "metric": "acc", "name": "known"}]}, samples)
     assert [sample.scores.get("acc_if_known") for sample in samples[4:]] == [0, None, None, 1]
 
 

@@ -15,6 +15,7 @@ from steering_harness.gate.summary import as_markdown
 from steering_harness.gate.verdicts import FAILING, STATUSES, USUAL_TOLERANCE, Tolerances, statuses
 from steering_harness.results.facts import model_label
 from steering_harness.results.figures import interval_of
+from steering_harness.results.masks import masked_run
 from steering_harness.results.store import json_line, read_samples, saved_results, understood
 from steering_harness.run.options import UserPath
 
@@ -91,7 +92,7 @@ def _sides(place: Path) -> dict[str, dict[str, Side]]:
     sides: dict[str, dict[str, Side]] = {}
     for (model, task), (_, path) in latest.items():
         with understood(path):
-            samples = read_samples(path, saved[path], only=[task])
+            samples = masked_run(saved[path], read_samples(path, saved[path], only=[task]))
         sides.setdefault(model, {})[task] = Side(task, saved[path], samples[task])
     return sides
 

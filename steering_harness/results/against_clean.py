@@ -23,7 +23,7 @@ def against_clean(
     name, kind = paired_name(analysis), analysis["analysis"]
     measure = Measure(name, name, is_scale=True)
     source = next((each for each in measures if each.name == analysis.get("metric")), None)
-    # Rescoring has only its judges' measures, and keeps the other figures as they were.
+    # Rescoring keeps the figures of a metric that is not a mean as they were.
     if source is None and kind != "reply_change":
         return
     cells = cells_of(samples, source.metric if source else None)
@@ -40,47 +40,6 @@ def against_clean(
         else:
             compared = replace(measure, aggregation=partial(_compared, kind, source.aggregation or fmean))
             yield from _figure(cell, clean, compared, partial(_both_scores, source.metric))
-
-
-def only_where_clean(
-    analysis: Mapping[str, Any], samples: Sequence[Sample], measures: Sequence[Measure]
-) -> list[Measure]:
-    """Repeats each score as `METRIC_if_NAME` for the documents on which the clean model scores 1."""
-    given, suffix = analysis["metric"], f"_if_{analysis['name']}"
-    own = [measure for measure in measures if "_if_" not in measure.name and "," not in measure.name]
-    # A cluster, such as one question in two orders, counts whole or not at all.
-    passes: dict[tuple[str, float | None], bool] = {}
-    cluster_of = {sample.doc_id: sample.cluster for sample in samples if sample.arm == "clean"}
-    for sample in (each for each in samples if each.arm == "clean"):
-        key = sample.cluster, sample.axes["adapter_scale"]
-        passes[key] = passes.get(key, True) and sample.scores.get(given) == 1
-    for sample in samples:
-        if passes.get((cluster_of[sample.doc_id], sample.axes["adapter_scale"])):
-            sample.scores |= {
-                m.metric + suffix: sample.scores[m.metric] for m in own if m.metric in sample.scores
-            }
-    return [replace(measure, name=measure.name + suffix, metric=measure.metric + suffix) for measure in own]
-
-
-def leave_out_where_clean(analysis: Mapping[str, Any], samples: Sequence[Sample]) -> None:
-    """Steering cannot bring about what is already there, so such a document is unscored in the other arms.
-
-    A second judge's scores, named `METRIC:JUDGE`, also follow that judge's own view of the clean reply.
-    """
-    clean = {_unsteered(sample): sample.scores for sample in samples if sample.arm == "clean"}
-    wanted = [analysis["metric"], analysis.get("otherwise")]
-    names = {name for scores in clean.values() for name in scores}
-    for suffix in sorted({name[name.index(":") :] for name in names if ":" in name} | {""}):
-        metric = next((each + suffix for each in wanted if each and each + suffix in names), None)
-        for sample in samples if metric else ():
-            if sample.arm != "clean" and (score := clean[_unsteered(sample)][str(metric)]) != 0:
-                sample.scores |= dict.fromkeys(name for name in sample.scores if name.endswith(suffix))
-                state = "is unscored on" if score is None else "already scores"
-                sample.reasons[UNLESS_CLEAN + suffix] = f"the clean reply {state} {metric}"
-
-
-def _unsteered(sample: Sample) -> tuple[int, int, float | None]:
-    return sample.doc_id, sample.repeat, sample.axes["adapter_scale"]
 
 
 def _figure(

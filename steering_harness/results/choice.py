@@ -18,7 +18,7 @@ def choose(rule: Mapping[str, Any], samples: Sequence[Sample]) -> dict[str, Any]
     axis, metric = rule["axis"], rule["metric"]
     cells = cells_of(samples, metric)
     # With an adapter, all scales then share the choice that the lowest makes, and so stay comparable.
-    weights = min(cell.axes["adapter_scale"] or 0 for cell in cells)
+    weights = min(cell.axes["adapter_scale"] or 0 for cell in cells if cell.arm == "steered")
     candidates = []
     for cell in cells:
         if (
@@ -27,16 +27,18 @@ def choose(rule: Mapping[str, Any], samples: Sequence[Sample]) -> dict[str, Any]
             and (clean := clean_of(cell, cells))
         ):
             changes = (
-                (other.scores[metric], coherent_change(metric, own, other))
+                (own.trial, other.scores[metric], coherent_change(metric, own, other))
                 for own, other in pairs_of(cell, clean)
             )
             scores = [
-                before + change for before, change in changes if before is not None and change is not None
+                (trial, before + change)
+                for trial, before, change in changes
+                if before is not None and change is not None
             ]
             passes = bool(scores) and not is_degraded(cell, clean, rule["max_incoherent"])
             figures = {
-                "value": fmean(scores) if scores else None,
-                "n": len(scores),
+                "value": fmean(score for _, score in scores) if scores else None,
+                "n": len({trial for trial, _ in scores}),
                 "incoherent": incoherent_share(cell),
             }
             candidates.append({axis: cell.axes[axis], **figures, "passes": passes})

@@ -35,7 +35,7 @@ def _discrimination(metric: str, samples: Sequence[Sample]) -> Iterator[Figure]:
     for sample in samples:
         if metric in sample.scores:
             groups[sample.arm][tuple(sample.axes.items())].append(sample)
-    for axes, steered in groups.pop("steered").items():
+    for axes, steered in groups.pop("steered", {}).items():
         for arm, conditions in groups.items():
             control = [s for own, rows in conditions.items() if _stands_beside(own, axes) for s in rows]
             for name, estimate in _separation(metric, steered, control).items() if control else ():

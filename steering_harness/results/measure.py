@@ -4,6 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+SCORED_IN_PARTS = (
+    *("word_perplexity", "byte_perplexity", "bits_per_byte"),
+    *("bleu", "chrf", "ter", "f1", "mcc", "brier_score"),
+)
+"""The metrics of lm-eval whose score for one document is no number, but the parts that it aggregates."""
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -24,5 +30,10 @@ def paired_name(analysis: Mapping[str, Any]) -> str:
     """`acc_difference`, or with a filter `exact_match_difference,strict-match`."""
     if "metric" not in analysis:
         return str(analysis["analysis"])
-    metric, comma, filter_name = analysis["metric"].partition(",")
-    return f"{metric}_{analysis['analysis']}{comma}{filter_name}"
+    return with_suffix(analysis["metric"], f"_{analysis['analysis']}")
+
+
+def with_suffix(metric: str, suffix: str) -> str:
+    """A filter's name stays last, where lm-eval has it."""
+    name, comma, filter_name = metric.partition(",")
+    return f"{name}{suffix}{comma}{filter_name}"

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
-from steering_harness.results.against_clean import leave_out_where_clean, only_where_clean
 from steering_harness.results.agreement import agreements
 from steering_harness.results.comparisons import comparisons
 from steering_harness.results.differences import differences
 from steering_harness.results.entries import entry_names, lm_eval_results
 from steering_harness.results.figures import figures_of
+from steering_harness.results.masks import masked_run, with_subsets
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import ACHIEVED, JudgedMetrics, Row, Sample
 from steering_harness.results.tradeoff import tradeoff
@@ -76,10 +76,12 @@ def summarise(
     judged: Mapping[str, JudgedMetrics],
     earlier: Mapping[str, Sequence[Row]],
 ) -> dict[str, Any]:
-    """`earlier` holds the run's `selections`, and rows to keep unless their metric is measured again."""
+    """`earlier` holds the run's `selections`, and the `conditions` that do not follow from `measures`."""
     measures = {
-        task: _with_subsets(layout["configs"][task], samples[task], own) for task, own in measures.items()
+        task: with_subsets(layout["configs"][task], _with_scales(own, samples[task]))
+        for task, own in measures.items()
     }
+    samples = masked_run(layout, samples)
     subjects = subjects_of(layout, measures)
     conditions: list[Row] = []
     paired: list[Row] = []
@@ -89,16 +91,17 @@ def summarise(
         figures = [figure for measure in subject.measures for figure in figures_of(own, measure)]
         figures += comparisons(subject.config.get("analyses", []), samples.get(name, []), subject.measures)
         entries = entry_names(name, figures, subject.headline)
-        rows: list[Row] = [
-            figure.row() | {"entry": entry} for figure, entry in zip(figures, entries, strict=True)
+        conditions += _of_tasks(earlier.get("conditions", []), [name])
+        conditions += [
+            {"task": name, **figure.row(), "entry": entry}
+            for figure, entry in zip(figures, entries, strict=True)
         ]
-        conditions += _renewed(name, earlier.get("conditions", []), rows)
-        rows = list(
+        rows = (
             differences(subject.config, own[name], subject.measures)
             if name in own
             else _pooled_differences(subject, own, subjects)
         )
-        paired += _renewed(name, earlier.get("differences", []), rows)
+        paired += [{"task": name, **row} for row in rows]
         agreement += agreements(name, own, judged)
     achieved = [row for task, rows in samples.items() for row in _achieved(task, rows)]
     return {
@@ -135,25 +138,18 @@ def _pooled_differences(
             yield from differences(configs[0], numbered, [measure])
 
 
-def _with_subsets(config: Row, samples: Sequence[Sample], measures: Sequence[Measure]) -> list[Measure]:
-    for analysis in config["analyses"]:
-        if analysis["analysis"] == "unless_clean":
-            leave_out_where_clean(analysis, samples)
-    subsets = [each for each in config["analyses"] if each["analysis"] == "where_clean"]
+def _with_scales(measures: Sequence[Measure], samples: Sequence[Sample]) -> list[Measure]:
+    """A metric with other scores than 0 and 1 is no rate in any part of its task either."""
     return [
-        *measures,
-        *(measure for each in subsets for measure in only_where_clean(each, samples, measures)),
+        measure
+        if measure.aggregation or all(sample.scores.get(measure.metric) in (0, 1, None) for sample in samples)
+        else replace(measure, is_scale=True)
+        for measure in measures
     ]
 
 
 def _of_tasks(rows: Sequence[Row], tasks: Sequence[str | None]) -> list[Row]:
     return [row for row in rows if row["task"] in tasks]
-
-
-def _renewed(name: str, earlier: Sequence[Row], rows: Sequence[Row]) -> list[Row]:
-    measured = {row["metric"] for row in rows}
-    kept = [row for row in _of_tasks(earlier, [name]) if row["metric"] not in measured]
-    return [*kept, *({"task": name, **row} for row in rows)]
 
 
 def _verdicts(
@@ -169,8 +165,8 @@ def _verdicts(
     for name in sorted(rules, key=lambda name: rules[name]["positive_control"] is not None):
         control = _of_tasks(found, [rules[name]["positive_control"]])
         support = Support(_of_tasks(conditions, [name]), control, name in failed)
-        rows = list(verdicts(subjects[name].config, samples[name], subjects[name].measures, support))
-        found += _renewed(name, earlier.get("verdicts", []), rows)
+        rows = verdicts(subjects[name].config, samples[name], subjects[name].measures, support)
+        found += [{"task": name, **row} for row in rows]
     return found
 
 

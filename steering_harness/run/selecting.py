@@ -10,11 +10,15 @@ from steering_harness.results.choice import choose
 from steering_harness.results.samples import Sample
 from steering_harness.run.measures import is_a_mean
 from steering_harness.run.plan import ArmPlan
+from steering_harness.tasks.schema.analyses import UnlessClean
 
 
 def check_candidates(plans: Sequence[ArmPlan]) -> None:
     """Whatever is picked must be among the task's own settings, which are checked before weights load."""
     steered = {plan.material.task.name: plan for plan in plans if plan.arm.name == "steered"}
+    for plan in plans:
+        if any(isinstance(each, UnlessClean) for each in plan.material.task.spec.analyses):
+            _check_has_clean(plan, plans, "unless_clean")
     for name, plan in steered.items():
         spec = plan.material.task.spec
         if spec.verdict and spec.verdict.metric and not is_a_mean(spec.verdict.metric, plan):
@@ -22,11 +26,25 @@ def check_candidates(plans: Sequence[ArmPlan]) -> None:
         if rule := spec.select:
             if not is_a_mean(rule.metric, steered[rule.task]):
                 raise InputError(f"task {name}: select: {rule.metric} is not a mean over documents")
+            _check_has_clean(steered[rule.task], plans, "select", only_lowest=True)
             offered = [condition.axes() for condition in steered[rule.task].conditions]
             if {axes[rule.axis] for axes in offered} - {each.axes()[rule.axis] for each in plan.conditions}:
                 raise InputError(f"task {name}: select: its {rule.axis} must list all that {rule.task} tries")
             if len({(axes[rule.axis], axes["adapter_scale"]) for axes in offered}) < len(offered):
                 raise InputError(f"task {name}: select: {rule.task} must sweep nothing but the {rule.axis}")
+
+
+def _check_has_clean(plan: ArmPlan, plans: Sequence[ArmPlan], key: str, only_lowest: bool = False) -> None:
+    """These keys read the clean reply of the same weights."""
+    task = plan.material.task.name
+    (clean,) = (each for each in plans if (each.material.task.name, each.arm.name) == (task, "clean"))
+    scales = sorted({condition.weights.adapter_scale for condition in plan.conditions})
+    for scale in scales[:1] if only_lowest else scales:
+        if all(condition.weights.adapter_scale != scale for condition in clean.conditions):
+            raise InputError(
+                f"task {task}: {key}: the arm {plan.arm.name} runs at adapter scale {scale:g}, "
+                "so the arm clean must too"
+            )
 
 
 def selections(plans: Sequence[ArmPlan], samples: Mapping[str, Sequence[Sample]]) -> list[dict[str, Any]]:

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from steering_harness.errors import InputError, unknown
-from steering_harness.results.measure import paired_name
-from steering_harness.tasks.metrics import Metrics
+from steering_harness.errors import InputError, about, unknown
+from steering_harness.results.masks import check_subset_names
+from steering_harness.results.measure import SCORED_IN_PARTS, paired_name
+from steering_harness.tasks.metrics import DEFAULT_METRICS, OTHER_METRICS, PERPLEXITY, Metrics
 from steering_harness.tasks.schema.analyses import (
     FITTED,
     METHOD_COSINE,
@@ -34,6 +35,8 @@ def check_analyses(task: Task, metrics: Sequence[str]) -> None:
     for index, analysis in enumerate(task.spec.analyses):
         if fault := _fault(analysis, task, metrics):
             raise InputError(f"{task.definition.place('analyses', index)}: {analysis.analysis}: {fault}")
+    with about(task.definition.place("analyses")):
+        check_subset_names((analysis.model_dump() for analysis in task.spec.analyses), metrics)
 
 
 def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None:
@@ -44,6 +47,8 @@ def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None
     for metric in (analysis.metric,) if hasattr(analysis, "metric") else used:
         if metric not in metrics and getattr(analysis, "otherwise", None) not in metrics:
             return unknown("metric", metric, metrics)
+        if _is_scored_in_parts(metric, task) and not isinstance(analysis, AgainstClean):
+            return f"needs a number for each document, and {metric} has one only for all of them"
     if isinstance(analysis, Geometry | HeadAblation) and spec.output_type != "multiple_choice":
         return "needs output_type: multiple_choice"
     if isinstance(analysis, FITTED) and spec.training_split in (None, spec.scored_split):
@@ -67,6 +72,19 @@ def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None
     if isinstance(analysis, Geometry) and spec.steering.operator != ["add"]:
         return "needs the operator add"
     return None
+
+
+def _is_scored_in_parts(metric: str, task: Task) -> bool:
+    """A task's own code may give any of these names to a plain number."""
+    spec, name = task.spec, metric.partition(",")[0]
+    if name == PERPLEXITY:
+        return spec.output_type == "loglikelihood_rolling" and spec.process_results is None
+    has_own_function = any(entry.metric == name and entry.function for entry in spec.metric_list or [])
+    is_of_lm_eval = name in (
+        *DEFAULT_METRICS.get(spec.output_type, ()),
+        *OTHER_METRICS.get(spec.output_type, ()),
+    )
+    return name in SCORED_IN_PARTS and is_of_lm_eval and not (has_own_function or spec.process_results)
 
 
 def check_tradeoff(group: Group, metrics: Mapping[Task, Metrics]) -> None:

@@ -1,0 +1,127 @@
+"""Task keys that are used together give figures or a clear error, and never a traceback."""
+
+import pytest
+import transformers as tf
+from lettered import RANDOM, STEERING, lettered_model, lettered_task, says
+from peft import LoraConfig, get_peft_model
+from scripted import empty_folder, write  # noqa: F401
+
+from steering_harness import InputError, evaluate
+
+UNLESS = {"analysis": "unless_clean", "metric": "hit"}
+ANALYSES = [
+    UNLESS,
+    "reply_change",
+    {"analysis": "where_clean", "metric": "hit", "name": "known"},
+    {"analysis": "difference", "metric": "hit"},
+    {"analysis": "ratio", "metric": "hit"},
+    {"analysis": "discrimination", "metric": "hit"},
+    {"analysis": "correlation", "metrics": ["hit", "characters"], "across": "strength"},
+]
+ON_THE_BASE = {"name": "clean", "like": "clean", "set": {"adapter_scale": 0}}
+
+
+@pytest.fixture
+def model():
+    says(hit="^[a-m]")
+    return lettered_model()
+
+
+@pytest.fixture
+def adapter(model):
+    lora = LoraConfig(r=2, target_modules=["c_attn"], fan_in_fan_out=True, init_lora_weights=False)
+    get_peft_model(tf.AutoModelForCausalLM.from_pretrained(model), lora).save_pretrained("adapter")
+    return "adapter"
+
+
+def test_every_analysis_copes_when_select_chooses_nothing(model):
+    recipe = {"positive": ["yes", "yea"], "negative": ["no", "nay"]}
+    keys = {
+        "steering": {"vector": recipe, "layer": 0, "strength": [1000, 2000]},
+        "generation_kwargs": {"max_gen_toks": 40, "until": []},
+    }
+    lettered_task("pick", count=2, **keys)
+    texts = {"dataset_path": write("texts.json", [{"a": "yup", "b": "nah"}, {"a": "aye", "b": "not"}])}
+    held_out = {
+        "analysis": "decodability",
+        "positive": texts | {"text": "a"},
+        "negative": texts | {"text": "b"},
+    }
+    select = {"task": "pick", "metric": "hit", "axis": "strength"}
+    analyses = [*ANALYSES, "method_cosine", held_out]
+    lettered_task(count=2, select=select, analyses=analyses, controls=["clean", RANDOM], **keys)
+    tradeoff = {"effect": "hit", "at_most": {"reply_change": 0.5}}
+    group = {"group": "g", "task": ["t"], "aggregate_metric_list": [{"metric": "hit"}], "tradeoff": tradeoff}
+    results = evaluate(model, write("g.yaml", group), include_path=".", output_path="results")
+    assert results["selections"][0]["chosen"] is None
+    assert {sample["arm"] for sample in results["samples"]["t"]} == {"clean"}
+    assert {row["verdict"] for row in results["verdicts"]} == {"inconclusive"}
+
+
+def test_every_analysis_follows_a_sweep_of_adapter_scales(model, adapter):
+    task = lettered_task(count=8, adapter_scale=[0, 1], analyses=ANALYSES)
+    results = evaluate(model, task, adapter=adapter, output_path="results")
+    for scale in 0, 1:
+        clean = [s for s in results["samples"]["t"] if (s["arm"], s["adapter_scale"]) == ("clean", scale)]
+        counts = {
+            row["n"]
+            for row in results["conditions"]
+            if (row["arm"], row["metric"], row["adapter_scale"]) == ("steered", "hit", scale)
+        }
+        assert counts == {sum(not sample["scores"]["hit"] for sample in clean)}
+
+
+def test_unless_clean_needs_a_clean_reply_on_the_same_weights(model, adapter):
+    keys = {"count": 4, "adapter_scale": [0, 1], "controls": [ON_THE_BASE]}
+    with pytest.raises(InputError, match=r"unless_clean.*adapter scale 1"):
+        evaluate(model, lettered_task(analyses=ANALYSES, **keys), adapter=adapter)
+    results = evaluate(
+        model, lettered_task(analyses=ANALYSES[1:], **keys), adapter=adapter, output_path="out"
+    )
+    assert {row["adapter_scale"] for row in results["conditions"] if row["metric"] == "hit_ratio"} == {0}
+
+
+def test_select_needs_a_clean_reply_on_the_same_weights(model, adapter):
+    lettered_task("pick", controls=[ON_THE_BASE])
+    task = lettered_task(select={"task": "pick", "metric": "hit", "axis": "strength"})
+    with pytest.raises(InputError, match=r"select.*adapter scale 1"):
+        evaluate(model, task, adapter=adapter)
+
+
+def test_one_clean_reply_stands_beside_every_repeat(model):
+    once = {"name": "clean", "like": "clean", "set": {"repeats": 1}}
+    sampled = {"max_gen_toks": 3, "until": [], "temperature": 1, "top_k": 3}
+    task = lettered_task(count=8, repeats=3, generation_kwargs=sampled, controls=[once], analyses=ANALYSES)
+    results = evaluate(model, task, output_path="results")
+    open_documents = sum(not s["scores"]["hit"] for s in results["samples"]["t"] if s["arm"] == "clean")
+    counts = {row["n"] for row in results["conditions"] if (row["arm"], row["metric"]) == ("steered", "hit")}
+    assert counts == {3 * open_documents}
+    assert 0 < open_documents < 8
+
+
+@pytest.mark.parametrize("analysis", ANALYSES[:5])
+def test_an_analysis_against_clean_needs_a_clean_arm(model, analysis):
+    with pytest.raises(InputError, match="needs the control clean"):
+        evaluate(model, lettered_task(controls=["noise"], analyses=[analysis]))
+
+
+@pytest.mark.parametrize(
+    "analysis",
+    [
+        {"analysis": "discrimination", "metric": "chrf"},
+        {"analysis": "correlation", "metrics": ["hit", "chrf"], "across": "strength"},
+        {"analysis": "where_clean", "metric": "chrf", "name": "known"},
+        {"analysis": "unless_clean", "metric": "chrf"},
+    ],
+)
+def test_an_analysis_of_documents_refuses_a_metric_of_the_whole_corpus(model, analysis):
+    task = lettered_task(metric_list=[{"metric": "hit"}, {"metric": "chrf"}], analyses=[analysis])
+    with pytest.raises(InputError, match="needs a number for each document"):
+        evaluate(model, task)
+
+
+def test_every_analysis_copes_with_no_scored_trial(model):
+    steering = STEERING | {"strength": 3e38}
+    task = lettered_task(count=3, steering=steering, controls=["clean", RANDOM, "noise"], analyses=ANALYSES)
+    results = evaluate(model, task, output_path="results")
+    assert {row["value"] for row in results["conditions"] if row["arm"] == "steered"} == {None}
