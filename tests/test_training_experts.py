@@ -18,6 +18,7 @@ QWEN = ROUTED | {"num_experts": 4, "moe_intermediate_size": 8}
 LOCAL = ROUTED | {"num_local_experts": 4}
 DEEPSEEK = ROUTED | {"n_routed_experts": 4, "moe_intermediate_size": 8, "n_group": 1, "topk_group": 1}
 LATENT = {"q_lora_rank": 8, "kv_lora_rank": 8, "qk_rope_head_dim": 4, "qk_nope_head_dim": 4, "v_head_dim": 8}
+DEEPSEEK_V3 = DEEPSEEK | LATENT | {"num_key_value_heads": 4, "first_k_dense_replace": 1}
 DELTA = {"linear_key_head_dim": 8, "linear_value_head_dim": 8, "linear_num_key_heads": 2, "head_dim": 8}
 
 
@@ -26,6 +27,8 @@ def named(prefix, names, suffix="_proj"):
 
 
 ATTENTION, MLP = named("self_attn", "q k v o"), "gate up down"
+DEEPSEEK_TRAINED = named("self_attn", "q_a q_b kv_b o") | {"self_attn.kv_a_proj_with_mqa"}
+DEEPSEEK_TRAINED |= named("mlp", MLP) | named("mlp.shared_experts", MLP)
 MODELS = {
     "qwen2_moe": (
         QWEN | {"shared_expert_intermediate_size": 24},
@@ -37,13 +40,8 @@ MODELS = {
     "gpt_oss": (LOCAL | {"head_dim": 8, "sliding_window": 5}, ATTENTION),
     "granitemoe": (LOCAL, ATTENTION),
     "phimoe": (LOCAL, ATTENTION),
-    "deepseek_v3": (
-        DEEPSEEK | LATENT | {"num_key_value_heads": 4, "first_k_dense_replace": 1},
-        named("self_attn", "q_a q_b kv_b o")
-        | {"self_attn.kv_a_proj_with_mqa"}
-        | named("mlp", MLP)
-        | named("mlp.shared_experts", MLP),
-    ),
+    "deepseek_v3": (DEEPSEEK_V3, DEEPSEEK_TRAINED),
+    "deepseek_v32": (DEEPSEEK_V3 | {"index_n_heads": 2, "index_head_dim": 16}, DEEPSEEK_TRAINED),
     "llama4_text": (
         LOCAL | {"head_dim": 8, "intermediate_size_mlp": 24, "interleave_moe_layer_step": 2},
         ATTENTION | named("feed_forward", MLP) | named("feed_forward.shared_expert", MLP),

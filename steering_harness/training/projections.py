@@ -46,3 +46,6 @@ def _passed_by(module: nn.Module, model_type: str) -> Iterator[nn.Module]:
         is_never_called = name == "dt_proj" and hasattr(module, "A_log")
         if is_never_called or (name == "out_proj" and model_type in _NO_ADAPTER_ON_OUT_PROJ):
             yield child
+        # Sparse attention's choice of tokens has no gradient.
+        elif name == "indexer":
+            yield from child.modules()
