@@ -1,6 +1,5 @@
 """A content-addressed store of finished work, which is also how an interrupted run resumes."""
 
-import os
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,6 +9,8 @@ from typing import Self, TypeVar
 
 import xxhash
 
+from steering_harness.cache_files import default_cache_dir as default_cache_dir
+from steering_harness.cache_files import make_private, other_files, own_file
 from steering_harness.errors import InputError, RunFailed
 from steering_harness.progress import notify
 
@@ -20,10 +21,6 @@ _DAMAGED = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
 _STORE = "INSERT OR REPLACE INTO entries VALUES (?, ?)"
 
 
-def default_cache_dir() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "steer-eval"
-
-
 class Cache:
     """Bytes by key, in SQLite. With no directory, nothing outlives the object.
 
@@ -32,10 +29,9 @@ class Cache:
 
     def __init__(self, directory: Path | None = None) -> None:
         self.directory = directory
-        self._file = directory / "cache.sqlite" if directory else None
+        self._file: Path | None = None
         with self._explained():
-            if directory:
-                directory.mkdir(parents=True, exist_ok=True)
+            self._file = own_file(directory) if directory else None
             self._connect()
         self._attempt(self._create)
 
@@ -46,15 +42,11 @@ class Cache:
         self._db.close()
 
     def get(self, keys: Iterable[str]) -> dict[str, bytes]:
-        wanted, query = list(keys), "SELECT CAST(value AS BLOB) FROM entries WHERE key = ?"
-        return self._attempt(
-            lambda: {
-                key: sealed[:-_SEAL_BYTES]
-                for key in wanted
-                for (sealed,) in self._db.execute(query, (key,))
-                if _is_whole(key.encode(), sealed)
-            }
-        )
+        wanted = list(keys)
+        found = self._attempt(lambda: dict(_looked_up(self._db, wanted)))
+        for file in other_files(self._file) if self._file and len(found) < len(wanted) else ():
+            found |= _found_elsewhere(file, [key for key in wanted if key not in found])
+        return found
 
     def put(self, entries: Mapping[str, bytes]) -> None:
         def write() -> None:
@@ -64,6 +56,8 @@ class Cache:
         self._attempt(write)
 
     def _connect(self) -> None:
+        if self._file:
+            make_private(self._file)
         self._db = sqlite3.connect(self._file or ":memory:", timeout=120)
         self._opened = self._inode()
 
@@ -111,8 +105,25 @@ class Cache:
                     f"cannot write {self._file}: {error}. Free some disk space, and the run resumes"
                 ) from error
             raise InputError(
-                f"cannot use the cache {self._file}: {error}. Remove it, or use --cache_dir or --no_cache"
+                f"cannot use the cache {self._file or self.directory}: {error}. "
+                "Remove it, or use --cache_dir or --no_cache"
             ) from error
+
+
+def _looked_up(db: sqlite3.Connection, keys: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    for key in keys:
+        for (sealed,) in db.execute("SELECT CAST(value AS BLOB) FROM entries WHERE key = ?", (key,)):
+            if _is_whole(key.encode(), sealed):
+                yield key, sealed[:-_SEAL_BYTES]
+
+
+def _found_elsewhere(file: Path, keys: Iterable[str]) -> dict[str, bytes]:
+    """Its machine may be writing to it. A torn read then fails, or fails the checksum, and is a miss."""
+    found: dict[str, bytes] = {}
+    address = f"{file.absolute().as_uri()}?mode=ro&immutable=1"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as db:
+        found.update(_looked_up(db, keys))
+    return found
 
 
 def _code(error: Exception) -> int:

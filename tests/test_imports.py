@@ -5,7 +5,17 @@ from pathlib import Path
 
 import steering_harness
 
-ANYWHERE = {"errors", "hashing", "progress", "cache", "collector", "processes", "files", "redaction"}
+ANYWHERE = {
+    "errors",
+    "hashing",
+    "progress",
+    "cache",
+    "collector",
+    "processes",
+    "files",
+    "redaction",
+    "cache_files",
+}
 MAY_IMPORT = {
     **dict.fromkeys([*ANYWHERE, "steering", "stats"], ()),
     "engine": ("steering",),
