@@ -2,19 +2,20 @@
 
 import gc
 import importlib
-import io
 import sys
 from collections.abc import Sequence
 
 from steering_harness.cli.arguments import parse_arguments
+from steering_harness.cli.streams import Stream
 from steering_harness.collector import rare_collections
 from steering_harness.errors import InputError, RunFailed
 from steering_harness.processes import in_first_process
+from steering_harness.redaction import redacted
 
 
 @rare_collections()
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if hasattr(sys.stdout, "reconfigure"):
         # A terminal that lacks a character shows its escape, as stderr does.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -31,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def program() -> int:
     """`main`, in a process of its own."""
+    # Libraries' logs and tracebacks repeat the addresses and keys that they were given.
+    sys.stdout, sys.stderr = sys.stdout and Stream(sys.stdout), sys.stderr and Stream(sys.stderr, redacted)
     status = main()
     # On the way out, the collector would scan everything once more.
     gc.freeze()
