@@ -60,7 +60,9 @@ class Output:
         files = {task: f"samples_{task}_{self._time}.jsonl" for task in samples}
         features = {}
         for task, rows in samples.items():
-            write_whole(self._folder / files[task], _lines(rows), bool(configs[task].get("sensitive")))
+            _redact_reasons(rows)
+            lines = (json_line(sample.row()) for sample in rows)
+            write_whole(self._folder / files[task], lines, is_private=bool(configs[task].get("sensitive")))
             if any(traces := [sample.trace for sample in rows]):
                 features[task] = f"features_{task}_{self._time}.safetensors"
                 write_whole(self._folder / features[task], [traces_as_bytes(traces)])
@@ -83,12 +85,11 @@ class Output:
             raise
 
 
-def _lines(samples: Iterable[Sample]) -> Iterator[bytes]:
+def _redact_reasons(samples: Iterable[Sample]) -> None:
     """A server's words reach a sample only as a reason."""
     keyless = cache(without_keys)
     for sample in samples:
-        reasons = {source: keyless(reason) for source, reason in sample.reasons.items()}
-        yield json_line(sample.row() | {"reasons": reasons})
+        sample.reasons = {source: keyless(reason) for source, reason in sample.reasons.items()}
 
 
 def saved_results(places: Iterable[Path], with_metrics: bool = False) -> dict[Path, dict[str, Any]]:
@@ -152,6 +153,7 @@ def read_samples(
                 for line in read_text(file, MAX_MEGABYTES).split("\n")
                 if line
             ]
+            _redact_reasons(samples[task])
         except InputError:
             raise
         except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -168,7 +170,8 @@ def read_results(path: Path, with_metrics: bool = False) -> dict[str, Any]:
     results = read_versioned(path, "results", FORMAT_VERSION)
     if "conditions" not in results and not (with_metrics and is_metrics(results)):
         raise InputError(f"{path} is not a results file of steer-eval")
-    return results
+    # Version 1 could hold secrets, which would pass into all that is made from it.
+    return redacted_record(results)
 
 
 def read_versioned(path: Path, kind: str, latest: int) -> dict[str, Any]:

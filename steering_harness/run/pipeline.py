@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from steering_harness.analyses.apply import analysed
@@ -39,7 +40,9 @@ def run(
     options: Options,
 ) -> dict[str, Any]:
     judged = {material.task.name: material.metrics.judged for material in materials}
-    with open_engine(model, tokenizer, options) as engine:
+    samples: dict[str, list[Sample]] = {}
+    with ExitStack() as saving, ExitStack() as loaded:
+        engine = loaded.enter_context(open_engine(model, tokenizer, options))
         source = engine.source
         check_adapter_use(materials, source, options)
         materials = [without_trained(material, source) for material in materials]
@@ -55,51 +58,69 @@ def run(
             return describe(plans, fitting, source)
         panel.prepare()
         output = options.output_path and Output(options.output_path, source.name, source.args.peft)
+        if output:
+            saving.enter_context(output.keeping(samples, layout["configs"]))
+
+        def save_samples() -> None:
+            if output:
+                output.write_samples(samples, layout["configs"])
+
+        def judge() -> None:
+            # A judge can take hours, and loading one can get the process killed.
+            if any(judged.values()):
+                save_samples()
+            panel.score(samples, judged)
 
         # Weights load below this line, and only if the cache lacks something.
         waiting = [plan for plan in plans if plan.material.task.spec.select]
         plans = [plan for plan in plans if plan not in waiting]
-        trials, samples = _answered(plans, fitting, engine, writer)
+        trials = _answer(plans, fitting, engine, writer, samples)
         choices = []
         if waiting:
-            panel.score(samples, judged)
+            judge()
             choices = selections(waiting, samples)
             waiting = [narrowed(plan, choices) for plan in waiting]
-            more_trials, more_samples = _answered(waiting, fitting, engine, writer)
-            plans, trials, samples = plans + waiting, trials + more_trials, samples | more_samples
+            plans, trials = plans + waiting, trials + _answer(waiting, fitting, engine, writer, samples)
         probed = [row for decoding in decodings for row in decoding.figures(trials)]
+        loaded.close()
 
-    panel.score(samples, judged)
-    plan_of = {plan.material.task.name: plan for plan in plans}
-    measures = {task: measures_of(plan, panel, samples[task]) for task, plan in plan_of.items()}
-    results = {
-        "format_version": FORMAT_VERSION,
-        **summarise(layout, measures, samples, judged, {"conditions": probed, "selections": choices}),
-        **layout,
-        "judges": panel.records(layout["configs"]),
-        "writer": writer.description,
-        **provenance(plans, trials, samples, engine, panel, options),
-    }
-    # No command can name a model that was passed in already loaded.
-    if isinstance(source, Checkpoint):
-        results["run"]["command"] = command_of(
-            ["--model", source.name], options, panel, bool(writer.description)
-        )
-    if output:
-        save_run(output, results, samples, options.cache)
+        judge()
+        save_samples()
+        plan_of = {plan.material.task.name: plan for plan in plans}
+        measures = {task: measures_of(plan, panel, samples[task]) for task, plan in plan_of.items()}
+        results = {
+            "format_version": FORMAT_VERSION,
+            **summarise(layout, measures, samples, judged, {"conditions": probed, "selections": choices}),
+            **layout,
+            "judges": panel.records(layout["configs"]),
+            "writer": writer.description,
+            **provenance(plans, trials, samples, engine, panel, options),
+        }
+        # No command can name a model that was passed in already loaded.
+        if isinstance(source, Checkpoint):
+            results["run"]["command"] = command_of(
+                ["--model", source.name], options, panel, bool(writer.description)
+            )
+        if output:
+            save_run(output, results, samples, options.cache)
     return results | {"samples": {task: [sample.row() for sample in own] for task, own in samples.items()}}
 
 
-def _answered(
-    plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], engine: Engine, writer: Writer
-) -> tuple[list[Trial], dict[str, list[Sample]]]:
+def _answer(
+    plans: Sequence[ArmPlan],
+    fitting: Sequence[ArmPlan],
+    engine: Engine,
+    writer: Writer,
+    samples: dict[str, list[Sample]],
+) -> list[Trial]:
+    """Adds to `samples` before it analyses, so that a fault there leaves the replies to be saved."""
     trials, by_task = expand_trials(plans, engine, writer), defaultdict(list)
     for outcome in run_trials(trials, engine):
         by_task[outcome.trial.task].append(outcome)
-    others = expand_trials([plan for plan in fitting if plan.material.task.name in by_task], engine, writer)
-    samples = {}
     for task, own in by_task.items():
-        answered = [sample_of(each, engine.source.codec) for each in own]
-        fitted = [trial for trial in others if trial.task == task]
-        samples[task] = list(analysed([each.trial for each in own], answered, fitted, engine, plans[0].seed))
-    return trials, samples
+        samples[task] = [sample_of(each, engine.source.codec) for each in own]
+    others = expand_trials([plan for plan in fitting if plan.material.task.name in by_task], engine, writer)
+    for task, own in by_task.items():
+        asked, fitted = [each.trial for each in own], [trial for trial in others if trial.task == task]
+        samples[task] = list(analysed(asked, samples[task], fitted, engine, plans[0].seed))
+    return trials

@@ -88,6 +88,7 @@ def model_record(engine: Engine) -> dict[str, Any]:
         "device": source.device,
         "blocks": source.block_count,
         "chat_template": source.codec.tokenizer.chat_template,
+        "template_date": source.codec.template_date,
         "args": publishable(source.args.model_dump(exclude_defaults=True)),
     }
 
