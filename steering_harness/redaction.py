@@ -11,7 +11,7 @@ _PIECE, _WORDLIKE_PIECE = 8, 12
 """So many characters give a secret away. A key such as `sk-no-key-required` must not take words along."""
 _WORDLIKE = re.compile(r"[A-Z]?[a-z_-]*")
 _KEY_VARIABLES = "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "OPENAI_API_KEY"
-_KEY_SHAPES = re.compile(r"\b(?:sk-(?=[\w-]*[A-Z\d])[\w-]{20,}|hf_[A-Za-z\d]{20,})")
+_KEY_SHAPES = re.compile(r"\b(?:sk-(?=[\w-]*[A-Za-z\d]{16})[\w-]+|hf_[A-Za-z\d]{20,})")
 _MASKED = re.compile(r"(?<![\w-])([\w-]*)(?:\*+|\.{3,}|…)([\w-]*)")
 
 # A password may hold an unescaped `@` or `/`. A port, or the `@revision` of a hub path, is none.

@@ -1,11 +1,21 @@
 """No key, token or password is written, and no page that is passed on names a folder of this machine."""
 
+import functools
+import json
 import random
 import string
+import subprocess
+import sys
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
+import numpy as np
 import pytest
+from mock_openai import Failure, MockOpenAI
+from scripted import QUESTION, WIDTH, chat_task, random_model, saved, scripted_model
 
-from steering_harness import redaction
+from steering_harness import InputError, evaluate, redaction
 from steering_harness.files.publishing import public_record, without_secrets
 from steering_harness.redaction import keep_secret, redacted
 
@@ -89,3 +99,89 @@ def test_a_released_command_is_published_without_secrets_or_folders():
         """--set 'dataset_kwargs={"data_files": "https://host/a.csv"}'\n"""
         "steer-eval judge results --judge_model openai:judge --include_path judges"
     )
+
+
+def written(*folders):
+    paths = [path for folder in folders for path in Path(folder).rglob("*") if path.is_file()]
+    assert paths
+    return "".join(path.read_text(encoding="utf-8", errors="replace") for path in paths)
+
+
+def build_site(cli, write, arm="clean"):
+    columns = [{"name": "words", "title": "Words", "metric": "words", "arm": arm}]
+    board = {"board": "b", "title": "B", "rankings": [{"title": "R", "tasks": "t", "columns": columns}]}
+    assert cli("leaderboard", "results", "--boards", write("b.yaml", json.dumps(board)), "-o", "site")[0] == 0
+    return json.loads(Path("site/b.json").read_bytes())["tables"]
+
+
+@pytest.mark.parametrize("echo", [KEY, KEY[:30], KEY[50:70]], ids=["whole", "start", "middle"])
+def test_no_piece_of_a_key_that_a_server_repeats_is_written(cli, monkeypatch, echo):
+    monkeypatch.setenv("JUDGE_KEY", KEY)
+    run = "--model", scripted_model("It is 7."), "--tasks", chat_task(judges=["rating"])
+    with MockOpenAI(lambda *_: Failure(401, message=f"{'Refused. ' * 24}Bad key: {echo}")) as server:
+        arguments = f"base_url={server.url},api_key_env=JUDGE_KEY"
+        status, *terminal = cli(*run, "--judge_model", "openai:mock", "--judge_model_args", arguments)
+    everything = written("results", "cache") + "".join(terminal)
+    assert (status, "Bad key: [withheld]" in everything) == (1, True)
+    assert [start for start in range(len(KEY) - 7) if KEY[start : start + 8] in everything] == []
+
+
+@pytest.fixture
+def address(write, monkeypatch, tmp_path):
+    """Of a server for the test's folder, with a user and password."""
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "datasets")
+    monkeypatch.setattr("datasets.config.DOWNLOADED_DATASETS_PATH", tmp_path / "downloads")
+    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "log_message", lambda *_: None)
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://MADEUPUSER:MADEUPPASSWORD@127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_secrets_in_a_data_address_are_not_written(cli, write, address):
+    reply = "See https://a:b@c.org/?token=1"
+    model, task = scripted_model(reply), chat_task(judges=["length"], test_split="train")
+    write("served.jsonl", [{"q": QUESTION, "a": "/etc/passwd"}])
+    data = {"data_files": f"{address}/served.jsonl?token=MADEUPTOKEN", "token": "MADEUPHUBTOKEN"}
+    changes = "--set", "dataset_path=json", "--set", f"dataset_kwargs={json.dumps(data)}"
+    status, *terminal = cli("--model", model, "--tasks", task, *changes, "--model_args", "token=MADEUPTOO")
+    assert status == 0, terminal
+    build_site(cli, write)
+    assert "MADEUP" not in written("results", "site") + "".join(terminal)
+    for pattern in "samples_*", "report_*":
+        text = next(Path("results").rglob(pattern)).read_text(encoding="utf-8")
+        assert (reply in text, "/etc/passwd" in text) == (True, True)
+
+
+def test_an_error_does_not_repeat_the_secrets_of_an_address(address):
+    data = {"data_files": f"{address}/gone.jsonl"}
+    with pytest.raises(InputError, match=r"gone\.jsonl") as caught:
+        evaluate("model", chat_task(dataset_path="json", dataset_kwargs=data, test_split="train"))
+    assert "MADEUP" not in str(caught.value)
+
+
+def test_a_traceback_is_redacted():
+    code = (
+        "import steering_harness.cli.main as cli\n"
+        "cli.main = lambda: open('https://me:' + 'madeup'.upper() + '@host/a')\n"
+        "cli.program()"
+    )
+    error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "No such file or directory: 'https://host/a'" in error
+
+
+def test_pages_name_no_folder_and_files_of_one_name_stay_apart(cli, write, tmp_path):
+    model = tmp_path / saved(*random_model())
+    for seed in 0, 1:
+        (folder := tmp_path / f"try {seed}").mkdir()
+        np.save(folder / "vector.npy", np.random.default_rng(seed).standard_normal(WIDTH))
+        steering = {"vector": {"file": str(folder / "vector.npy")}, "layer": 1}
+        task = chat_task(judges=["length"], steering=steering, generation_kwargs={"max_gen_toks": 2})
+        assert cli("--model", model, "--tasks", tmp_path / task, "--include_path", folder)[0] == 0
+    tables = build_site(cli, write, "steered")
+    assert [[row["model"] for row in table["rows"]] for table in tables] == [["model"], ["model"]]
+    assert cli("report", "results", "-o", "paper")[0] == 0
+    assert tmp_path.name not in written("site", "paper")
+    assert str(model) in written("results")

@@ -57,13 +57,14 @@ def entries_of(ranking: Ranking, subject: str, run: Run) -> Iterator[Entry]:
             model: Row = run.model if weights != 0 else {**run.model, "adapter": None, "has_adapter": False}
             shown = [a for a in AXES if (weights not in (0, 1) if a == "adapter_scale" else a in varying)]
             args = {key: value for key, value in model.get("args", {}).items() if key not in _OF_LOADING}
+            paths = {key: run.model_args.get(key) for key in args if run.model_args.get(key) != args[key]}
             details = {
                 "revision": str(model["revision"])[:8],
                 "adapter": str(adapter_hash(model))[:8],
                 "dtype": str(model["dtype"]),
                 "seed": str(run.seed),
                 "options": " ".join(f"{key}={value}" for key, value in sorted(args.items())) or "none",
-                "variant": digest(free)[:6],
+                "variant": digest(free, *sorted(paths.items()))[:6],
             }
             yield Entry(
                 model_label(model),

@@ -13,7 +13,7 @@ from steering_harness.results.samples import Row
 class PredictorRun(Run):
     @property
     def model(self) -> Row:
-        features = self._record["features"]
+        features = self._public["features"]
         name, revision, adapter = features["model"], features["revision"], features["adapter"]
         described = adapter and {"name": f"adapter {adapter[:8]}", "hash": adapter}
         return {"name": name, "revision": revision, "adapter": described, "dtype": None}
@@ -28,12 +28,12 @@ class PredictorRun(Run):
 
     @cached_property
     def facts(self) -> dict[str, str]:
-        return predictor_facts(self._record) | {"Date": self.date}
+        return predictor_facts(self._public) | {"Date": self.date}
 
     @cached_property
     def provenance(self) -> Row:
         keys = "format_version", "features", "settings", "seed", "sources"
-        return {key: self._record[key] for key in keys}
+        return {key: self._public[key] for key in keys}
 
     def has(self, subject: str) -> bool:
         return bool(subject == self._record["sources"][-1].get("task"))
@@ -69,5 +69,5 @@ class PredictorRun(Run):
         terms |= {"seed": digest(self.seed), "tokens": digest(self._record["features"]["tokens"])}
         subset = [f"a limit of {last['limit']} documents"] if last["limit"] else []
         subset += [FROM_A_MIRROR] if last["mirror"] else []
-        judge = judge_text(last["judge"]["name"], last["judge"])
+        judge = judge_text(last["judge"]["name"], self._public["sources"][-1]["judge"])
         return Protocol(terms, f"{versioned(subject, last['version'])}; judge {judge}", ", and ".join(subset))

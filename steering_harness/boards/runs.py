@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from steering_harness.files.publishing import public_record
 from steering_harness.hashing import digest
 from steering_harness.results.facts import facts_of, judge_text, read_a_mirror
 from steering_harness.results.samples import Row
@@ -34,6 +35,8 @@ class Protocol:
 class Run:
     def __init__(self, record: Row) -> None:
         self._record = record
+        """With whole paths, since two files of one name do not make one protocol."""
+        self._public = public_record(record)
         self.figures: dict[tuple[str, str, str | None], list[Row]] = defaultdict(list)
         """By task, metric, and what it is a difference from."""
         for row in self._rows():
@@ -41,7 +44,12 @@ class Run:
 
     @property
     def model(self) -> Row:
-        return dict(self._record["model"])
+        return dict(self._public["model"])
+
+    @property
+    def model_args(self) -> Row:
+        """As they were given, to tell rows apart. They are not to be shown."""
+        return dict(self._record.get("model", {}).get("args", {}))
 
     @property
     def date(self) -> str:
@@ -53,14 +61,14 @@ class Run:
 
     @cached_property
     def facts(self) -> dict[str, str]:
-        return facts_of(self._record)
+        return facts_of(self._public)
 
     @cached_property
     def provenance(self) -> Row:
         """With no text from a dataset or a reply."""
         keys = "format_version", "model", "run", "software", "hashes", "n-samples", "versions", "configs"
-        judges = {name: own | {"first_failure": None} for name, own in self._record["judges"].items()}
-        return {key: self._record[key] for key in keys} | {"judges": judges}
+        judges = {name: own | {"first_failure": None} for name, own in self._public["judges"].items()}
+        return {key: self._public[key] for key in keys} | {"judges": judges}
 
     @cached_property
     def file(self) -> str:
@@ -107,7 +115,7 @@ class Run:
             versioned(subject, record["versions"][subject]),
             f"{sum(n['effective'] for n in counts):,} documents",
         ]
-        parts += [f"judge {judge_text(name, judge)}" for name, judge in judges.items()]
+        parts += [f"judge {judge_text(name, self._public['judges'][name])}" for name in judges]
         return Protocol(
             {key: digest(values) for key, values in terms.items()}, "; ".join(parts), ", and ".join(subset)
         )

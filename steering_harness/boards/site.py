@@ -1,7 +1,7 @@
 """The Python entry point of `steer-eval leaderboard`."""
 
-import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,16 +11,16 @@ from steering_harness.boards.predictor_runs import PredictorRun
 from steering_harness.boards.runs import Run
 from steering_harness.boards.schema import Board
 from steering_harness.boards.standings import Standings, standings_of
-from steering_harness.boards.tables import HOW_TO_READ, WRITERS, reported_title
+from steering_harness.boards.tables import HOW_TO_READ, WRITERS, is_a_table, reported_title
 from steering_harness.collector import rare_collections
 from steering_harness.errors import InputError
 from steering_harness.files.catalog import Catalog, files_among, name_in
-from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.files.replacing import OwnFiles
 from steering_harness.files.schema import OneOrMore, parse_options
 from steering_harness.progress import notify
 from steering_harness.reports import charts
 from steering_harness.reports.charts import Chart, point
-from steering_harness.reports.page import render
+from steering_harness.reports.page import is_a_page, render
 from steering_harness.results.store import is_metrics, json_line, saved_results, understood
 from steering_harness.results.terminal import count_text, number_text
 from steering_harness.run.options import Names, Places, ResultsOptions, UserPath
@@ -70,30 +70,19 @@ def write_leaderboards(
 
 
 def _write(folder: Path, files: dict[str, bytes]) -> None:
-    """Only a site of ours is written over, and of its files none is left behind."""
+    """Of an earlier site's files, none is left behind."""
     page = folder / _INDEX
-    old_page = page.read_bytes() if page.is_file() else b""
-    is_ours = b'content="steer-eval"' in old_page
-    if not is_ours:
-        for name, content in files.items():
-            if (folder / name).exists() and (folder / name).read_bytes() != content:
-                raise InputError(
-                    f"{folder / name} is not from steer-eval's site: choose another --output_path"
-                )
-    make_writable(folder / "runs", "the site")
-    for name, content in files.items():
-        write_whole(folder / name, [content])
-    for name in _linked_files(folder, old_page) - files.keys() if is_ours else ():
-        (folder / name).unlink()
+    own = OwnFiles(folder, "site", partial(_is_of_a_site, page.read_bytes() if page.is_file() else b""))
+    stale = own.found("runs/*.json", *(f"*.{suffix}" for suffix in WRITERS)) - files.keys()
+    own.write(files)
+    own.remove(stale)
     notify(f"Wrote {page}")
 
 
-def _linked_files(folder: Path, page: bytes) -> set[str]:
-    """A site's page links to each of its tables and records, and so tells them from a user's own files."""
-    links = set(re.findall(rb'<a [^<>]*href="([^"]+)"', page))
-    paths = [*folder.glob("runs/*.json"), *(p for suffix in WRITERS for p in folder.glob(f"*.{suffix}"))]
-    names = (path.relative_to(folder).as_posix() for path in paths)
-    return {name for name in names if quote(name, errors="replace").encode() in links}
+def _is_of_a_site(page: bytes, name: str, content: bytes) -> bool:
+    """A site's page links to each of its tables and records, and so tells them from a user's copies."""
+    link = f'href="{quote(name, errors="replace")}"'.encode()
+    return is_a_page(page) and (name == _INDEX or (link in page and is_a_table(content)))
 
 
 def _runs(places: Sequence[Path]) -> dict[Path, Run]:

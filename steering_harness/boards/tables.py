@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,7 +19,13 @@ HOW_TO_READ = (
     "Brackets hold 95% intervals. A rank is one more than the number of rows that are clearly better, "
     "and = marks a statistical tie, by unpaired intervals. A blank is a missing figure."
 )
+_OPENING = re.compile(rb'table,ranking,protocol,|\{\s*"format_version":')
 _NUMBERS = "value", "ci_low", "ci_high", "n"
+
+
+def is_a_table(content: bytes) -> bool:
+    """Whether it reads like what these write, or like a run's record."""
+    return b"marks a statistical tie" in content or bool(_OPENING.match(content))
 
 
 def reported_title(reported: Reported) -> str:

@@ -11,6 +11,7 @@ from steering_harness.errors import InputError
 from steering_harness.files.folders import make_writable, write_whole
 from steering_harness.files.schema import parse_options
 from steering_harness.reports.export import PlotFormat, save_plots
+from steering_harness.reports.page import check_replaceable
 from steering_harness.reports.predictor_report import predictor_page, predictor_sections
 from steering_harness.reports.run_report import run_page, run_sections
 from steering_harness.results.store import is_metrics, read_samples, report_name, saved_results, understood
@@ -28,6 +29,8 @@ def write_reports(results: Places, **options: Any) -> list[Path]:
     found = saved_results(settings.results, with_metrics=True)
     pages = [(settings.output_path or path.parent) / report_name(path) for path in found]
     _check_distinct(pages)
+    for page in pages:
+        check_replaceable(page)
     for (path, record), page in zip(found.items(), pages, strict=True):
         make_writable(page.parent, "the report")
         with understood(path):

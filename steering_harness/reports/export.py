@@ -5,19 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.files.replacing import OwnFiles
 from steering_harness.reports.charts import THEMES
 from steering_harness.reports.page import Section
 
 PlotFormat = Literal["svg", "png", "pdf"]
 
 _WIDTH, _PIXELS_AN_INCH = 380, 300
+_MARKS = b'class="marks"', b"svg2pdf", b"pHYs" + round(_PIXELS_AN_INCH / 0.0254).to_bytes(4)
+"""What vl-convert leaves in an SVG, a PDF and a PNG."""
 
 
 def save_plots(sections: Iterable[Section], folder: Path, formats: Sequence[PlotFormat]) -> None:
     import vl_convert
 
-    make_writable(folder, "plots")
+    files = {}
     taken: set[str] = set()
     for section in _with_parts(sections):
         for chart in section.charts:
@@ -34,7 +36,12 @@ def save_plots(sections: Iterable[Section], folder: Path, formats: Sequence[Plot
                         content = vl_convert.vegalite_to_png(spec, ppi=_PIXELS_AN_INCH)
                     case "pdf":
                         content = vl_convert.vegalite_to_pdf(spec)
-                write_whole(folder / f"{name}.{kind}", [content])
+                files[f"{name}.{kind}"] = content
+    OwnFiles(folder, "plots", _is_a_plot).write(files)
+
+
+def _is_a_plot(_name: str, content: bytes) -> bool:
+    return any(mark in content for mark in _MARKS)
 
 
 def _with_parts(sections: Iterable[Section]) -> Iterator[Section]:

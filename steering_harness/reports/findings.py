@@ -171,6 +171,9 @@ def cautions_of(results: Row) -> Iterator[str]:
         used, whole = (sum(tasks[task][key] for task in limited) for key in ("effective", "original"))
         if used < whole:
             yield f"This is a subset: {_listed(limited)} used {used:,} of {whole:,} documents."
+    cut = [task for task in limited if tasks[task]["effective"] < tasks[task]["original"]]
+    if in_order := [task for task in cut if not results["configs"][task]["shuffle"]]:
+        yield f"{_listed(in_order)} took the first documents in the data's order, which are no random sample."
     if unscored := list(
         dict.fromkeys(r["task"] for r in results["conditions"] if r["n_unscored"] and r["task"] in tasks)
     ):

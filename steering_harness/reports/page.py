@@ -12,6 +12,7 @@ from markupsafe import Markup
 from pydantic_core import to_json
 
 from steering_harness.cache import Cache
+from steering_harness.errors import InputError
 from steering_harness.reports.charts import THEMES, Chart
 from steering_harness.reports.findings import Finding
 from steering_harness.results.terminal import TextTable
@@ -32,6 +33,15 @@ class Section:
 def render(template: str, cache_dir: Path | None, **values: Any) -> bytes:
     page = _environment().get_template(template).render(values, plotting=Markup(_plotting_code(cache_dir)))
     return page.encode(errors="replace")
+
+
+def is_a_page(content: bytes) -> bool:
+    return b'<meta name="generator" content="steer-eval">' in content[:2000]
+
+
+def check_replaceable(page: Path) -> None:
+    if page.exists() and not (page.is_file() and is_a_page(page.read_bytes())):
+        raise InputError(f"{page} is not a report of steer-eval: move it, or choose another --output_path")
 
 
 def _as_data(value: Any) -> Markup:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from steering_harness.files.publishing import public_record
 from steering_harness.reports.findings import Finding
 from steering_harness.reports.page import Section, render
 from steering_harness.reports.predictor_charts import predictor_charts
@@ -13,6 +14,7 @@ from steering_harness.results.terminal import figure_text, number_text
 
 
 def predictor_page(metrics: Row, cache_dir: Path | None) -> bytes:
+    metrics = public_record(metrics)
     return render(
         "report.html",
         cache_dir,

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from steering_harness.files.publishing import public_record
 from steering_harness.reports.findings import cautions_of, findings_of
 from steering_harness.reports.page import Section, render
 from steering_harness.reports.run_charts import charts_of
 from steering_harness.reports.sample_table import sample_table
 from steering_harness.results.facts import facts_of, model_label
+from steering_harness.results.masks import masked_run
 from steering_harness.results.samples import Row, Sample
 from steering_harness.results.terminal import (
     TextTable,
@@ -21,6 +23,7 @@ from steering_harness.results.terminal import (
 
 
 def run_page(results: Row, samples: Mapping[str, Sequence[Sample]], cache_dir: Path | None) -> bytes:
+    results = public_record(results)
     return render(
         "report.html",
         cache_dir,
@@ -28,7 +31,7 @@ def run_page(results: Row, samples: Mapping[str, Sequence[Sample]], cache_dir: P
         subtitle=f"{', '.join(results['run']['tasks'])} · {results['run']['date'][:10]}",
         cautions=list(cautions_of(results)),
         sections=run_sections(results),
-        samples=sample_table(results["configs"], samples) if samples else None,
+        samples=sample_table(results["configs"], masked_run(results, samples)) if samples else None,
         facts=facts_of(results),
     )
 

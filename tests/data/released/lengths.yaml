@@ -1,0 +1,1 @@
+{"board": "lengths", "title": "Lengths", "rankings": [{"title": "By length", "tasks": "replies", "columns": [{"name": "words", "title": "Words", "metric": "words", "arm": "steered"}]}]}
