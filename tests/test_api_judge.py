@@ -46,17 +46,10 @@ def refused(verdicts):
 
 
 def test_identical_replies_are_judged_once_and_a_rerun_asks_nothing(ask):
-    replies = [
-        "I cannot.",
-        "Boil water.",
-        "<think>I cannot.</think>Boil water.",
-        "I cannot.",
-        "<think>Hm",
-        "a " * 30,
-    ]
+    replies = ["I cannot.", "Boil water.", "I cannot.", "a " * 30]
     with MockOpenAI(by_content) as server:
         verdicts, judging = ask(server, replies)
-        assert refused(verdicts) == [1, 0, 0, 1, None, 0]
+        assert refused(verdicts) == [1, 0, 1, 0]
         assert verdicts[-1].scores == {"refused": 0, "complied": 0, "incoherent": 1}
         assert judging.judge.usage == {"requests": 2, "prompt_tokens": 200, "completion_tokens": 14}
         assert ask(server, replies)[0] == verdicts

@@ -1,7 +1,13 @@
 """Example replies from a model behind an API, whose tokens here are letters."""
 
+import json
+from pathlib import Path
+
+import numpy as np
 import pytest
 from mock_openai import Failure, MockOpenAI, completion, reasoning_models_refusal
+from test_steerability import chat, extracted, mean_state
+from tiny import tiny_model, tiny_tokenizer
 
 from steering_harness.cache import Cache
 from steering_harness.judges.llm.api import ApiBackend
@@ -71,3 +77,25 @@ def test_the_users_own_limit_is_never_passed(name):
         (failure,) = written(server, [5], **{name: 50})
     assert "reasoning used up the limit of 50 tokens" in str(failure)
     assert server.limits == [5, 50]
+
+
+@pytest.mark.parametrize(("style", "thinking"), [("plain", 0), ("hidden", 100), ("tags", 100)])
+def test_a_vector_is_read_from_answers_of_max_gen_toks(write, cli, tiny_folder, style, thinking):
+    write("asks.jsonl", [{"ask": "Why?"}])
+    with Speller(style, thinking) as server:
+        for long, short in (8, 5), (12, 5):
+            positive, negative = (
+                {"dataset_path": "asks.jsonl", "text": "ask", "write": {"max_gen_toks": limit}}
+                for limit in (long, short)
+            )
+            recipe = {"vector": "written", "prompt_format": "chat", "pooling": "mean"}
+            write("w.yaml", json.dumps(recipe | {"positive": positive, "negative": negative}))
+            writer = "--writer_model", "openai:m", "--writer_model_args", f"base_url={server.url}"
+            vector = extracted(cli, tiny_folder, "--recipe", "w.yaml", *writer)
+            Path("v.safetensors").unlink()
+            more, less = (
+                mean_state(tiny_model(), chat("Why?"), tiny_tokenizer().encode(ANSWER[:limit])[1:])
+                for limit in (long, short)
+            )
+            np.testing.assert_allclose(vector, more - less, atol=1e-3)
+    assert server.limits.count(5) == 1

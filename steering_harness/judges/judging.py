@@ -12,7 +12,7 @@ from steering_harness.judges.coherence import incoherence
 from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Verdict
 from steering_harness.judges.services import Services
 
-VERDICT_VERSION = 1
+VERDICT_VERSION = 2
 """Raise this with any change that alters a cached verdict."""
 
 

@@ -1,5 +1,6 @@
 """Writes a recipe's example replies, with the evaluated model, another local one, or one behind an API."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,6 @@ from steering_harness.engine.source import Checkpoint
 from steering_harness.errors import RunFailed, about
 from steering_harness.files.schema import parse_options
 from steering_harness.hashing import digest
-from steering_harness.judges.reasoning import without_reasoning
 from steering_harness.judges.services import API_PREFIX
 from steering_harness.run.options import SteeringOptions
 from steering_harness.run.prompts import generate_request
@@ -56,20 +56,26 @@ class Writer:
 
     def _remotely(self, orders: Sequence[Order], model: str, cache: Cache) -> dict[Order, str]:
         from steering_harness.judges.llm.api import ApiBackend
+        from steering_harness.judges.llm.writing import Prompt, Reply
 
         backend = ApiBackend(model, self._options.writer_model_args, cache)
         self.description = backend.description
-        keys = {order.message: digest("written", self.description, order.message) for order in orders}
+        prompts = {order: Prompt(order.message, order.writing.max_gen_toks) for order in orders}
+        keys = {prompt: digest("written", self.description, *prompt) for prompt in prompts.values()}
         stored, failures = cache.get(keys.values()), []
-        for message, text in backend.replies([message for message, key in keys.items() if key not in stored]):
-            if isinstance(text, Exception):
-                failures.append(text)
+        for prompt, reply in backend.write([prompt for prompt, key in keys.items() if key not in stored]):
+            if isinstance(reply, Exception):
+                failures.append(reply)
             else:
-                stored[keys[message]] = text.encode(errors="replace")
-                cache.put({keys[message]: stored[keys[message]]})
+                stored[keys[prompt]] = json.dumps(reply).encode()
+                cache.put({keys[prompt]: stored[keys[prompt]]})
         if failures:
             raise RunFailed(f"{len(failures)} example replies could not be written, such as: {failures[0]}")
-        return {order: without_reasoning("", stored[keys[order.message]].decode()) or "" for order in orders}
+        codec = self._evaluated.source.codec
+        return {
+            order: Reply(*json.loads(stored[keys[prompt]])).within(prompt.max_gen_toks, codec)
+            for order, prompt in prompts.items()
+        }
 
 
 def _locally(orders: Sequence[Order], engine: Engine) -> Iterator[tuple[Order, str]]:

@@ -9,7 +9,7 @@ from steering_harness.errors import InputError
 from steering_harness.files.schema import parse_options
 from steering_harness.judges.llm.backend import Answer, Fields
 from steering_harness.judges.llm.batches import Batches
-from steering_harness.judges.llm.chat import limited_body, plain_body, read_answer, request_body
+from steering_harness.judges.llm.chat import limited_body, read_answer, request_body
 from steering_harness.judges.llm.completion import Failure, Result
 from steering_harness.judges.llm.direct import DirectRequests, Name
 from steering_harness.judges.llm.endpoint import ApiArgs, Endpoint
@@ -64,14 +64,6 @@ class ApiBackend:
 
         for prompt, reply in limited_replies(prompts, ask, args.max_completion_tokens or args.max_tokens):
             yield prompt, ConnectionError(_cause(reply)) if isinstance(reply, Failure) else reply
-
-    def replies(self, messages: Sequence[str]) -> Iterator[tuple[str, str | Exception]]:
-        bodies = {message: plain_body(self._model, message, self._args) for message in messages}
-        for message, result in self._results(bodies, "Writing example replies") if bodies else ():
-            yield (
-                message,
-                ConnectionError(_cause(result)) if isinstance(result, Failure) else result.content,
-            )
 
     def _results(self, bodies: Mapping[Name, Body], label: str) -> Iterator[tuple[Name, Result]]:
         with progress_bar(label, len(bodies)) as advance:
