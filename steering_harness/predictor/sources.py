@@ -12,8 +12,8 @@ from steering_harness.predictor.features import features_of
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.study_files import read_study_table
 from steering_harness.predictor.table import Costs, Table, label_of
-from steering_harness.results.against_clean import UNLESS_CLEAN
 from steering_harness.results.facts import read_a_mirror
+from steering_harness.results.masks import is_left_out, masked_run
 from steering_harness.results.samples import Row, Sample
 from steering_harness.results.store import read_samples, saved_results, understood
 from steering_harness.tasks.schema.features import Features
@@ -51,7 +51,8 @@ def read_tables(places: Sequence[Path], judge: str | None, layer: int | None, me
 
 
 def _of_run(path: Path, results: Row, judge: str | None, method: str | None) -> Iterator[Table]:
-    for task, rows in read_samples(path, results, only=results.get("feature_files", {})).items():
+    saved = read_samples(path, results, only=results.get("feature_files", {}))
+    for task, rows in masked_run(results, saved).items():
         config, by_setting = results["configs"][task], defaultdict(list)
         shown = {(source, own): name for name, (source, own) in results["judged_metrics"][task].items()}
         success = next(
@@ -63,7 +64,7 @@ def _of_run(path: Path, results: Row, judge: str | None, method: str | None) -> 
         suffix = success.removeprefix("success")
         for sample in rows:
             # Where the clean reply already shows the concept, there is nothing to search for.
-            is_open = not {UNLESS_CLEAN, UNLESS_CLEAN + suffix} & sample.reasons.keys()
+            is_open = not is_left_out(sample, success)
             if sample.trace and is_open and method in (None, sample.axes["method"]):
                 setting = sample.axes | {"strength": None, "method": None}
                 by_setting[tuple(setting.items())].append(sample)
