@@ -46,6 +46,8 @@ class Batch(ABC):
         self.tokens_to_come = sum(request.length - len(request.inputs) for request in requests)
         self.achieved = np.zeros((len(requests), 3))
         """For each row, the sums of concept scores and of norm ratios over its edits, and their count."""
+        self.check_size: Callable[[int, int], None] | None = None
+        """Told before each step how long its longest row will be, and how many tokens it feeds."""
         self._lengths = np.zeros(len(requests), dtype=np.int64)
 
     def extend(
@@ -61,6 +63,8 @@ class Batch(ABC):
         tokens[is_real] = [token for row in new_tokens for token in row]
         positions = np.where(is_real, self._lengths[rows, None] + np.arange(counts.max()), 0)
         self._lengths[rows] += counts
+        if self.check_size:
+            self.check_size(int(self._lengths[rows].max()), int(counts.sum()))
         is_read = is_real & (np.arange(counts.max()) >= np.array(unread)[:, None])
         return self._forward(rows, tokens, self.edits.numbers[rows[:, None], positions], is_read)
 

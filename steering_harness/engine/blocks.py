@@ -7,7 +7,7 @@ norm and logit capping all remain the architecture's own.
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,11 @@ class _Span:
     visit: Visit
     states: Tensor | None
 
+    @cached_property
+    def stand_in(self) -> Tensor | None:
+        """What skipped blocks return: a copy, since their hooks still run and may change it."""
+        return None if self.states is None else self.states.clone()
+
 
 class Blocks:
     """A model's decoder blocks. Use `run` and `logits` inside `attached`, from one thread."""
@@ -92,10 +97,14 @@ class Blocks:
     def __len__(self) -> int:
         return len(self.modules)
 
-    def attached(self) -> AbstractContextManager[None]:
-        return replaced_forwards(
-            {block: partial(self._forward, layer, block.forward) for layer, block in enumerate(self.modules)}
-        )
+    @contextmanager
+    def attached(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for layer, block in enumerate(self.modules):
+                stack.enter_context(replaced_forward(block, partial(self._forward, layer, block.forward)))
+                # The last of its hooks, so that it sees what the model's owner has made of the output.
+                stack.enter_context(block.register_forward_hook(partial(self._visit, layer)))
+            yield
 
     def mlp_only_for(self, layer: int, tokens: NDArray[np.bool_]) -> AbstractContextManager[None]:
         """In a forward of one row, this block's MLP writes zero for the other tokens."""
@@ -130,14 +139,18 @@ class Blocks:
         span = self._span
         if span is not None and layer < span.first:
             extras = self._extra_outputs.get(layer)
-            output = span.states if extras is None else (span.states, *[None] * extras)
-        else:
-            output = forward(*args, **kwargs)
-            if not isinstance(output, Tensor):
-                self._extra_outputs[layer] = len(output) - 1
+            return span.stand_in if extras is None else (span.stand_in, *[None] * extras)
+        output = forward(*args, **kwargs)
+        if not isinstance(output, Tensor):
+            self._extra_outputs[layer] = len(output) - 1
+        return output
+
+    def _visit(self, layer: int, _block: nn.Module, _inputs: object, output: Any) -> Any:
+        span = self._span
         if span is None or layer < span.first - 1:
             return output
-        output = map_states(output, partial(span.visit, layer))
+        given = span.states if layer < span.first else None
+        output = map_states(output, lambda own: span.visit(layer, own if given is None else given))
         if layer == span.last:
             raise _Stop
         return output

@@ -45,6 +45,12 @@ def describe(config: PreTrainedConfig, generation: Any) -> Description:
     )
 
 
+def rope_switch(config: PreTrainedConfig) -> float:
+    """LongRoPE encodes every position anew once any sequence in the forward is longer than this."""
+    rope = getattr(config.get_text_config(), "rope_parameters", None) or {}
+    return float(rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else "inf")
+
+
 def _auto_class(config: PreTrainedConfig) -> str | None:
     from transformers.models.auto import modeling_auto
 

@@ -152,6 +152,7 @@ class Engine:
         ):
             for answers in finished:
                 raw |= self._kept([{share.keys[request]: answer for request, answer in answers.items()}])
+        self.why_not_sharing = executor.self_check.why_not_sharing
         watched = sum(isinstance(r, Generate) and r.watch is not None for r in share.keys)
         # A few clean replies may be timed with them, but not another task.
         if watched >= 0.9 * len(share.keys):
@@ -246,13 +247,7 @@ class Engine:
 
         notify(f"Loading {self.source.name}")
         model = self._resources.enter_context(self.source.loaded())
-        executor = Executor(
-            model, self.source.codec, self.source.args.blocks, self._batch_size, self._sharing
-        )
-        self.why_not_sharing = executor.why_not_sharing
-        if self.why_not_sharing:
-            notify(f"Sharing is off ({self.why_not_sharing}). Results are the same, but take longer.")
-        return executor
+        return Executor(model, self.source, self._batch_size, self._sharing)
 
 
 def _helper(

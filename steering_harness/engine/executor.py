@@ -1,6 +1,5 @@
 """Computes requests on a loaded model: groups them, picks a kind of batch for each group, and runs it."""
 
-import math
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,6 +14,7 @@ from steering_harness.engine.adapters import scaled_adapter
 from steering_harness.engine.batch import Batch
 from steering_harness.engine.batching import MAX_ROWS, Capacity, plain_batches, shared_batches
 from steering_harness.engine.blocks import Blocks, replaced_forwards
+from steering_harness.engine.description import rope_switch
 from steering_harness.engine.drafts import Drafts
 from steering_harness.engine.inner_sites import ablated, check_writes
 from steering_harness.engine.plain_batch import CachedBatch, UncachedBatch
@@ -32,9 +32,9 @@ from steering_harness.engine.requests import (
     Watch,
     Weights,
 )
-from steering_harness.engine.self_check import fastest_exact_batch
+from steering_harness.engine.self_check import Inexact, SelfCheck
 from steering_harness.engine.shared_batch import SharedBatch
-from steering_harness.engine.text import TextCodec
+from steering_harness.engine.source import ModelSource
 from steering_harness.progress import Advance
 
 
@@ -52,24 +52,16 @@ class _Group(NamedTuple):
 
 class Executor:
     def __init__(
-        self,
-        model: PreTrainedModel,
-        codec: TextCodec,
-        blocks_path: str | None,
-        max_rows: int | None,
-        sharing: bool,
+        self, model: PreTrainedModel, source: ModelSource, max_rows: int | None, sharing: bool
     ) -> None:
-        self._model, self._codec = model, codec
-        self._blocks = Blocks(model, blocks_path)
+        self._model, self._codec = model, source.codec
+        self._blocks = Blocks(model, source.args.blocks)
         self._linear_forwards = hardware.onednn_forwards(model, weights_are_fixed=True)
         self._linear_forwards |= hardware.widening_forwards(model)
         self._max_rows = max_rows or MAX_ROWS
-        rope = getattr(model.config.get_text_config(), "rope_parameters", None) or {}
-        self._rope_switch = (
-            rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else math.inf
-        )
+        self._rope_switch = rope_switch(model.config)
         with self._session(AS_LOADED):
-            self._kind, self.why_not_sharing = fastest_exact_batch(self._blocks, sharing)
+            self.self_check = SelfCheck(self._blocks, sharing, source.has_own_code)
 
     def run(
         self, requests: Sequence[Request[Any]], weights: Weights, advance: Advance
@@ -95,9 +87,11 @@ class Executor:
             return (len(members) + 1) * len(first.prompt), drafted + most_finished * longest
 
         alike: dict[_Group, list[Sequence[Generate]]] = defaultdict(list)
-        for members in groups:
-            alike[self._group(members[0])].append(members)
         with self._session(weights):
+            lengths = [request.length for members in groups for request in members]
+            self.self_check.settled_kind(max(lengths), sum(lengths))
+            for members in groups:
+                alike[self._group(members[0])].append(members)
             for group, waiting in alike.items():
                 room = self._capacity(group).token_blocks // len(self._blocks)
                 size = min(
@@ -126,6 +120,8 @@ class Executor:
                 try:
                     for answers in self._batch_answers(group, rows, advance):
                         yield {waiting.pop(request): raw for request, raw in answers.items()}
+                except Inexact:
+                    break
                 except RuntimeError as error:
                     self._max_rows = hardware.halved(len(rows), error)
                     break
@@ -140,6 +136,7 @@ class Executor:
         """Its keys and values go when this ends, before the next batch is sized or made."""
         rows = _watched_first(rows)
         batch = group.kind(self._blocks, [*rows, *_unsteered_partners(rows)], group.layers)
+        batch.check_size = None if group.is_long else self.self_check.cover
         for answers in self._loop(batch, rows, advance):
             yield {rows[row]: raw + batch.achieved[row].tobytes() for row, raw in answers.items()}
 
@@ -186,9 +183,8 @@ class Executor:
 
     def _group(self, request: Request[Any], usual_watch: Watch | None = None) -> _Group:
         """Clean replies join those under `usual_watch`, as a batch of their own takes as many steps."""
-        kind = self._kind
+        kind = self.self_check.kind
         generates = isinstance(request, Generate)
-        # LongRoPE encodes every position anew once any sequence in the forward is long.
         is_long = request.length > self._rope_switch
         if is_long and kind is not UncachedBatch:
             kind = CachedBatch if len(request.inputs) > self._rope_switch else UncachedBatch

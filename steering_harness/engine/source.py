@@ -45,6 +45,8 @@ class ModelSource(ABC):
     """A hub commit, or else a hash of the weights and configuration."""
     dtype: str
     device: str
+    has_own_code = False
+    """Whether its owner has added hooks or modules, of which nothing can be assumed."""
 
     def __init__(self, args: ModelArgs, model: Description, tokenizer: PreTrainedTokenizerBase) -> None:
         self.args, self.model_type = args, model.model_type
@@ -198,12 +200,12 @@ class LoadedModel(ModelSource):
         )
         adapter_state = [(x.active_adapters, x.disable_adapters, getattr(x, "scaling", None)) for x in layers]
         named = (*self._model.named_parameters(), *self._model.named_buffers())
-        is_opaque = _is_opaque(self._model)
+        is_opaque, self.has_own_code = _is_opaque(self._model), _has_own_code(self._model)
         self._tensors = {} if is_opaque else dict(named)
         self._weights_digest = _tensors_digest(self._tensors)
         self.revision = digest(
             # What cannot be hashed may have changed, so such a model matches no earlier run.
-            uuid.uuid4() if _has_own_hooks(self._model) or is_opaque else self._weights_digest,
+            uuid.uuid4() if self.has_own_code or is_opaque else self._weights_digest,
             self._model.config.to_json_string(),
             self._model.config.get_text_config()._attn_implementation,
             adapter_state,
@@ -231,9 +233,15 @@ def _is_opaque(model: PreTrainedModel) -> bool:
     return getattr(model, "is_quantized", False) or is_offloaded(model)
 
 
-def _has_own_hooks(model: PreTrainedModel) -> bool:
-    return any(
-        not str(getattr(hook, "__module__", "")).startswith(("transformers.", "peft."))
+def _has_own_code(model: PreTrainedModel) -> bool:
+    # Each way of quantising brings layers of its own.
+    classes = [] if getattr(model, "is_quantized", False) else list(map(type, model.modules()))
+    hooks = [
+        hook
         for module in model.modules()
         for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values())
-    )
+    ]
+    # accelerate replaces the forward of a module that it moves between devices.
+    forwards = [m for m in model.modules() if "forward" in vars(m) and not hasattr(m, "_hf_hook")]
+    packages = {str(getattr(each, "__module__", "")).partition(".")[0] for each in (*classes, *hooks)}
+    return bool(forwards or packages - {"torch", "transformers", "transformers_modules", "peft"})

@@ -20,7 +20,7 @@ from steering_harness.engine.blocks import Blocks, replaced_forwards
 from steering_harness.engine.hardware import halved, onednn_forwards, working_sizes
 from steering_harness.engine.loading import NEEDS_ROOM, is_offloaded
 from steering_harness.engine.loops import continuation_states
-from steering_harness.engine.self_check import fastest_exact_batch
+from steering_harness.engine.self_check import SelfCheck
 from steering_harness.errors import InputError
 from steering_harness.processes import has_company, summed
 from steering_harness.training.curriculum import Lesson
@@ -29,6 +29,9 @@ from steering_harness.training.schema import TrainingRecipe
 
 WARM_UP_SHARE = 0.05
 MAX_GRADIENT_NORM = 1.0
+
+_CHECKED_TOKENS = 256, 512
+"""In a row and in a forward, when sharing is tried on the model."""
 
 
 class Step(NamedTuple):
@@ -53,7 +56,7 @@ class Learner:
                 vars(module)["support_avx512bf16_for_cpu"] = False
         self._blocks, self._recipe = Blocks(model, blocks_path), recipe
         with torch.no_grad(), self._blocks.attached():
-            self._kind, _ = fastest_exact_batch(self._blocks, may_share=True)
+            self._kind = SelfCheck(self._blocks, may_share=True).settled_kind(*_CHECKED_TOKENS)
         lora = recipe.lora
         trained = self._blocks.modules[layer + 1 if lora.blocks == "above" else 0 :]
         self.projections = projections = projections_in(model, trained)
