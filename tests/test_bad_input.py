@@ -19,7 +19,8 @@ def refusal(cli, tiny_folder, monkeypatch):
     shutil.copytree(CITY, "mine")
 
     def run(*options):
-        status, out, err = cli("--model", tiny_folder, "--include_path", "mine", *options)
+        model = () if "--model" in options else ("--model", tiny_folder)
+        status, out, err = cli(*model, "--include_path", "mine", *options)
         assert (status, out, err.count("\n")) == (2, "", 1)
         assert not Path("results").exists()
         return err

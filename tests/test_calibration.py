@@ -3,6 +3,7 @@
 import numpy as np
 import oracle
 import pytest
+import scripted
 import torch
 from tiny import WIDTH, tiny_model, tiny_tokenizer
 
@@ -152,3 +153,39 @@ def test_a_zero_vector_has_no_direction(run):
     np.save("v.npy", 0 * VECTOR)
     with pytest.raises(InputError, match="no direction"):
         run(operator="ablate")
+
+
+def calibrated_on(texts, **steering):
+    """On a model whose tokenizer has a token for each byte, and no BOS."""
+    np.save("v.npy", np.random.default_rng(0).standard_normal(scripted.WIDTH))
+    task = scripted.scoring_task(
+        steering={"vector": "v.npy", "layer": 1, "calibration": {"texts": texts}} | steering
+    )
+    model, tokenizer = scripted.random_model()
+    return evaluate(model, task, tokenizer=tokenizer)["samples"]["t"][0]["loglikelihoods"]
+
+
+@pytest.mark.parametrize(
+    ("steering", "cause"),
+    [
+        ({"positions": "after_first", "strength": {"kl": 0.1}}, "after_first steer no token"),
+        ({"positions": "after_first", "strength": {"concept_score": 0.3}}, "after_first steer no token"),
+        ({"scale": "residual"}, "each text is one token"),
+    ],
+)
+def test_texts_with_nothing_to_measure_are_refused(write, steering, cause):
+    with pytest.raises(InputError, match=cause):
+        calibrated_on(["a", "b", "c"], **steering)
+
+
+@pytest.mark.parametrize("goal", [{"kl": 0.01}, {"concept_score": 0.3}], ids=str)
+def test_a_text_with_no_steered_token_adds_nothing(write, goal):
+    alone, beside = (
+        calibrated_on(["A longer text", *more], positions="after_first", strength=goal)
+        for more in ([], ["a"])
+    )
+    assert beside == pytest.approx(alone, abs=0.05)
+
+
+def test_first_tokens_do_not_set_the_typical_norm_of_short_texts(write):
+    assert calibrated_on(["ab"], scale="residual") == calibrated_on(["ab", "c", "d"], scale="residual")

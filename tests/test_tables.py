@@ -14,6 +14,8 @@ from pydantic import ValidationError
 from steering_harness.errors import InputError
 from steering_harness.files import tables
 from steering_harness.files.tables import FORMATS, TableOptions, read_table
+from steering_harness.tasks.documents import Datasets
+from steering_harness.tasks.schema.data import Data
 
 AWKWARD = [
     "007",
@@ -167,3 +169,114 @@ def test_missing_and_oversized_files(read, kind, tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "MAX_MEGABYTES", 0)
     with pytest.raises(InputError, match="larger than the limit"):
         read(encoded(CITIES, kind), kind)
+
+
+PROMPTS = ["Name a fruit.", 'Hello, how are "you"?', "007", " 北\u2028京"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.txt", "\n".join(PROMPTS)),
+        ("p.TXT", "\ufeff" + "\r\n\r\n".join(PROMPTS) + "\r\n"),
+        ("p.json", json.dumps(PROMPTS)),
+        ("p.jsonl", "\n".join(map(json.dumps, PROMPTS))),
+    ],
+)
+def test_a_list_of_texts_has_the_field_text(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode())
+    rows = Datasets().rows(Data(dataset_path=str(tmp_path / name)), "test", ["text"])
+    assert rows == [{"text": text} for text in PROMPTS]
+
+
+def test_a_table_that_was_saved_as_text_is_a_table(tmp_path):
+    (path := tmp_path / "cities.txt").write_text(encoded(CITIES, "tsv"), encoding="utf-8")
+    assert Datasets().rows(Data(dataset_path=str(path)), "test", ["city"]) == CITIES
+
+
+def test_nan_in_parquet_is_a_missing_value(read):
+    assert read(encoded([{"city": float("nan")}], "parquet"), "parquet") == [{"city": None}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",word\n0,apple\n1,river\n2,word\n3,cloud\n",
+        "Word,\n,word\n0,apple\n1,river\n2,word\n3,cloud\n",
+        ",word,\n0,apple,\n1,river,\n2,word,a note\n3,cloud,\n",
+        "word,kind,\napple,a,\nriver,b,\nword,c,a note\ncloud,d,\n",
+    ],
+)
+def test_a_row_that_holds_a_fields_name_is_not_the_header(read, text):
+    assert [row["word"] for row in read(text, wanted=["word"])] == ["apple", "river", "word", "cloud"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["term\napple\nword\ncloud", "term,n\napple,1\nword,2\ncloud,3", "word,\napple,\nword,note\ncloud,"],
+)
+def test_rows_above_a_doubtful_header_are_not_lost(read, text):
+    with pytest.raises(InputError, match=r"csv:3: this row names the field 'word', but the rows above"):
+        read(text, wanted=["word"])
+
+
+def test_a_title_is_left_out_with_a_note(read, capsys):
+    assert read("My cities,\ncity,country\nParis,France\nSão Paulo,Brazil") == CITIES
+    assert "the header is on line 2, and the 1 row(s) above it" in capsys.readouterr().err
+
+
+SHEET = "prompt,topic,points\nA fruit?,food,1\nA river?,places,4\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            f"{SHEET}{label},,5"
+            for label in ("Total", "TOTAL:", "Sum", "Grand total", "Total points", "Summe", "")
+        ),
+        f"{SHEET},Total,5",
+        f"{SHEET}Total,-,5.00\nAverage,,2.5\nCount,,2",
+        f"{SHEET}Total,2,5",
+        "prompt,topic,points\nA fruit?,food,1\nfood Total,,1\nA river?,places,4\n,places Total,4\nTotal,,5",
+        "prompt;points\nA fruit?;1,5\nA river?;4\nTotal;5,5",
+        "prompt,points\nA fruit?,1\nA river?,4\nAverage,2.5",
+        ",prompt,points\n0,A fruit?,1\n1,A river?,4\nTotal,A fruit?A river?,5",
+    ],
+)
+def test_a_row_of_totals_is_left_out_with_a_note(read, capsys, text):
+    assert [row["prompt"] for row in read(text, wanted=["prompt"])] == ["A fruit?", "A river?"]
+    assert "of totals left out" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_totals_are_found_in_every_format(read, kind):
+    rows = [{"city": "Paris", "country": "France", "n": 2}, {"city": "Oslo", "country": "Norway", "n": 5}]
+    rows.append({"city": "Total", "country": None, "n": 7})
+    assert [row["city"] for row in read(encoded(rows, kind), kind)] == ["Paris", "Oslo"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{SHEET}Total recall is a film.,,5",
+        f"{SHEET}Total recall,films,5",
+        f"{SHEET}Total,companies,5",
+        f"{SHEET}Total,,3\nA bird?,animals,2",
+        "prompt\napple\nriver\nTotal",
+        ",prompt\n0,Apple\n1,River\n2,Cloud\n3,Total",
+        "prompt,label\nKind,1\nNice,1\nMean,1",
+        "prompt,label\nApple,1\nRiver,0\nTotal,1",
+        "prompt,frequency\napple,12\nriver,30\nTotal,7",
+    ],
+)
+def test_a_document_that_only_resembles_a_total_stays(read, text):
+    assert len(read(text, wanted=["prompt"])) == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    "text", [f"{SHEET}Total,,9", f"{SHEET}Total,,=SUM(C2:C3)", "id,prompt\n1,a\n2,b\n3,Sum"]
+)
+def test_a_last_row_that_may_be_either_is_named(read, text):
+    with pytest.raises(InputError, match=r"the row '(Total|Sum)' at the end looks like a row of totals"):
+        read(text, wanted=["prompt"])

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 import gguf
@@ -46,6 +47,8 @@ def saved(name, value, **beside):
     match path.suffix:
         case ".pt":
             torch.save(value, path)
+        case ".json" | ".svec":
+            path.write_text(json.dumps(value, default=np.ndarray.tolist))
         case ".npy":
             np.save(path, value)
         case ".npz":
@@ -143,6 +146,81 @@ FILES = {
         {"vector_key": 4, "layer": 2},
         {2: 4},
     ),
+    "array in a torch file": (lambda: saved("v.pt", ROWS[0].astype(">f8")), {"layer": 2}, {2: 0}),
+    "arrays by layer": (lambda: saved("v.pt", {2: ROWS[0], np.int64(3): ROWS[1]}), {"layer": 3}, {3: 1}),
+    "matrix in column order": (lambda: saved("v.pt", np.asfortranarray(ROWS[:DEPTH])), {"layer": 1}, {1: 1}),
+    "list of tensors": (lambda: saved("v.pt", list(TENSORS[:DEPTH])), {"layer": 1}, {1: 1}),
+    "layer and scale": (
+        lambda: saved("v.pt", {"vector": TENSORS[0] / 1.5, "layer": 3, "scale": 1.5, "model": "tiny"}),
+        {},
+        {3: 0},
+    ),
+    "layer and scale, moved": (
+        lambda: saved("v.pt", {"v": -ROWS[0], "layer": torch.tensor(3), "coeff": np.float32(-1)}),
+        {"layer": 1, "vector_key": "v"},
+        {1: 0},
+    ),
+    "layer in a nested record": (
+        lambda: saved("v.pt", {"direction": TENSORS[0], "meta": {"hook_name": "blocks.2.hook_resid_pre"}}),
+        {},
+        {1: 0},
+    ),
+    "a row for each listed layer": (
+        lambda: saved("v.pt", {"vectors": TENSORS[:2], "layers": [3, 1]}),
+        {},
+        {3: 0, 1: 1},
+    ),
+    "nested by layer": (
+        lambda: saved("v.pt", {"layer_activations": {1: TENSORS[2]}, "layer_type": "decoder_block"}),
+        {"layer": 1},
+        {1: 2},
+    ),
+    "concepts named like annotations": (
+        lambda: saved("v.npz", {"layer": ROWS[0], "scale": ROWS[1]}),
+        {"layer": 1, "vector_key": "scale"},
+        {1: 1},
+    ),
+    "npz with layer and scale": (
+        lambda: saved("v.npz", {"vector": ROWS[0] / 2, "layer": 2, "strength": 2.0, "concept": "tea"}),
+        {},
+        {2: 0},
+    ),
+    "safetensors with layer and scale": (
+        lambda: (
+            save_file({"v": ROWS[0] / 2}, "v.safetensors", {"layer": "2", "scale": "2"}) or "v.safetensors"
+        ),
+        {},
+        {2: 0},
+    ),
+    "JSON": (lambda: saved("v.json", {"vector": ROWS[0] * 2, "layer": 2, "scale": 0.5}), {}, {2: 0}),
+    "JSON list": (lambda: saved("v.json", ROWS[0]), {"layer": 2}, {2: 0}),
+    "JSON by layer": (
+        lambda: saved("v.svec", {"model_type": "llama", "directions": {"1": ROWS[0], "2": ROWS[1]}}),
+        {"layer": 2},
+        {2: 1},
+    ),
+    **{
+        f"SAELens, {config}": (
+            partial(saved, "s.safetensors", SAE, cfg=config),
+            {"vector_key": 5},
+            {block: 5},
+        )
+        for block, config in [
+            (1, {"hook_point": "blocks.2.hook_resid_pre", "hook_point_layer": 2}),
+            (2, {"hook_point": "blocks.{layer}.hook_resid_post", "hook_point_layer": 2}),
+            (2, {"hook_name": "model.layers.2"}),
+            (3, {"metadata": {"hook_name": "transformer.h.3"}}),
+        ]
+    },
+    "Llama Scope": (
+        lambda: (
+            saved("L2R/hyperparams.json", {"hook_point_in": "blocks.2.hook_resid_post"})
+            and saved("L2R/checkpoints/final.safetensors", {"decoder.weight": ROWS.T})
+        ),
+        {"vector_key": 4},
+        {2: 4},
+    ),
+    "sparsify": (lambda: saved("sae/layers.2/sae.safetensors", SAE), {"vector_key": 4}, {2: 4}),
     "EasyEdit": (lambda: saved("caa_vector/layer_2.pt", TENSORS[0]), {}, {2: 0}),
 }
 
@@ -220,6 +298,46 @@ class Trap:
         return os.mkdir, ("ran",)
 
 
+class Address:
+    """An array whose one item is whatever object lies at address 1."""
+
+    def __reduce__(self):
+        return np.ndarray, ((1,), "O", (1).to_bytes(8, "little"))
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "place"),
+    [
+        ("s.safetensors", {"hook_point": "blocks.2.hook_mlp_out", "hook_point_layer": 2}, "hook_mlp_out"),
+        ("s.safetensors", {"hook_name": "blocks.2.attn.hook_z"}, "attn"),
+        ("s.safetensors", {"metadata": {"hook_name": "model.layers.2.mlp"}}, "mlp"),
+        (
+            "s.safetensors",
+            {"hook_name": "blocks.2.hook_resid_pre", "hook_name_out": "blocks.2.hook_mlp_out"},
+            "mlp",
+        ),
+        ("gemma-scope-2b-pt-mlp/layer_2/width_16k/params.npz", {}, "mlp"),
+        ("models--google--gemma-scope-9b-pt-att/snapshots/0a/layer_2/width_16k/params.npz", {}, "att"),
+        ("gemma-scope-2b-pt-transcoders/layer_2/width_16k/params.npz", {}, "transcoders"),
+        ("gemma-scope-2b-pt-res/embedding/width_4k/params.npz", {}, "embedding"),
+        ("mlp_out_all/layer_2_width_16k/params.safetensors", {}, "mlp_out"),
+        ("attn_out/layer_2_width_16k/params.safetensors", {}, "attn_out"),
+        ("sae/layers.2.mlp/sae.safetensors", {}, "mlp"),
+    ],
+)
+def test_an_sae_of_another_place_is_refused_even_with_a_layer(cli, name, config, place):
+    options = "--vector_key", 5, "--layer", 2
+    status, _, error = cli("vectors", "convert", saved(name, SAE, cfg=config), "new.safetensors", *options)
+    assert (status, Path("new.safetensors").exists()) == (2, False)
+    assert place in error.partition("it belongs to")[2]
+
+
+def test_arrays_that_numpy_1_pickled(run):
+    torch.save(ROWS[0], "v.pt", _use_new_zipfile_serialization=False)
+    Path("old.pt").write_bytes(Path("v.pt").read_bytes().replace(b"numpy._core.", b"numpy.core."))
+    assert run("old.pt", layer=1) == steered({1: ROWS[0]})
+
+
 def later_format():
     save_file({"direction.1": ROWS[0]}, "v.safetensors", {"steer_eval_format": "2"})
     return "v.safetensors"
@@ -229,6 +347,14 @@ def later_format():
     ("make", "options", "cause"),
     [
         (lambda: saved("v.pt", {"v": Trap()}), {}, "never run"),
+        (lambda: saved("v.pt", np.array([Trap()])), {}, "never run"),
+        (lambda: saved("v.pt", np.array([1.0], dtype=object)), {}, "never run"),
+        (lambda: saved("v.pt", Address()), {}, "never run"),
+        (lambda: saved("v.pt", {"v": ROWS[0], "layer": "middle"}), {}, "not a block's number"),
+        (lambda: saved("v.pt", {"v": ROWS[0], "scale": [1, 2]}), {"layer": 1}, "not one number"),
+        (lambda: saved("v.pt", {"v": ROWS[0], "scale": 2, "alpha": 3}), {}, "scale and alpha differ"),
+        (lambda: saved("v.pt", {"v": ROWS[0], "layer": -1}), {"layer": 1}, "only for 3"),
+        (lambda: saved("v.pt", {"v": {1: ROWS[0]}, "layer_type": "mlp"}), {"layer": 1}, "belongs to mlp"),
         (lambda: saved("v.npy", np.array([Trap()])), {}, "plain arrays"),
         (lambda: saved("v.npz", {"v": np.array([Trap()])}), {}, "plain arrays"),
         (lambda: saved("v.npy", ROWS[0]), {}, "give it with --layer"),
@@ -237,7 +363,7 @@ def later_format():
         (
             lambda: saved("gemma-scope-2b-pt-mlp/layer_2/params.npz", SAE),
             {"vector_key": 1},
-            "give it with --layer",
+            "belongs to gemma-scope-2b-pt-mlp",
         ),
         (lambda: saved("direction.pt", TENSORS[0], direction_metadata={"layer": 0}), {}, "embedding"),
         (lambda: saved("s.safetensors", SAE, cfg={"hook_name": "blocks.2.hook_mlp_out"}), {}, "hook_mlp_out"),
@@ -255,7 +381,7 @@ def later_format():
         (lambda: saved("v.pt", {"layers.1": hook(0, head_index=0)}), {}, "not a whole block's output"),
         (lambda: saved("v.pt", {"layers.1": hook(0, steering_coeficient=2)}), {}, "did you mean"),
         (lambda: saved("v.pt", {"h.1": hook(0), "h.2": hook(1, action="clamp")}), {}, "different actions"),
-        (lambda: saved("v.pt", [1, 2]), {"layer": 1}, "expected a tensor"),
+        (lambda: saved("v.pt", ["a", "b"]), {"layer": 1}, "expected a tensor"),
         (lambda: saved("v.pt", {}), {}, "empty"),
         (later_format, {}, "needs a later steer-eval"),
     ],
@@ -266,7 +392,7 @@ def test_a_file_that_cannot_be_used_as_given(run, make, options, cause):
     assert not Path("ran").exists()
 
 
-@pytest.mark.parametrize("suffix", [".gguf", ".npy", ".npz", ".pt", ".safetensors", ".txt"])
+@pytest.mark.parametrize("suffix", [".gguf", ".json", ".npy", ".npz", ".pt", ".safetensors", ".txt"])
 def test_a_damaged_file(cli, write, suffix):
     status, _, err = cli("vectors", "show", write(f"v{suffix}", "PK not a vector"))
     assert (status, err.count("\n")) == (2, 1)

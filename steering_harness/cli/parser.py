@@ -10,6 +10,25 @@ from steering_harness.errors import InputError, nearest
 from steering_harness.steering.operators import OPERATORS
 
 
+class _Once(argparse.Action):
+    """argparse would keep only the last value of a repeated option."""
+
+    is_given = False
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        _: str | None = None,
+    ) -> None:
+        if self.is_given:
+            advice = ", with commas between its values" if str(self.metavar).endswith(",...") else ""
+            parser.error(f"{self.option_strings[0]} is repeated: give it once{advice}")
+        self.is_given = True
+        setattr(namespace, self.dest, values)
+
+
 class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str, epilog: str | None = None) -> None:
         super().__init__(
@@ -20,6 +39,7 @@ class Parser(argparse.ArgumentParser):
             argument_default=argparse.SUPPRESS,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
+        self.register("action", None, _Once)
         # argparse would take the sweep in `--strength -1,0,1` for an option.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
@@ -90,17 +110,21 @@ def add_run(parser: Parser) -> Callable[..., Any]:
     add_include_path(add)
     add("--dataset_root", metavar="DIR", help="read the dataset owner/name from DIR/owner/name")
     add("--dataset", action="append", metavar="ID=FILE", help="read this hub dataset from a local file")
-    add("--limit", "-L", metavar="N", help="documents per task, or a fraction of them")
+    add("--limit", "-L", metavar="N", help="documents per task, or a fraction of them (1.0 is all)")
     add("--num_fewshot", "-f", metavar="N", help="examples before each question")
     add("--apply_chat_template", action="store_true", help="set prompt_format: chat")
     add("--fewshot_as_multiturn", nargs="?", const=True, metavar="BOOL", help="examples as turns (default)")
     add("--system_instruction", metavar="TEXT", help="a system prompt")
-    add("--gen_kwargs", metavar="K=V,...", help="max_gen_toks, until, do_sample, temperature, top_p, top_k")
+    add(
+        "--gen_kwargs",
+        metavar="K=V,...",
+        help="max_gen_toks, max_thinking_toks, until, temperature, top_p, ...",
+    )
     add("--set", action="append", metavar="KEY=VALUE", help="override any task key, e.g. steering.layer=12")
-    add("--seed", metavar="N", help="for sampling, noise, shuffles and few-shot examples; default: 1234")
+    add("--seed", metavar="N", help="for sampling, noise, limits and few-shot examples; default: 1234")
 
     add = parser.add_argument_group("steering (overrides the task's; commas sweep)").add_argument
-    add("--vector", metavar="FILE", help="a safetensors, GGUF, NumPy or torch file, or a recipe")
+    add("--vector", metavar="FILE", help="a safetensors, GGUF, NumPy, torch or JSON file, or a recipe")
     add_vector_key(add)
     add_writer(add)
     add("--concept", metavar="TEXT", help="what the vector stands for, in words, for vector_audit")
@@ -116,7 +140,11 @@ def add_run(parser: Parser) -> Callable[..., Any]:
     add("--operator", metavar="NAME,...", help=", ".join(OPERATORS))
     add("--norm_scale", metavar="B,...", help="multiplies the norm after rotate_to_score")
     add("--site", metavar="S,...", help="output, attention, mlp, embedding, every_write or {head: N}")
-    add("--positions", metavar="P,...", help="last_prompt, prompt, response, all, after_first, or [2,10]")
+    add(
+        "--positions",
+        metavar="P,...",
+        help="last_prompt, prompt, response, thinking, answer, all, after_first, or [2,10]",
+    )
 
     add_judges(parser.add_argument_group("judges").add_argument)
 

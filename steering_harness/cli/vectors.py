@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from steering_harness.errors import InputError
-from steering_harness.files.schema import parse_options
+from steering_harness.files.publishing import without_secrets
+from steering_harness.files.schema import parse_options, unrepeated
 from steering_harness.files.yaml_values import Place
 from steering_harness.progress import notify
 from steering_harness.results.terminal import print_table
@@ -51,7 +52,8 @@ def _extract(
     ]
     if not all("=" in each for each in field):
         raise InputError("--field expects NAME=TEXT")
-    values: dict[str, Any] = dict(each.split("=", 1) for each in field) | fields
+    values: dict[str, Any] = unrepeated((each.partition("=")[::2] for each in field), "--field")
+    values |= fields
     for key in options.assignments():
         if not key.startswith("steering.vector."):
             raise InputError(f"--set {key}: only the recipe's keys, under steering.vector, shape the vector")
@@ -79,7 +81,7 @@ def _show(file: Path, vector_key: str | None = None) -> None:
     store = VectorStore(file)
     layout = store.layout
     steers = layer_label(layout.layers) if layout.layers else "not given by the file: use --layer"
-    facts = {"kind": layout.name, "layers": steers, **store.metadata, **layout.settings}
+    facts = {"kind": layout.name, "layers": steers, **without_secrets(store.metadata), **layout.settings}
     print_table(["", file.name], [[name, str(value)[:300]] for name, value in facts.items()])
     if layout.needs_number and vector_key is None:
         return

@@ -1,6 +1,6 @@
 """The base of every schema, and its errors put in the user's terms."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -84,6 +84,15 @@ def explain(error: ValidationError, data: Any) -> tuple[KeyPath, str]:
         message = f"{fault['msg'].replace('Input should', 'should')}, not {fault['input']!r:.80}"
     keys = ".".join(step for step in path if isinstance(step, str))
     return path, f"{keys}: {message}" if keys else message
+
+
+def unrepeated(pairs: Iterable[tuple[str, Item]], option: str) -> dict[str, Item]:
+    """An option's keys and values, of which none may replace another."""
+    values: dict[str, Item] = {}
+    for key, value in pairs:
+        if values.setdefault(key, value) != value:
+            raise InputError(f"{option} gives {key} twice, with different values")
+    return values
 
 
 def parse_options(schema: type[Model], given: Mapping[str, Any]) -> Model:

@@ -7,13 +7,15 @@ from functools import lru_cache
 from typing import Any
 
 import jinja2
-from jinja2 import meta
+from jinja2 import meta, nodes
+from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from pydantic import AfterValidator
 
 from steering_harness.errors import InputError, nearest, unknown
 from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
+from steering_harness.files.template_values import FieldText, for_template, from_template, operands
 
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
 _CONTROL_TOKEN_START = re.compile(r"<(?=\S)|\[(?=/?[A-Z_]{3,}\])")
@@ -33,12 +35,30 @@ def _quoted(value: Any) -> str:
     return _CONTROL_TOKEN_START.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
-_ENVIRONMENT = SandboxedEnvironment(
-    undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_not_null
-)
+class _Environment(SandboxedEnvironment):
+    intercepted_binops = frozenset(SandboxedEnvironment.default_binop_table)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        return super().call_binop(context, operator, *operands(left, right))
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        """A cell such as `1` picks from a list too."""
+        found = super().getitem(obj, argument)
+        if isinstance(found, jinja2.Undefined) and isinstance(argument, FieldText):
+            index: Any = argument.value()
+            return found if index is None or index % 1 else super().getitem(obj, int(index))
+        return found
+
+
+def _is_flag(flag: bool) -> Callable[[Any], bool]:
+    return lambda value: value == flag if isinstance(value, FieldText) else value is flag
+
+
+_ENVIRONMENT = _Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_not_null)
 _ENVIRONMENT.filters["regex_replace"] = lambda text, pattern, new, count=0: re.sub(
     pattern, new, text, count=count
 )
+_ENVIRONMENT.tests |= {"true": _is_flag(True), "false": _is_flag(False)}
 _QUOTING = _ENVIRONMENT.overlay(finalize=_quoted)
 
 
@@ -47,6 +67,16 @@ def _compiled(template: str, keep_type: bool, environment: jinja2.Environment) -
     if keep_type and (match := _ONE_EXPRESSION.fullmatch(template)):
         return environment.compile_expression(match[1].strip("-"), undefined_to_none=False)
     return environment.from_string(template).render
+
+
+@lru_cache(maxsize=4096)
+def _computed_with(template: str) -> set[str]:
+    """Its variables, unless it does nothing but print them."""
+    printing = nodes.Output, nodes.TemplateData, nodes.Name, nodes.Getattr
+    only_prints = all(
+        isinstance(node, printing) for node in _ENVIRONMENT.parse(template).find_all(nodes.Node)
+    )
+    return set() if only_prints else variables(template)
 
 
 def is_template(text: str) -> bool:
@@ -96,9 +126,10 @@ def _filled(template: str, doc: Row, keep_type: bool, environment: jinja2.Enviro
     if not is_template(template):
         return template
     try:
-        value = _not_null(_compiled(template, keep_type, environment)(doc))
+        values = {name: for_template(name, doc[name]) for name in _computed_with(template) if name in doc}
+        value = _not_null(_compiled(template, keep_type, environment)({**doc, **values}))
         # An undefined value only raises once it is used.
-        return str(value) if isinstance(value, jinja2.Undefined) else value
+        return str(value) if isinstance(value, jinja2.Undefined) else from_template(value)
     except (jinja2.TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:
         if missing := sorted(variables(template) - set(doc)):
             raise InputError(unknown("field", missing[0], doc)) from error

@@ -10,8 +10,13 @@ from steering_harness.tasks.conditions import headline_axes
 from steering_harness.tasks.selection import Group, Selection
 from steering_harness.tasks.task import Task
 
+_NEUTRAL = ("adapter_scale", 0), ("norm_scale", 1)
+"""What a sweep amounts to with no adapter, or with operators that take no such scale."""
 
-def layout_of(selection: Selection, plans: Sequence[ArmPlan], block_count: int) -> dict[str, Any]:
+
+def layout_of(
+    selection: Selection, plans: Sequence[ArmPlan], block_count: int, trained_layer: int | None = None
+) -> dict[str, Any]:
     subjects: dict[str, Task | Group] = {**selection.tasks, **selection.groups}
     overridden = {o.key.split(".")[-1] for o in selection.overrides if not o.key.startswith("headline")}
     configs = {name: publishable(each.spec.model_dump()) for name, each in subjects.items()}
@@ -26,7 +31,8 @@ def layout_of(selection: Selection, plans: Sequence[ArmPlan], block_count: int) 
             name: [task.name for task in group.tasks] for name, group in selection.groups.items()
         },
         "headlines": {
-            name: _headline(each, plans, block_count, overridden) for name, each in subjects.items()
+            name: _headline(each, plans, block_count, trained_layer, overridden)
+            for name, each in subjects.items()
         },
         "versions": {name: each.spec.metadata.get("version") for name, each in subjects.items()},
         "configs": configs,
@@ -34,13 +40,19 @@ def layout_of(selection: Selection, plans: Sequence[ArmPlan], block_count: int) 
 
 
 def _headline(
-    subject: Task | Group, plans: Sequence[ArmPlan], block_count: int, overridden: Collection[str]
+    subject: Task | Group,
+    plans: Sequence[ArmPlan],
+    block_count: int,
+    trained_layer: int | None,
+    overridden: Collection[str],
 ) -> dict[str, Any]:
     place = subject.definition.place("headline")
-    axes = headline_axes(subject.spec.headline, block_count, place)
+    axes = headline_axes(subject.spec.headline, block_count, place, trained_layer)
     tasks = subject.tasks if isinstance(subject, Group) else [subject]
     swept = [c.axes() for plan in plans if plan.material.task in tasks for c in plan.conditions if c.layers]
-    for axis, value in axes.items():
-        if swept and axis not in overridden and all(each[axis] != value for each in swept):
+    for axis, value in list(axes.items()):
+        if (axis, value) in _NEUTRAL and swept and all(each[axis] is None for each in swept):
+            del axes[axis]
+        elif swept and axis not in overridden and all(each[axis] != value for each in swept):
             raise InputError(f"{place}: the headline's {axis} {value} is not in the sweep")
     return axes

@@ -1,12 +1,14 @@
 """Everything that a task needs apart from a model, read and checked: judges, documents and vector inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from steering_harness.errors import InputError, about, unknown
+from steering_harness.files.cells import cell_key, is_empty
 from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
 from steering_harness.judges.protocol import Case
+from steering_harness.progress import notify
 from steering_harness.run.panel import Panel
 from steering_harness.run.vector_inputs import Contrast, TextSet, VectorInput, VectorInputs
 from steering_harness.tasks.analysis_checks import check_analyses, check_causal_keys, check_tradeoff
@@ -16,6 +18,7 @@ from steering_harness.tasks.reading import Reader, fields_used
 from steering_harness.tasks.schema.analyses import FITTED, Decodability
 from steering_harness.tasks.schema.task import TaskSpec
 from steering_harness.tasks.selection import Selection
+from steering_harness.tasks.stock import is_as_shipped
 from steering_harness.tasks.stock_reading import reader_for
 from steering_harness.tasks.task import Arm, Task
 from steering_harness.tasks.vector_defaults import OpenVectors
@@ -49,7 +52,7 @@ class Material:
 
     def cluster(self, document: Document) -> str:
         field = self.task.spec.cluster_by
-        return document.identity if field is None else f"{field}={document.fields[field]}"
+        return document.identity if field is None else f"{field}={cell_key(document.fields[field])}"
 
 
 class Materials:
@@ -69,6 +72,7 @@ class Materials:
                 picked_on = {document.content for document in materials[rule.task].documents}
                 if any(document.content in picked_on for document in material.documents):
                     raise InputError(f"task {name}: select: {rule.task} has some of the same documents")
+        _note_first_documents(materials.values())
         return list(materials.values())
 
     def check_metrics(self, selection: Selection) -> None:
@@ -195,6 +199,22 @@ class Materials:
         return list(pool)
 
 
+def _note_first_documents(materials: Iterable[Material]) -> None:
+    names = [
+        each.task.name
+        for each in materials
+        if each.task.spec.limit is not None
+        and len(each.documents) < len(each.rows)
+        and is_as_shipped(each.task.definition, "shuffle")
+    ]
+    if names:
+        subject = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} other tasks"
+        notify(
+            f"Note: the limit takes the first documents of {subject}, in lm-eval's order. "
+            "--set shuffle=true takes a seeded sample"
+        )
+
+
 def _check_grouping(spec: TaskSpec, document: Document) -> None:
     for key, field in (
         ("cluster_by", spec.cluster_by),
@@ -202,5 +222,5 @@ def _check_grouping(spec: TaskSpec, document: Document) -> None:
     ):
         if field is not None and field not in document.fields:
             raise InputError(f"{document}: {key}: {unknown('field', field, document.fields)}")
-        if field is not None and document.fields[field] in (None, ""):
+        if field is not None and is_empty(document.fields[field]):
             raise InputError(f"{document}: {key}: the field {field!r} is empty")

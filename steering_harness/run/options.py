@@ -12,20 +12,32 @@ from steering_harness.cache import default_cache_dir
 from steering_harness.engine.model_args import Dtype, ModelArgs
 from steering_harness.errors import InputError
 from steering_harness.files.catalog import SUFFIXES, Catalog, files_among, name_in
-from steering_harness.files.schema import OneOrMore, Schema
+from steering_harness.files.schema import OneOrMore, Schema, unrepeated
 from steering_harness.files.yaml_values import Place, parse_yaml, plain_value
 from steering_harness.judges.services import Services
+from steering_harness.redaction import keep_secret
 from steering_harness.tasks.overrides import Override, parse_assignment
 from steering_harness.vectors.files import VectorStore
 
 DEFAULT_SEED = 1234
 
 _BEFORE_NEXT_KEY = re.compile(r",\s*(?=\w+\s*=)")
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'""")
 
 
 def _pairs(text: str) -> list[str]:
-    """Split `a=1,b=[2,3]` at the commas that start a new key."""
-    return [pair for pair in _BEFORE_NEXT_KEY.split(text.strip(", ")) if pair]
+    """Split `a=1,b=[2,3],c={"d": "e,f=g"}` at the commas that start a new key."""
+    pairs, start, text = [], 0, text.strip(", ")
+    for comma in _BEFORE_NEXT_KEY.finditer(text):
+        if not _is_open((pair := text[start : comma.start()]).partition("=")[2]):
+            pairs.append(pair)
+            start = comma.end()
+    return list(filter(None, [*pairs, text[start:]]))
+
+
+def _is_open(value: str) -> bool:
+    bare = _QUOTED.sub("", value)
+    return value.lstrip().startswith("{") and (bare.count("{") > bare.count("}") or '"' in bare)
 
 
 def comma_separated(value: Any) -> Any:
@@ -41,7 +53,10 @@ def _model_args(value: Any) -> Any:
     pairs = [pair.partition("=") for pair in _pairs(value)]
     if not all(equals for _, equals, _ in pairs):
         raise ValueError("expected KEY=VALUE pairs with commas between them")
-    return {key.strip(): text.strip() for key, _, text in pairs}
+    texts = unrepeated(((key.strip(), text.strip()) for key, _, text in pairs), "it")
+    return {
+        key: parse_yaml(text, key, Path())[0] if text.startswith("{") else text for key, text in texts.items()
+    }
 
 
 def _seeds(value: Any) -> Any:
@@ -58,7 +73,7 @@ def _dataset_files(value: Any) -> Any:
     pairs = [str(each).partition("=") for each in (value if isinstance(value, list | tuple) else [value])]
     if not all(file for _, _, file in pairs):
         raise ValueError("expected ID=FILE, as in walledai/AdvBench=harmful_behaviors.csv")
-    return {name: file for name, _, file in pairs}
+    return unrepeated(((name, file) for name, _, file in pairs), "it")
 
 
 def _batch_size(value: Any) -> Any:
@@ -121,6 +136,7 @@ class ModelOptions(_PlaceOptions):
 
     def all_model_args(self) -> ModelArgs:
         """`model_args`, with the options that are shorthand for its keys."""
+        keep_secret(self.model_args.plain_token)
         shorthand = {
             "peft": self.adapter and str(self.adapter),
             "dtype": self.dtype,
@@ -134,9 +150,9 @@ class ModelOptions(_PlaceOptions):
         return self.model_args.model_copy(update=given)
 
     def assignments(self) -> dict[str, Any]:
-        return (
-            self.set if isinstance(self.set, dict) else dict(parse_assignment(a, "--set") for a in self.set)
-        )
+        if isinstance(self.set, dict):
+            return self.set
+        return unrepeated((parse_assignment(each, "--set") for each in self.set), "--set")
 
 
 class SteeringOptions(ModelOptions):
@@ -177,7 +193,11 @@ class SteeringOptions(ModelOptions):
         return files_among([str(self.vector)])
 
     def overrides(self) -> list[Override]:
-        changes = [*self._changes(), *(("set", key, value) for key, value in self.assignments().items())]
+        changes, assigned = list(self._changes()), self.assignments()
+        for option, key, value in changes:
+            if value is not None and key in assigned and value not in (assigned[key], [assigned[key]]):
+                raise InputError(f"--{option} and --set {key} give different values: keep one of them")
+        changes += [("set", key, value) for key, value in assigned.items()]
         return [Override(key, value, Place(f"--{option}", Path())) for option, key, value in changes]
 
     def _changes(self) -> Iterator[tuple[str, str, Any]]:
@@ -214,8 +234,7 @@ class Options(JudgeOptions, SteeringOptions):
         yield from super()._changes()
         for option in "limit", "num_fewshot":
             if (value := getattr(self, option)) is not None:
-                number = plain_value(str(value))
-                yield option, option, int(number) if isinstance(number, float) and number % 1 == 0 else number
+                yield option, option, plain_value(str(value))
         for option in "system_instruction", "fewshot_as_multiturn":
             if (value := getattr(self, option)) is not None:
                 yield option, option, value
@@ -262,4 +281,4 @@ def _generation_settings(given: str | dict[str, Any]) -> dict[str, Any]:
         return given
     if given.lstrip().startswith("{"):
         return dict(parse_yaml(given, "--gen_kwargs", Path())[0])
-    return dict(parse_assignment(pair, "--gen_kwargs") for pair in _pairs(given))
+    return unrepeated((parse_assignment(pair, "--gen_kwargs") for pair in _pairs(given)), "--gen_kwargs")

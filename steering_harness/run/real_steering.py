@@ -17,7 +17,7 @@ from steering_harness.steering.intervention import Intervention, Vector, vector_
 from steering_harness.steering.operators import OPERATORS
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.schema.steering import Recipe, Targets
-from steering_harness.vectors.calibration import Calibrator, Goal
+from steering_harness.vectors.calibration import Calibrator, Goal, measured_positions
 from steering_harness.vectors.saved import vector_at
 
 _Setting = tuple[VectorInput, Condition]
@@ -48,7 +48,7 @@ class RealSteering:
             contrasts = [each for each in self._inputs if isinstance(each, Contrast)]
             with about(f"{arm.definition.place('steering', 'vector')}: steering.vector"):
                 self.recipe = RecipeVectors(
-                    recipe, contrasts, layers, arm.spec.prompt_format, engine, seed, scales
+                    recipe, contrasts, layers, arm.spec.prompt_format, engine, seed, scales, arm.spec.thinking
                 )
         for stored in self._inputs:
             for layer in layers if isinstance(stored, Stored) else ():
@@ -57,7 +57,7 @@ class RealSteering:
         with about("steering.calibration"):
             is_chat = self._spec.calibration.prompt_format == "chat"
             texts = material.calibration.texts if material.calibration else ()
-            prompts = [self._source.codec.question(text, is_chat) for text in texts]
+            prompts = [self._source.codec.question(text, is_chat, arm.spec.thinking) for text in texts]
             spans = {
                 c.positions for c in conditions if c.positions and isinstance(self._spec.strength, Targets)
             }
@@ -65,6 +65,12 @@ class RealSteering:
                 engine.check(Capture(prompt, tuple(layers)))
                 for fault in filter(None, (span.fault(len(prompt), len(prompt)) for span in spans)):
                     raise InputError(fault)
+            lengths = set(map(len, prompts))
+            for span in spans:
+                if not any(measured_positions(span, n).mask(n, n).any() for n in lengths):
+                    raise InputError(f"positions {span} steer no token of these texts: give longer ones")
+            if self._spec.scale == "residual" and lengths == {1}:
+                raise InputError("each text is one token, whose norm is not typical: give longer ones")
         self._calibrator = Calibrator(engine, prompts, layers)
 
     def interventions(

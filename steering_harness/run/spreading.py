@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+from steering_harness.files.cells import column_keys
 from steering_harness.hashing import seed_from
 from steering_harness.tasks.documents import Document
 from steering_harness.tasks.schema.steering import Control
@@ -17,8 +18,9 @@ def deal(control: Control, documents: Sequence[Document], set_field: str | None,
     if not control.spread:
         return [(index, None) for index in range(len(documents))]
     sets = defaultdict(list)
+    names = column_keys([set_field and document.fields[set_field] for document in documents])
     for index in sorted(range(len(documents)), key=lambda index: seed_from(seed, documents[index].identity)):
-        sets[set_field and str(documents[index].fields[set_field])].append(index)
+        sets[names[index]].append(index)
     count = control.directions
     rounds = min(count, math.ceil(count * control.spread / min(map(len, sets.values()))))
     return sorted(

@@ -8,6 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from steering_harness.errors import InputError, about
+from steering_harness.files.cells import cell_key
 from steering_harness.files.tables import Row
 from steering_harness.files.templates import evaluate, render
 from steering_harness.hashing import digest
@@ -123,10 +124,10 @@ class VectorInputs:
             texts = queried
             if source.same:
                 value = evaluate(source.same, doc)
-                if _folded(value) not in by_value:
+                if cell_key(value) not in by_value:
                     among = f" where {source.where}" if source.where else ""
                     raise InputError(f"no row{among} has the {source.same} {value!r}")
-                texts = by_value[_folded(value)]
+                texts = by_value[cell_key(value)]
             if not source.write:
                 return texts
             filled = {key: render(getattr(source.write, key), doc) for key in ("instruction", "opening")}
@@ -138,7 +139,7 @@ class VectorInputs:
         groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
         rows, texts, replies = self._queried[digest(query.model_dump())]
         for index, row in enumerate(rows):
-            own_texts, own_replies = groups[_folded(evaluate(field, row.fields))]
+            own_texts, own_replies = groups[cell_key(evaluate(field, row.fields))]
             own_texts.append(texts[index])
             own_replies += replies[index : index + 1]
         return {value: self._checked(*group) for value, group in groups.items()}
@@ -193,10 +194,6 @@ def _queried(query: TextQuery, datasets: Datasets, seed: int) -> tuple[list[Docu
     ]
     replies = [str(evaluate(query.reply, row.fields)) for row, _ in texts] if query.reply else []
     return [row for row, _ in texts], [text for _, text in texts], replies
-
-
-def _folded(value: object) -> str:
-    return str(value).strip().casefold()
 
 
 def _texts(value: object) -> list[str]:

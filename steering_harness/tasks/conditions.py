@@ -7,6 +7,7 @@ from typing import Any
 
 from steering_harness.engine.requests import Weights
 from steering_harness.errors import InputError
+from steering_harness.files.yaml_values import plain_value
 from steering_harness.steering.layers import layer_label, resolve_layers
 from steering_harness.steering.operators import TAKES_NORM_SCALE
 from steering_harness.steering.positions import Positions
@@ -101,11 +102,25 @@ def conditions_of(
     )
 
 
-def headline_axes(headline: Headline, block_count: int, place: object) -> dict[str, Any]:
-    """A headline's values, as `Condition.axes` would give them."""
-    axes: dict[str, Any] = {str(axis): value for axis, value in headline.items()}
-    if "layer" in axes:
-        axes["layer"] = layer_label(layers_of(axes["layer"], block_count, place))
-    if isinstance(axes.get("positions"), dict):
-        axes["positions"] = str(axes["positions"].get("indices"))
+def headline_axes(
+    headline: Headline, block_count: int, place: object, trained_layer: int | None = None
+) -> dict[str, Any]:
+    """A headline's values, spelt as in a sweep or as in results, in the form of `Condition.axes`."""
+    axes: dict[str, Any] = {}
+    for axis, written in headline.items():
+        # As in {head: 1}, {indices: [2, 3]} and {kl: 0.1}.
+        value = next(iter(written.values())) if isinstance(written, dict) and len(written) == 1 else written
+        values = value if isinstance(value, list) else [value]
+        if axis == "positions" and all(isinstance(each, int) for each in values):
+            axes[axis] = str(Positions(tuple(values)))
+        elif len(values) != 1:
+            raise InputError(f"{place}: the headline names one {axis}, not {len(values)}")
+        elif isinstance(value := values[0], dict) and value is not written:
+            axes |= headline_axes({axis: value}, block_count, place, trained_layer)
+        elif axis == "layer":
+            axes[axis] = layer_label(layers_of(value, block_count, place, trained_layer))
+        elif axis == "site" and isinstance(written, dict):
+            axes[axis] = site_label(value)
+        else:
+            axes[axis] = plain_value(value) if isinstance(value, str) else value
     return axes

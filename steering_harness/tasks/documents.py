@@ -6,18 +6,23 @@ import random
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from steering_harness.errors import InputError, about, first_line, unknown
+from steering_harness.files.cells import usual_spellings, with_typed_cells
 from steering_harness.files.definition import Definition
-from steering_harness.files.tables import FORMATS, Row, TableOptions, read_table
+from steering_harness.files.publishing import keep_secrets_in
+from steering_harness.files.tables import BUILDERS, FORMATS, SUFFIXES, Row, TableOptions, read_table
 from steering_harness.files.templates import evaluate
 from steering_harness.files.yaml_values import Place
 from steering_harness.hashing import digest, seed_from
 from steering_harness.tasks.reading import names_in
-from steering_harness.tasks.schema.data import Bounds, Cross, Data, fold_numbers
+from steering_harness.tasks.schema.data import Cross, Data, fold_numbers
+from steering_harness.tasks.splits import load_split
+from steering_harness.tasks.where import rows_where
 
 MAX_CROSSED = 1_000_000
 
@@ -59,11 +64,16 @@ class Datasets:
             data = data.model_copy(
                 update={"dataset_path": str(file.absolute()), "dataset_name": None, "dataset_kwargs": None}
             )
-        wanted = sorted({*wanted, *data.where, *names_in(data.fold_by)}) if is_local(data) else []
+        in_templates = {*wanted, *names_in(data.fold_by)}
+        return with_typed_cells(self._split(data, split, {*in_templates, *data.where}), in_templates)
+
+    def _split(self, data: Data, split: str, wanted: Collection[str]) -> Sequence[Row]:
+        wanted = sorted(wanted) if is_local(data) else []
         key = digest(
             data.dataset_path, data.dataset_name, data.dataset_kwargs, split, wanted, data.process_docs
         )
         if key not in self._loaded:
+            keep_secrets_in([data.dataset_path, data.dataset_kwargs])
             rows = _local_rows(data, split, wanted) if is_local(data) else self._hub_rows(data, split)
             if not len(rows):
                 raise InputError(f"the data has no documents in split {split!r}")
@@ -94,7 +104,7 @@ class Datasets:
         import datasets
 
         path, advice = data.dataset_path, f". {data.dataset_help}" if data.dataset_help else ""
-        if self._mirror is not None and path not in FORMATS and not Path(path).is_absolute():
+        if self._mirror is not None and path not in BUILDERS and not Path(path).is_absolute():
             path = str(self._mirror / path)
             if not Path(path).is_dir():
                 raise InputError(
@@ -104,12 +114,11 @@ class Datasets:
             key: value for key, value in (data.dataset_kwargs or {}).items() if key != "trust_remote_code"
         }
         try:
-            rows: Sequence[Row] = datasets.load_dataset(path, data.dataset_name, split=split, **options)
+            return load_split(path, data.dataset_name, split, options)
         except (OSError, ValueError, TypeError, RuntimeError, datasets.exceptions.DatasetsError) as error:
             raise InputError(
                 f"cannot load dataset {data.dataset_path!r}: {first_line(error)}{advice}"
             ) from error
-        return rows
 
 
 def is_local(data: Data) -> bool:
@@ -121,12 +130,12 @@ def is_local(data: Data) -> bool:
 
 
 def _is_table(path: Path) -> bool:
-    return path.suffix.lower().removeprefix(".") in FORMATS
+    return path.suffix.lower().removeprefix(".") in SUFFIXES
 
 
 def _local_rows(data: Data, split: str, wanted: Collection[str]) -> list[Row]:
     if data.dataset_path not in FORMATS and not _is_table(Path(data.dataset_path)):
-        raise InputError(f"{data.dataset_path}: save the data as one of .{', .'.join(FORMATS)}")
+        raise InputError(f"{data.dataset_path}: save the data as one of .{', .'.join(SUFFIXES)}")
     kwargs = dict(data.dataset_kwargs or {})
     files = kwargs.pop("data_files", None) if data.dataset_path in FORMATS else data.dataset_path
     if not files:
@@ -162,25 +171,20 @@ def _as_dataset(rows: Sequence[Row]) -> Any:
 
 def choose_documents(data: Data, rows: Sequence[Row], seed: int) -> list[Document]:
     """Apply `where`, `fold`, `shuffle` and `limit`, in that order."""
-    ids = list(range(len(rows)))
-    for name, wanted in data.where.items():
-        column = _column(rows, name)
-        ids = [index for index in ids if _is_wanted(column[index], wanted, name)]
+    ids = rows_where(data, rows)
     if data.fold:
         # By content, so that copies of a row share a fold, and a row keeps its fold in any subset.
         own, count = fold_numbers(data.fold)
         with about("fold_by"):
-            keys = (
-                rows[index] if data.fold_by is None else evaluate(data.fold_by, rows[index]) for index in ids
-            )
-            ids = [index for index, key in zip(ids, keys, strict=True) if seed_from(key) % count in own]
+            keys = rows if data.fold_by is None else _fold_keys(data.fold_by, rows, ids)
+        ids = [index for index in ids if seed_from(keys[index]) % count in own]
     if not ids:
         raise InputError(
             f"no document matches {data.model_dump(include={'where', 'fold'}, exclude_none=True)}"
         )
-    if data.shuffle:
-        random.Random(seed).shuffle(ids)
     if data.limit is not None:
+        if data.shuffle:
+            random.Random(seed).shuffle(ids)
         ids = ids[: data.limit if isinstance(data.limit, int) else math.ceil(data.limit * len(ids))]
     copies: Counter[str] = Counter()
     documents = []
@@ -192,18 +196,11 @@ def choose_documents(data: Data, rows: Sequence[Row], seed: int) -> list[Documen
     return documents
 
 
-def _column(rows: Sequence[Row], name: str) -> list[Any]:
-    for row in rows if isinstance(rows, list) else [rows[0]]:
-        if name not in row:
-            raise InputError(f"where: {unknown('field', name, row)}")
-    # A hub dataset gives a whole column far faster than its rows.
-    return [row[name] for row in rows] if isinstance(rows, list) else list(cast("Any", rows)[name][:])
-
-
-def _is_wanted(value: Any, wanted: Bounds | list[Any], name: str) -> bool:
-    if isinstance(wanted, list):
-        return any(str(value).casefold() == str(each).casefold() for each in wanted)
-    try:
-        return value not in (None, "") and wanted.admits(float(value))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"where: the field {name!r} holds {value!r:.60}, which is not a number") from error
+def _fold_keys(fold_by: str, rows: Sequence[Row], needed: Collection[int]) -> dict[int, Any]:
+    """Spelt as in the whole split, so that queries with different filters agree on them."""
+    keys = {index: evaluate(fold_by, rows[index]) for index in needed}
+    for index in range(len(rows)):
+        if index not in keys:
+            with suppress(InputError):
+                keys[index] = evaluate(fold_by, rows[index])
+    return dict(zip(keys, usual_spellings(list(keys.values())), strict=True))

@@ -8,7 +8,7 @@ from typing import Any
 from steering_harness.errors import InputError, about
 from steering_harness.files.catalog import Catalog, files_among
 from steering_harness.files.definition import Definition
-from steering_harness.files.tables import FORMATS
+from steering_harness.files.tables import BUILDERS
 from steering_harness.files.yaml_values import TEXT_KEYS, Place, parse_yaml
 from steering_harness.tasks.schema.data import SOURCE_KEYS
 
@@ -88,7 +88,7 @@ def with_absolute_paths(definition: Definition) -> Definition:
     for path, mapping in list(definition.mappings()):
         keys: list[tuple[str, ...]] = [("file",)] if path[-1:] == ("vector",) else []
         if isinstance(dataset := mapping.get("dataset_path"), str):
-            if dataset in FORMATS:
+            if dataset in BUILDERS:
                 files = definition.get(*path, "dataset_kwargs", "data_files")
                 splits = [(split,) for split in files] if isinstance(files, dict) else [()]
                 keys += [("dataset_kwargs", "data_files", *split) for split in splits]

@@ -21,6 +21,8 @@ from steering_harness.vectors.files import VectorStore
 
 _RUNNABLE: tuple[Kind, ...] = "group", "task"
 _DOSE_KEYS = "strength", "scale", "operator", "norm_scale", "site", "positions"
+_VECTOR_KEYS = {"steering", "steering.vector", *(f"steering.vector.{key}" for key in ("file", "positive"))}
+"""An option for one of these gives a vector even to a task that has none."""
 _GROUP_KEY = "tradeoff"
 """The one key of a group that an option can change."""
 
@@ -138,6 +140,9 @@ class Selection:
         changes = [each for each in self.overrides if each.key.split(".")[0] != _GROUP_KEY]
         if written.get("select") is None:
             changes = [each for each in changes if not each.key.startswith("select.")]
+        has_steering = written.get("steering") or written.get("with_concept", "steering")
+        if not has_steering and not any(each.key in _VECTOR_KEYS for each in changes):
+            changes = [each for each in changes if not each.key.startswith("steering.")]
         if name in self.pickers:
             # It picks by its own way of steering, whatever the dose that is then scored.
             own = {f"steering.{key}" for key in _DOSE_KEYS if key != self.pickers[name]}
@@ -171,6 +176,15 @@ class Selection:
                 raise InputError(f"{override.place}: no selected group has a {_GROUP_KEY}")
             if key == "concept" and not any(task.spec.with_concept for task in self.tasks.values()):
                 raise InputError(f"{override.place}: no selected task takes a concept, as vector_audit does")
+            if override.key.startswith("steering.") and not any(t.spec.steering for t in self.tasks.values()):
+                raise InputError(f"{override.place}: no selected task steers: give a vector with --vector")
+
+    def note_unsteered(self) -> None:
+        options = [each.place.label for each in self.overrides if each.key.startswith("steering.")]
+        names = [name for name, task in self.tasks.items() if task.spec.steering is None]
+        if options and names:
+            listed = ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+            notify(f"Note: {', '.join(dict.fromkeys(options))} leaves alone what has no vector: {listed}")
 
 
 def select(names: Sequence[str], catalog: Catalog, overrides: Sequence[Override] = ()) -> Selection:
@@ -187,4 +201,5 @@ def select(names: Sequence[str], catalog: Catalog, overrides: Sequence[Override]
         selection = selected({rule.task: rule.axis for rule in rules})
     selection.add_prerequisites()
     selection.check_overrides_are_used()
+    selection.note_unsteered()
     return selection

@@ -10,6 +10,7 @@ from steering_harness.tasks.overrides import Override, resolved, written_at
 from steering_harness.tasks.schema.data import Data
 from steering_harness.tasks.schema.steering import Control, Steering
 from steering_harness.tasks.schema.task import TaskSpec
+from steering_harness.tasks.stock import is_as_shipped
 from steering_harness.tasks.vector_defaults import OpenVectors, with_vector_defaults
 from steering_harness.vectors.files import VectorStore
 
@@ -57,6 +58,9 @@ def load_task(
     given = resolved(written, overrides, catalog)
     if given.get("concept") is not None and isinstance(extra := given.get("with_concept"), dict):
         given = resolved(written, [*written_at(given, ("with_concept",), extra), *overrides], catalog)
+    if is_as_shipped(given, "dataset_path") and given.get("shuffle") is None:
+        # So that a limit gives the documents that it gives in lm-eval.
+        given = given.set(("shuffle",), False, {(): given.place("dataset_path")})
     definition = with_vector_defaults(given, open_vectors)
     spec = definition.parse(TaskSpec)
     arms = []

@@ -15,7 +15,7 @@ from steering_harness.errors import RunFailed
 from steering_harness.progress import progress_bar
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.operators import OPERATORS
-from steering_harness.steering.positions import Positions
+from steering_harness.steering.positions import IN_THE_REPLY, Positions
 
 _TOLERANCE = 0.002
 """Of a concept score, or as a share of the square root of a KL divergence."""
@@ -39,7 +39,10 @@ class Calibrator:
     def typical_norms(self) -> dict[int, float]:
         """In the base model. The median ignores the first token, whose norm is often huge."""
         requests = [Capture(prompt, self._layers, "norms") for prompt in self._prompts]
-        norms = np.median(np.hstack(self._engine.run(requests, Weights(0.0), "Measuring norms")), axis=1)
+        by_text = self._engine.run(requests, Weights(0.0), "Measuring norms")
+        # In very short texts, first tokens are too many for a median to ignore.
+        start = int(len(self._prompts) < sum(map(len, self._prompts)) <= 3 * len(self._prompts))
+        norms = np.median(np.hstack([each[:, start:] for each in by_text]), axis=1)
         if not np.isfinite(norms).all():
             raise RunFailed("the model's states held NaN or infinity")
         return dict(zip(self._layers, map(_rounded, norms), strict=True))
@@ -128,10 +131,14 @@ class Calibrator:
         return means
 
 
+def measured_positions(positions: Positions, length: int) -> Positions:
+    """A text has no reply, so its second half stands for one."""
+    is_in_reply = positions.which in IN_THE_REPLY
+    return Positions(tuple(range(length // 2, length))) if is_in_reply else positions
+
+
 def _for_measuring(steering: Intervention, length: int) -> Intervention:
-    if steering.positions.which == "response":
-        # A text has no reply, so its second half stands for one.
-        steering = replace(steering, positions=Positions(tuple(range(length // 2, length))))
+    steering = replace(steering, positions=measured_positions(steering.positions, length))
     # At exactly 0 the trial would be the clean one, which records no score.
     return replace(steering, strength=steering.strength or 1e-20)
 

@@ -1,5 +1,7 @@
-"""Opens safetensors, NumPy, torch and GGUF files as named arrays, without running any code in them."""
+"""Opens safetensors, NumPy, torch, JSON and GGUF files as named arrays, without running any code in them."""
 
+import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,6 +13,7 @@ from safetensors import safe_open
 
 from steering_harness.errors import InputError, first_line
 from steering_harness.files.text import check_size
+from steering_harness.vectors.pickled_arrays import STAND_INS, PickledArray
 
 MAX_MEGABYTES = 10_000
 UNNAMED = "vector"
@@ -67,7 +70,19 @@ def _numpy(path: Path) -> Container:
 def _torch(path: Path) -> Container:
     import torch
 
-    saved = torch.load(path, map_location="cpu", weights_only=True)
+    with torch.serialization.safe_globals(STAND_INS):
+        return _of_values(torch.load(path, map_location="cpu", weights_only=True))
+
+
+def _json(path: Path) -> Container:
+    def with_layer_numbers(entries: dict[str, Any]) -> dict[Any, Any]:
+        is_by_layer = all(re.fullmatch(r"-?(0|[1-9]\d{0,2})", key) for key in entries)
+        return {int(key): each for key, each in entries.items()} if is_by_layer else entries
+
+    return _of_values(json.loads(path.read_bytes(), object_hook=with_layer_numbers))
+
+
+def _of_values(saved: Any) -> Container:
     values = saved if isinstance(saved, dict) else {UNNAMED: saved}
     return Container(list(values), lambda name: _plain(values[name]))
 
@@ -75,6 +90,12 @@ def _torch(path: Path) -> Container:
 def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, PickledArray):
+        return value.array
+    if isinstance(value, list | tuple):
+        items = list(map(_plain, value))
+        is_regular = all(isinstance(each, int | float | np.ndarray) for each in items)
+        return np.array(items) if is_regular and len(set(map(np.shape, items))) == 1 else items
     return value.detach().float().numpy() if hasattr(value, "detach") else value
 
 
@@ -93,11 +114,14 @@ def _gguf(path: Path) -> Container:
     return Container(list(tensors), load, metadata)
 
 
-_TORCH = _torch, "is damaged, or holds more than tensors, which is never run"
+_TORCH = _torch, "is damaged, or holds more than tensors, arrays and plain values, which is never run"
+_JSON = _json, "is not valid JSON"
 _NUMPY = _numpy, "is not a NumPy file of plain arrays"
 _OPENERS: dict[str, tuple[Callable[[Path], Container], str]] = {
     ".safetensors": (_safetensors, "is not a safetensors file"),
     ".gguf": (_gguf, "is not a GGUF file"),
+    ".json": _JSON,
+    ".svec": _JSON,
     ".npy": _NUMPY,
     ".npz": _NUMPY,
     ".pt": _TORCH,

@@ -1,6 +1,5 @@
 """Tells which tool wrote a vector file, and puts its layers into our convention: k is block k's output."""
 
-import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from steering_harness.errors import InputError, unknown
-from steering_harness.files.text import read_text
+from steering_harness.progress import notify
 from steering_harness.steering.intervention import Vector
+from steering_harness.vectors.annotations import Annotations, annotations_of
 from steering_harness.vectors.containers import Container
+from steering_harness.vectors.hook_points import BLOCK_MODULE, autoencoder_block, block_before, json_object
 from steering_harness.vectors.saved import Saved, Stack
 
 FORMAT_KEY, FORMAT_VERSION = "steer_eval_format", 1
 DIRECTION = "direction."
 
-_BLOCK_HOOK = re.compile(r"(?:\w+\.)*(?:layers|h|blocks)\.(\d+)")
 _DECODERS = {"w_dec": False, "decoder.weight": True, "decoder_linear.weight": True}
 """Whether each is stored with a column, and not a row, for each feature."""
 
@@ -41,8 +41,38 @@ class Layout:
 def layout_of(path: Path, file: Container) -> Layout:
     if not file.names:
         raise InputError("the file is empty")
-    recognisers = _own, _directions, _lm_eval, _autoencoder, _numbered, _bare
-    return next(filter(None, (recognise(path, file) for recognise in recognisers)), None) or _named(file)
+    recognisers = _own, _directions, _lm_eval, _autoencoder
+    if layout := next(filter(None, (recognise(path, file) for recognise in recognisers)), None):
+        return layout
+    notes = annotations_of(file)
+    file = replace(file, names=notes.vector_names or file.names)
+    return _annotated(path, _numbered(file) or _bare(path, file) or _named(file), notes)
+
+
+def _annotated(path: Path, layout: Layout, notes: Annotations) -> Layout:
+    """The scale is part of the vector, as an lm-eval file's coefficient is."""
+    layers, scale = notes.layers, np.float32(notes.scale)
+    if not layers and scale == 1:
+        return layout
+
+    def read(key: str | None) -> Saved:
+        saved = layout.read(key)
+        if isinstance(saved, Mapping):
+            return {layer: scale * vector for layer, vector in saved.items()}
+        if isinstance(saved, Stack):
+            rows = scale * saved.rows
+            return (
+                dict(zip(layers, rows, strict=True))
+                if len(layers) == len(rows)
+                else replace(saved, rows=rows)
+            )
+        return dict.fromkeys(layers, scale * saved) if min(layers, default=0) < 0 else scale * saved
+
+    if scale != 1:
+        notify(f"Note: {path} gives a scale of {notes.scale:g}, which strength 1 applies")
+    # Which block a negative number means depends on the model.
+    known = layout.layers or (tuple(sorted(set(layers))) if min(layers, default=0) >= 0 else ())
+    return replace(layout, read=read, layers=known)
 
 
 def _own(path: Path, file: Container) -> Layout | None:
@@ -69,7 +99,7 @@ def _lm_eval(_path: Path, file: Container) -> Layout | None:
         return None
     vectors, settings = {}, []
     for hookpoint in file.names:
-        match, entry = _BLOCK_HOOK.fullmatch(str(hookpoint)), file.load(hookpoint)
+        match, entry = BLOCK_MODULE.fullmatch(str(hookpoint)), file.load(hookpoint)
         if match is None or not isinstance(entry, dict) or entry.get("head_index") is not None:
             raise InputError(f"{hookpoint!r} is not a whole block's output, the only place that is steered")
         vectors[int(match[1])], own = _lm_eval_entry(entry)
@@ -108,31 +138,23 @@ def _autoencoder(path: Path, file: Container) -> Layout | None:
     if matrix.ndim != 2:
         raise InputError(f"{name} has shape {list(matrix.shape)}, but a decoder is a matrix")
     decoder = matrix.T if _DECODERS[name.lower()] else matrix
+    block = autoencoder_block(path.absolute())
     return Layout(
         f"SAE decoder, with {len(decoder)} features of width {decoder.shape[1]}",
         lambda key: _vector(_row(decoder, key, "feature")),
-        layers=_autoencoder_layers(path.absolute()),
+        layers=() if block is None else (block,),
         needs_number=True,
     )
 
 
-def _autoencoder_layers(path: Path) -> tuple[int, ...]:
-    config = _beside(path, "cfg.json")
-    nested = config["metadata"] if isinstance(config.get("metadata"), dict) else {}
-    if hook := config.get("hook_name") or nested.get("hook_name"):
-        match = re.fullmatch(r"blocks\.(\d+)\.hook_resid_(post|pre)", str(hook))
-        if match is None:
-            raise InputError(f"the SAE reads {hook}, but only a block's output is steered")
-        return _output_before(int(match[1]) + (match[2] == "post"))
-    # Gemma Scope has its site and layer in its folders' names alone.
-    match = re.search(r"(gemma-scope[^/]*-res\b.*|resid_post\w*)/layer_(\d+)", path.as_posix())
-    return (int(match[2]),) if match else ()
-
-
-def _numbered(_path: Path, file: Container) -> Layout | None:
-    if not all(isinstance(name, int) for name in file.names):
+def _numbered(file: Container) -> Layout | None:
+    if all(isinstance(name, int) for name in file.names):
+        entries = {name: file.load(name) for name in file.names}
+    elif len(file.names) > 1 or not isinstance(entries := file.load(file.names[0]), dict):
         return None
-    vectors = {layer: _vector(file.load(layer)) for layer in file.names}
+    if not entries or not all(isinstance(layer, int) for layer in entries):
+        return None
+    vectors = {layer: _vector(value) for layer, value in entries.items()}
     return Layout("vectors by layer number", partial(_keyless, vectors))
 
 
@@ -142,9 +164,10 @@ def _bare(path: Path, file: Container) -> Layout | None:
     (name,) = file.names
     array = _numbers(file.load(name))
     if np.squeeze(array).ndim <= 1:
-        layer = _beside(path, "direction_metadata.json").get("layer") if path.name == "direction.pt" else None
+        beside = json_object(path.with_name("direction_metadata.json")) if path.name == "direction.pt" else {}
+        layer = beside.get("layer")
         if isinstance(layer, int):
-            return _steering("refusal direction", {_output_before(layer)[0]: _vector(array)})
+            return _steering("refusal direction", {block_before(layer): _vector(array)})
         if path.absolute().parent.name == "caa_vector" and (match := re.fullmatch(r"layer_(\d+)", path.stem)):
             return _steering("EasyEdit vector", {int(match[1]): _vector(array)})
         return None
@@ -187,21 +210,6 @@ def _keyless(saved: Saved, key: str | None) -> Saved:
     if key is not None:
         raise InputError(f"its vectors go by layer, so there is none named {key!r}: leave the key out")
     return saved
-
-
-def _output_before(block: int) -> tuple[int]:
-    if block < 1:
-        raise InputError("it belongs to the embedding, but only a block's output is steered")
-    return (block - 1,)
-
-
-def _beside(path: Path, name: str) -> dict[str, Any]:
-    file = path.with_name(name)
-    text = read_text(file, 10) if file.exists() else "{}"
-    try:
-        return dict(json.loads(text))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{file} is not a JSON object") from error
 
 
 def _row(array: Any, key: str | None, what: str) -> Any:

@@ -8,6 +8,7 @@ from safetensors.numpy import save
 
 from steering_harness.errors import InputError
 from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.files.publishing import without_secrets
 from steering_harness.steering.intervention import Vector
 from steering_harness.vectors.layouts import DIRECTION, FORMAT_KEY, FORMAT_VERSION
 
@@ -23,6 +24,7 @@ def check_target(path: Path) -> None:
 
 def write_vectors(path: Path, vectors: Mapping[int, Vector], provenance: Mapping[str, str]) -> None:
     check_target(path)
+    provenance = without_secrets(dict(provenance))
     tensors = {f"{DIRECTION}{layer}": vectors[layer].copy() for layer in sorted(vectors)}
     if path.suffix.lower() == ".gguf":
         content = _as_gguf(tensors, provenance)

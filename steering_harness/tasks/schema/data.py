@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Discriminator,
     Field,
     StrictInt,
@@ -15,7 +16,17 @@ from pydantic import (
 from steering_harness.files.functions import Function
 from steering_harness.files.schema import OneOrMore, Schema, fault_at
 
-Limit = Annotated[StrictInt, Field(gt=0)] | Annotated[float, Field(gt=0, lt=1)]
+
+def _limit(value: Any) -> Any:
+    """1 is one document, and 1.0 the whole of them."""
+    if not isinstance(value, float) or value < 1 or not value.is_integer():
+        return value
+    return None if value == 1 else int(value)
+
+
+Limit = Annotated[
+    Annotated[StrictInt, Field(gt=0)] | Annotated[float, Field(gt=0, lt=1)] | None, BeforeValidator(_limit)
+]
 Template = str | Function
 PromptFormat = Literal["plain", "chat"]
 
@@ -65,8 +76,9 @@ class Data(Schema):
     fold_by: str | None = None
     where: dict[str, Wanted] = {}
     fold: Annotated[str, AfterValidator(_fold)] | None = None
-    shuffle: bool = False
-    limit: Limit | None = None
+    shuffle: bool = True
+    """Whether a limit takes a seeded sample, and not the first rows."""
+    limit: Limit = None
 
 
 class Cross(Data):
