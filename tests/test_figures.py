@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 from steering_harness.results.entries import entry_names
@@ -79,7 +80,8 @@ def test_a_metric_that_is_not_a_mean_is_bootstrapped():
     perplexity = Measure("hit", "hit", aggregation=lambda values: math.exp(-sum(values) / len(values)))
     row = row_of({"t": samples([-1.0, -2.0, -3.0, -6.0])}, perplexity)
     assert row["value"] == pytest.approx(math.exp(3))
-    assert math.exp(1) <= row["ci_low"] < row["value"] < row["ci_high"] <= math.exp(6)
+    log_limits = stats.ttest_1samp([1, 2, 3, 6], 0).confidence_interval()
+    assert (math.log(row["ci_low"]), math.log(row["ci_high"])) == pytest.approx(log_limits, abs=0.15)
     assert row_of({"t": samples([-900.0, -950.0])}, perplexity)["value"] is None
 
 

@@ -5,11 +5,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import gammaln, xlogy
 from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 from statsmodels.stats.multitest import multipletests
 
+from steering_harness.results import figures
+from steering_harness.results.against_clean import against_clean
+from steering_harness.results.aggregations import perplexity
+from steering_harness.results.measure import Measure
+from steering_harness.results.samples import Sample
 from steering_harness.stats import paired
 from steering_harness.stats.directions import against_random
+from steering_harness.stats.matched import melded_interval
 from steering_harness.stats.paired import holm, mcnemar, paired_difference
 from steering_harness.stats.verdicts import Dose, Series, decide
 
@@ -75,6 +82,126 @@ def coverage(clusters, is_binary, runs, seed=0):
 def test_intervals_cover_with_clustered_data(monkeypatch, clusters, is_binary):
     monkeypatch.setattr(paired, "RESAMPLES", 1000)
     assert 0.93 <= coverage(clusters, is_binary, 1500) <= 0.97
+
+
+def exact_coverage(pairs):
+    """The least over a grid of chances to rise and to fall, by summing over every possible sample."""
+    counts = np.array([(u, d, pairs - u - d) for u in range(pairs + 1) for d in range(pairs + 1 - u)])
+    found = [paired_difference(np.repeat([1, -1, 0], each), range(pairs), True) for each in counts]
+    low, high = np.array([(each.estimate.low, each.estimate.high) for each in found]).T
+    assert ((low > 0) | (high < 0)).tolist() == [each.p <= 0.05 for each in found]
+    chances = np.array([(u, d, 40 - u - d) for u in range(41) for d in range(41 - u)]) / 40
+    truth = chances[:, :1] - chances[:, 1:2]
+    logs = gammaln(pairs + 1) + (xlogy(counts, chances[:, None]) - gammaln(counts + 1)).sum(-1)
+    return (np.exp(logs) * ((low <= truth) & (truth <= high))).sum(1).min()
+
+
+@pytest.mark.parametrize("pairs", [1, 2, 3, 4, 5, 6, 9, 14])
+def test_the_interval_of_a_rate_always_covers_and_agrees_with_the_exact_test(pairs):
+    assert exact_coverage(pairs) >= 0.95
+
+
+@pytest.mark.parametrize(("up", "down", "pairs"), [(9, 2, 67), (50, 1, 51), (3, 7, 12), (40, 25, 1000)])
+def test_melded_limits_match_sampling_from_their_definition(up, down, pairs):
+    random, changed = np.random.default_rng(0), up + down
+    rising = 2 * random.beta(up, down + 1, 200_000) - 1
+    few = random.beta(changed, pairs - changed + 1, 200_000)
+    many = random.beta(changed + 1, pairs - changed, 200_000) if changed < pairs else 1
+    expected = np.quantile(rising * np.where(rising > 0, few, many), 0.025)
+    assert melded_interval(up, down, pairs)[0] == pytest.approx(expected, abs=0.003)
+
+
+SMALL_SAMPLES = {
+    "normal": (lambda random, n: random.normal(1, 1, n), 1, False),
+    "skewed": (lambda random, n: random.exponential(1, n), 1, False),
+    "ratings that seldom change": (
+        lambda random, n: random.choice([0, 1, 3], n, p=[0.8, 0.1, 0.1]),
+        0.4,
+        False,
+    ),
+    "ratings that mostly rise by 1": (
+        lambda random, n: random.choice([0, 1, 2], n, p=[0.1, 0.85, 0.05]),
+        0.95,
+        False,
+    ),
+    "rates, three pairs a cluster": (
+        lambda random, n: random.binomial(1, random.beta(0.3, 0.1, n), (3, n)).T,
+        0.75,
+        True,
+    ),
+}
+
+
+def small_sample_coverage(kind, clusters, runs, seed=0):
+    """A missing interval claims nothing, and so misses nothing."""
+    (draw, truth, is_rate), random, missed = SMALL_SAMPLES[kind], np.random.default_rng(seed), 0
+    for _ in range(runs):
+        changes = draw(random, clusters).ravel()
+        found = paired_difference(
+            changes, np.repeat(range(clusters), len(changes) // clusters).tolist(), is_rate
+        )
+        if (low := found.estimate.low) is not None:
+            missed += not low <= truth <= found.estimate.high
+            assert found.p <= 0.05 or low <= 0 <= found.estimate.high
+    return 1 - missed / runs
+
+
+@pytest.mark.parametrize("kind", [kind for kind in SMALL_SAMPLES if kind != "skewed"])
+def test_intervals_cover_from_one_cluster_up(monkeypatch, kind):
+    monkeypatch.setattr(paired, "RESAMPLES", 200)
+    assert min(small_sample_coverage(kind, clusters, 200) for clusters in (1, 2, 3, 6, 10)) >= 0.92
+
+
+def test_equal_changes_are_not_certainty():
+    assert paired_difference([0.0] * 20, range(20), of_outcomes=False).estimate.low is None
+    equal = paired_difference([2.0] * 20, range(20), of_outcomes=False).estimate
+    assert 0 < equal.low < 1.5 < 2.5 < equal.high
+    unmoved = paired_difference([0] * 20, range(20), of_outcomes=True).estimate
+    assert unmoved.high == pytest.approx(stats.binomtest(0, 20).proportion_ci().high)
+    assert against_random(unmoved, 20, [[0] * 20] * 19).excess.estimate.high == pytest.approx(unmoved.high)
+
+
+def ratio_coverage(kind, pairs, runs, seed=0):
+    """Through the analysis `ratio`: of two rates, of two means, or of two perplexities."""
+    random, missed = np.random.default_rng(seed), 0
+    blank = {"doc": {}, "repeat": 0, "prompt": "", "question": "", "targets": [], "aliases": []}
+    measure = Measure(
+        "m", "m", is_scale=kind != "rates", aggregation=perplexity if kind == "perplexities" else None
+    )
+    for _ in range(runs):
+        level, noise = random.normal(size=pairs), random.normal(size=(2, pairs))
+        if kind == "rates":
+            scores, truth = 1.0 * (level + noise + [[1], [0]] > 0), 2 * stats.norm.cdf(0.5**0.5)
+        elif kind == "means":
+            scores, truth = 20 + 3 * level + 2 * noise + [[5], [0]], 1.25
+        else:
+            scores = np.stack([-30 - 3 * level - noise - [[2], [0]], np.full((2, pairs), 10)], -1)
+            truth = np.exp(0.2)
+        samples = [
+            Sample(
+                doc_id=n,
+                arm=arm,
+                axes={"adapter_scale": None},
+                trial=f"{arm}{n}",
+                cluster=str(n),
+                scores={"m": x},
+                **blank,
+            )
+            for arm, own in zip(("steered", "clean"), scores.tolist(), strict=True)
+            for n, x in enumerate(own)
+        ]
+        (figure,) = against_clean({"analysis": "ratio", "metric": "m"}, samples, [measure])
+        if (low := figure.estimate.low) is not None:
+            missed += not low <= truth <= figure.estimate.high
+            assert pairs > 5 or low <= 1 <= figure.estimate.high
+    return 1 - missed / runs
+
+
+@pytest.mark.parametrize("kind", ["rates", "means", "perplexities"])
+def test_ratios_cover_from_one_pair_up(monkeypatch, kind):
+    monkeypatch.setattr(figures, "RESAMPLES", 50)
+    monkeypatch.setattr(paired, "RESAMPLES", 50)
+    assert min(ratio_coverage(kind, pairs, 100) for pairs in (1, 2, 4, 7)) >= 0.9
 
 
 DIRECTION_EFFECTS = {

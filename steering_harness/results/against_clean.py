@@ -12,6 +12,8 @@ from steering_harness.results.figures import Figure, figures_of
 from steering_harness.results.measure import Measure, paired_name
 from steering_harness.results.pairs import Cell, cells_of, clean_of, contrast, pairs_of
 from steering_harness.results.samples import Sample
+from steering_harness.stats.intervals import merged_clusters
+from steering_harness.stats.paired import as_tested, least_p, ratio_of_rates
 
 AGAINST_CLEAN = "difference", "ratio", "reply_change"
 UNLESS_CLEAN = "unless_clean"
@@ -38,8 +40,30 @@ def against_clean(
                 measure, cell.arm, dict(cell.axes), found.difference.estimate, found.n, found.n_unscored
             )
         else:
-            compared = replace(measure, aggregation=partial(_compared, kind, source.aggregation or fmean))
-            yield from _figure(cell, clean, compared, partial(_both_scores, source.metric))
+            yield from _of_aggregates(kind, cell, clean, measure, source)
+
+
+def _of_aggregates(kind: str, cell: Cell, clean: Cell, measure: Measure, source: Measure) -> Iterator[Figure]:
+    """A ratio, or a difference in a metric that is no mean."""
+    both = partial(_both_scores, source.metric)
+    scored = [(own, other) for own, other in pairs_of(cell, clean) if both(own, other)]
+    compared = replace(measure, aggregation=partial(_compared, kind, source.aggregation or fmean))
+    difference = None if source.aggregation else contrast(source, [(1, cell), (-1, clean)]).difference
+    for figure in _figure(cell, clean, compared, both):
+        if difference and scored and not source.is_scale:
+            (base,) = figures_of({"": [other for _, other in scored]}, source)
+            estimate = replace(
+                ratio_of_rates(difference.estimate, base.estimate), stderr=figure.estimate.stderr
+            )
+        else:
+            p = difference.p if difference and scored else least_p(_changed_clusters(source.metric, scored))
+            estimate = as_tested(figure.estimate, p or 0.0, null=float(kind == "ratio"))
+        yield replace(figure, estimate=estimate)
+
+
+def _changed_clusters(metric: str, pairs: Sequence[tuple[Sample, Sample]]) -> int:
+    changed = (own for own, clean in pairs if own.scores[metric] != clean.scores[metric])
+    return len(set(merged_clusters((sample.trial, sample.cluster) for sample in changed)))
 
 
 def _figure(

@@ -59,11 +59,13 @@ class Arms:
 def changes_by_direction(
     random: Sequence[Cell], clean: Cell, change: Callable[[Sample, Sample], float | None]
 ) -> list[list[float]]:
-    """Noise gives each document a direction of its own."""
+    """Noise gives each document a direction of its own, which documents with identical trials share."""
     by_direction = defaultdict(list)
+    first_document: dict[str, int] = {}
     for cell in random:
         for own, partner in pairs_of(cell, clean):
             if (value := change(own, partner)) is not None:
                 number = own.axes["direction"] if own.draw is None else own.draw
-                by_direction[own.doc_id if number is None else number].append(value)
+                document = first_document.setdefault(own.trial, own.doc_id)
+                by_direction[document if number is None else number].append(value)
     return list(by_direction.values())

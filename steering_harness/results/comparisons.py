@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,13 @@ from steering_harness.results.against_clean import AGAINST_CLEAN, against_clean
 from steering_harness.results.figures import RESAMPLES, Figure
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
-from steering_harness.stats.intervals import Estimate, Floats, bootstrap_estimate, effective_size
+from steering_harness.stats.intervals import (
+    Estimate,
+    Floats,
+    bootstrap_estimate,
+    effective_size,
+    without_copies,
+)
 from steering_harness.stats.separation import auroc, auroc_estimate, d_prime, pearson
 
 _Axes = tuple[tuple[str, Any], ...]
@@ -46,7 +53,7 @@ def _discrimination(metric: str, samples: Sequence[Sample]) -> Iterator[Figure]:
 def _separation(metric: str, *arms: Sequence[Sample]) -> dict[str, Estimate]:
     scored = [[sample for sample in arm if sample.scores[metric] is not None] for arm in arms]
     items = [(side, sample.scores[metric]) for side, arm in enumerate(scored) for sample in arm]
-    clusters = [sample.cluster for arm in scored for sample in arm]
+    clusters = without_copies([(sample.trial, sample.cluster) for arm in scored for sample in arm])
     # Identical trials are one observation.
     sizes = [
         effective_size(list({sample.trial: sample.cluster for sample in arm}.values())) for arm in scored
@@ -80,9 +87,12 @@ def _correlation(metrics: Sequence[str], across: str, samples: Sequence[Sample])
         scored = [row for row in rows if all(row.scores[metric] is not None for metric in metrics)]
         # For each cluster and point: the count, and each metric's sum.
         totals: dict[str, Floats] = defaultdict(partial(np.zeros, (len(points), 3)))
-        for row in scored:
-            totals[row.cluster][points[row.axes[across]]] += [1, *(row.scores[metric] for metric in metrics)]
+        clusters = without_copies([(row.trial, row.cluster) for row in scored])
+        for cluster, row in zip(clusters, scored, strict=True):
+            totals[cluster][points[row.axes[across]]] += [1, *(row.scores[metric] for metric in metrics)]
         estimate = bootstrap_estimate(list(totals.values()), list(totals), _between_means, RESAMPLES)
+        if estimate.low is not None and estimate.high is not None:
+            estimate = replace(estimate, low=max(estimate.low, -1.0), high=min(estimate.high, 1.0))
         measure = Measure("correlation", "correlation")
         seen = len({row.axes[across] for row in scored})
         yield Figure(measure, "steered", dict(axes), estimate, seen, len(points) - seen)

@@ -6,11 +6,10 @@ from functools import partial
 
 from steering_harness.results.arms import Arms, changes_by_direction
 from steering_harness.results.degradation import coherent_change, incoherent_share, is_degraded, is_incoherent
-from steering_harness.results.pairs import Cell, pairs_of
+from steering_harness.results.pairs import Cell, PairedChange, mean_change, pairs_of
 from steering_harness.results.samples import Sample
 from steering_harness.stats.directions import RandomEffects, against_random
-from steering_harness.stats.intervals import merged_clusters
-from steering_harness.stats.paired import Difference, paired_difference
+from steering_harness.stats.paired import Difference
 from steering_harness.stats.verdicts import Dose
 
 _Change = tuple[Sample, Sample, float]
@@ -30,14 +29,15 @@ class Dosing:
         # Fixed directions show their own variance, and so come before noise.
         arms = sorted(self.arms.random_arms(cell).items(), key=lambda arm: self.arms.is_noise(arm[0]))
         random = arms[0][1] if arms else []
+        scored = {own.trial for own, _, _ in changes}
         return Dose(
             strength=cell.axes["strength"],
             degraded=is_degraded(cell, clean, self.max_incoherent),
             effect=effect,
             random=self._against(random, clean, changes, effect) if random else None,
             when_coherent=effect if len(coherent) == len(changes) else self._difference(coherent),
-            scored=len(changes),
-            unscored=len(cell.samples) - len(changes),
+            scored=len(scored),
+            unscored=len({sample.trial for sample in cell.samples} - scored),
             random_incoherent=incoherent_share(*random) if random else 0.0,
         )
 
@@ -66,5 +66,5 @@ class Dosing:
         return [(own, other, change) for own, other, change in changes if change is not None]
 
     def _difference(self, changes: Sequence[_Change]) -> Difference:
-        clusters = merged_clusters(((own.trial, other.trial), own.cluster) for own, other, _ in changes)
-        return paired_difference([change for *_, change in changes], clusters, self.is_rate)
+        paired = [PairedChange((own.trial, other.trial), own.cluster, value) for own, other, value in changes]
+        return mean_change(paired, self.is_rate)

@@ -1,10 +1,11 @@
 """Samples arranged by condition, and paired by document."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import Sample
@@ -67,11 +68,32 @@ class Contrast:
     n_unscored: int
 
 
+class PairedChange(NamedTuple):
+    trials: tuple[str, ...]
+    cluster: str
+    value: float
+
+
+def mean_change(changes: Sequence[PairedChange], is_rate: bool) -> Difference:
+    """Every pair counts in the value, but pairs of identical trials are one observation."""
+    copies = defaultdict(list)
+    for change in changes:
+        copies[change.trials].append(change)
+    distinct = [same[0]._replace(value=fmean([each.value for each in same])) for same in copies.values()]
+    # Unless some are repeated more often than others, the copies carry no weight either.
+    counted = changes if len({len(same) for same in copies.values()}) > 1 else distinct
+    clusters = merged_clusters((change.trials, change.cluster) for change in counted)
+    found = paired_difference([change.value for change in counted], clusters, is_rate)
+    return replace(
+        found, up=sum(each.value > 0 for each in distinct), down=sum(each.value < 0 for each in distinct)
+    )
+
+
 def contrast(measure: Measure, terms: Sequence[tuple[float, Cell]]) -> Contrast:
     """The mean over documents of a weighted sum of the cells' scores, such as one less another."""
     weights, cells = zip(*terms, strict=True)
     grouped = [cell.by_document() for cell in cells]
-    changes, observed, unscored = [], [], set()
+    changes, unscored = [], set()
     is_binary = not measure.is_scale
     for key in (key for key in grouped[0] if all(key in each for each in grouped)):
         trials = tuple(sample.trial for each in grouped for sample in each[key])
@@ -80,7 +102,6 @@ def contrast(measure: Measure, terms: Sequence[tuple[float, Cell]]) -> Contrast:
             unscored.add(trials)
             continue
         is_binary &= all(score in (0, 1) for own in scores for score in own)
-        changes.append(sum(weight * fmean(own) for weight, own in zip(weights, scores, strict=True)))
-        observed.append((trials, grouped[0][key][0].cluster))
-    difference = paired_difference(changes, merged_clusters(observed), is_binary)
-    return Contrast(difference, len({trials for trials, _ in observed}), len(unscored))
+        value = math.fsum(weight * fmean(own) for weight, own in zip(weights, scores, strict=True))
+        changes.append(PairedChange(trials, grouped[0][key][0].cluster, value))
+    return Contrast(mean_change(changes, is_binary), len({each.trials for each in changes}), len(unscored))

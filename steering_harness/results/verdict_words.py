@@ -1,7 +1,8 @@
 """A verdict in plain words, with its evidence."""
 
 from steering_harness.results.samples import Row
-from steering_harness.stats.verdicts import LEVEL, MIN_DIRECTIONS
+from steering_harness.stats.paired import LEVEL
+from steering_harness.stats.verdicts import MIN_DIRECTIONS
 
 
 def in_words(row: Row) -> str:

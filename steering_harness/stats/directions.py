@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from steering_harness.stats.intervals import Estimate
-from steering_harness.stats.paired import Difference, t_test
+from steering_harness.stats.paired import Difference, as_tested, least_p, t_test
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,10 @@ def against_random(real: Estimate, clusters: int, changes: Sequence[Sequence[flo
     stderr, freedom = math.sqrt(variance + observed / count + real.stderr**2), min(count, clusters) - 1
     half = float(stdtrit(freedom, 0.975)) * stderr
     # With no variance at all, t would claim certainty.
-    p = max(t_test(excess, stderr, freedom), 2.0 ** (1 - max(count, clusters)))
-    estimate = Estimate(excess, stderr, excess - half, excess + half)
-    return RandomEffects(
-        count,
-        float(means.mean()),
-        spread,
-        Difference(estimate, p, "directions"),
-    )
+    p = max(t_test(excess, stderr, freedom), least_p(max(count, clusters)))
+    # It is no surer than the real effect alone, whose limits allow for few or equal changes.
+    own = [limit - real.value for limit in (real.low, real.high) if limit is not None]
+    reach = [-half, half, *own]
+    limits = (excess + min(reach), excess + max(reach)) if any(reach) else (None, None)
+    estimate = as_tested(Estimate(excess, stderr, *limits), p)
+    return RandomEffects(count, float(means.mean()), spread, Difference(estimate, p, "directions"))

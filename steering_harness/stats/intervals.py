@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 Item = TypeVar("Item")
 Floats = NDArray[np.float64]
@@ -17,6 +17,7 @@ _UPPER_TAIL = 0.975
 Z = float(ndtri(_UPPER_TAIL))
 _ENOUGH_OUTCOMES = 10
 """The usual condition for a normal approximation: this many successes, and this many failures."""
+_ENOUGH_CLUSTERS = 10
 
 
 @dataclass(frozen=True)
@@ -95,21 +96,45 @@ def bootstrap_estimate(
     random = np.random.default_rng(0)
     picks = (random.integers(len(groups), size=len(groups)).tolist() for _ in range(resamples))
     draws = [statistic(list(chain.from_iterable(map(groups.__getitem__, each)))) for each in picks]
-    # A draw that is NaN or infinite leaves the interval unknown.
-    with np.errstate(invalid="ignore"):
-        low, high = np.quantile(draws, [1 - _UPPER_TAIL, _UPPER_TAIL]).tolist()
-        return Estimate(value, float(np.std(draws, ddof=1)), low, high)
+    # A draw that is NaN or infinite leaves the interval unknown, and so do draws that are all alike.
+    if not np.isfinite(draws).all() or math.isclose(min(draws), max(draws), rel_tol=1e-9):
+        return Estimate(value)
+    count = len(groups)
+    reach = expanded_quantile(count, count - 1)
+    limits = np.quantile(draws, [ndtr(-reach), ndtr(reach)]).tolist()
+    if count < _ENOUGH_CLUSTERS:
+        # No resample lies beyond the clusters that were seen, but the truth often does when they are few.
+        is_positive = value > 0 and min(draws) > 0
+        half = reach * float(np.std(np.log(draws) if is_positive else draws))
+        with np.errstate(over="ignore"):
+            limits += [value * float(np.exp(end)) if is_positive else value + end for end in (-half, half)]
+    return Estimate(value, float(np.std(draws, ddof=1)), min(limits), max(limits))
+
+
+def expanded_quantile(clusters: int, freedom: float) -> float:
+    """Hesterberg's, in standard deviations of the resamples: plain percentiles are too narrow for few."""
+    return float(stdtrit(freedom, _UPPER_TAIL)) * math.sqrt(clusters / (clusters - 1))
 
 
 def effective_size(clusters: Sequence[Hashable]) -> float:
     """Kish's, if the observations of a cluster are wholly dependent."""
-    return float(len(clusters) ** 2 / (np.bincount(numbered(clusters)) ** 2).sum()) if clusters else 0.0
+    return float(len(clusters) ** 2 / (np.bincount(numbered(clusters)) ** 2).sum()) if len(clusters) else 0.0
 
 
 def merged_clusters(observations: Iterable[tuple[Hashable, str]]) -> list[str]:
     """From each one's trial and cluster. Identical trials are not independent, so they join the first's."""
     first: dict[Hashable, str] = {}
     return [first.setdefault(trial, cluster) for trial, cluster in observations]
+
+
+def without_copies(observations: Sequence[tuple[Hashable, str]]) -> list[str]:
+    """From each one's trial and cluster. Clusters that hold the very same trials become one."""
+    trials: dict[str, set[Hashable]] = {}
+    for trial, cluster in observations:
+        trials.setdefault(cluster, set()).add(trial)
+    merged = merged_clusters((frozenset(own), cluster) for cluster, own in trials.items())
+    name_of = dict(zip(trials, merged, strict=True))
+    return [name_of[cluster] for _, cluster in observations]
 
 
 def numbered(clusters: Sequence[Hashable]) -> NDArray[np.int64]:

@@ -1,14 +1,22 @@
 """Paired differences: their intervals and tests, and Holm's correction for many of them."""
 
-import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import bdtr, ndtr, stdtr, stdtrit
 
-from steering_harness.stats.intervals import Estimate, Floats, cluster_error, numbered, wilson
+from steering_harness.stats.intervals import (
+    Estimate,
+    Floats,
+    cluster_error,
+    effective_size,
+    expanded_quantile,
+    numbered,
+)
+from steering_harness.stats.matched import melded_interval
 
+LEVEL = 0.05
 RESAMPLES = 5000
 _CELLS_AT_ONCE = 100_000
 _MANY_CLUSTERS, _FEW_KINDS = 500, 50
@@ -35,30 +43,67 @@ def paired_difference(
     sums, sizes = np.bincount(cluster, values).astype(np.float64), np.bincount(cluster).astype(np.float64)
     mean, up, down = float(values.mean()), int((values > 0).sum()), int((values < 0).sum())
     stderr, freedom = cluster_error(values, cluster) if len(sums) > 1 else (None, 0.0)
-    low, high = _bootstrap_interval(sums, sizes, freedom) if len(sums) > 1 else (None, None)
-
-    if of_outcomes and min(np.count_nonzero(sums), np.count_nonzero(np.abs(sums) != sizes)) < _ENOUGH_CHANGES:
-        # Resampling cannot bring up a kind of pair that the sample missed, so Wilson's limits widen it.
-        rises, falls = (float(np.maximum(sign * values, 0).mean()) for sign in (1, -1))
-        limits = [end - falls for end in wilson(rises, len(sums))] + [
-            rises - end for end in wilson(falls, len(sums))
-        ]
-        limits += [end for end in (low, high) if end is not None]
-        low, high = min(limits), max(limits)
-    estimate = Estimate(mean, stderr, low, high)
     if of_outcomes and len(sums) == len(values) and np.isin(values, (-1, 0, 1)).all():
+        estimate = Estimate(mean, stderr, *melded_interval(up, down, len(values)))
         return Difference(estimate, mcnemar(up, down), "mcnemar", up, down, len(sums))
+
+    limits: list[float] = []
+    if stderr is not None:
+        half = float(stdtrit(freedom, 0.975)) * stderr
+        limits += [mean - half, mean + half, *_bootstrap_interval(sums, sizes, freedom)]
+    limits += _limits_for_ties(values, sums / sizes, effective_size(clusters), of_outcomes)
+    low, high = (min(limits), max(limits)) if len(set(limits)) > 1 else (None, None)
+    if of_outcomes and low is not None and high is not None:
+        low, high = max(low, -1.0), min(high, 1.0)
     p = 1.0 if stderr is None else t_test(mean, stderr, freedom)
-    # No test can say more than that every cluster moved the same way.
-    return Difference(
-        estimate, min(1.0, max(p, 2.0 ** (1 - int(np.count_nonzero(sums))))), "t", up, down, len(sums)
-    )
+    p = max(p, least_p(int(np.count_nonzero(sums))))
+    return Difference(as_tested(Estimate(mean, stderr, low, high), p), p, "t", up, down, len(sums))
+
+
+def least_p(changed_clusters: int) -> float:
+    """No test can say more than that every cluster moved the same way."""
+    return min(1.0, 2.0 ** (1 - changed_clusters))
+
+
+def as_tested(estimate: Estimate, p: float, null: float = 0.0) -> Estimate:
+    """An interval reaches no effect wherever its test cannot rule that out."""
+    if p <= LEVEL or estimate.low is None or estimate.high is None:
+        return estimate
+    return replace(estimate, low=min(estimate.low, null), high=max(estimate.high, null))
+
+
+def _limits_for_ties(values: Floats, means: Floats, size: float, of_outcomes: bool) -> list[float]:
+    """Where clusters mostly change alike, their spread says little about a kind that the sample missed.
+
+    The limits are then those of a rate. A scale has no known bounds, so its largest change stands in.
+    """
+    alike = int(np.unique(means.round(9), return_counts=True)[1].max())
+    if len(means) - alike >= _ENOUGH_CHANGES:
+        return []
+    reach = 1.0 if of_outcomes else float(np.abs(values).max())
+    if not of_outcomes and (reach == 0 or alike == 1):
+        return []
+    rises, falls = (size * float(np.maximum(sign * values, 0).mean()) / reach for sign in (1, -1))
+    low, high = (reach * limit for limit in melded_interval(rises, falls, size))
+    mean = float(values.mean())
+    half = max(mean - low, high - mean)
+    return [low, high] if of_outcomes else [mean - half, mean + half]
+
+
+def ratio_of_rates(difference: Estimate, base: Estimate) -> Estimate:
+    """One more than their difference over the base rate, with each limit from the worst case of both."""
+    assert difference.value is not None
+    if not base.value:
+        return Estimate()
+    value = 1 + difference.value / base.value
+    if difference.low is None or difference.high is None or not base.low or not base.high:
+        return Estimate(value)
+    ends = [1 + end / rate for end in (difference.low, difference.high) for rate in (base.low, base.high)]
+    return Estimate(value, None, max(0.0, min(ends)), max(ends))
 
 
 def _bootstrap_interval(sums: Floats, sizes: Floats, freedom: float) -> tuple[float, float]:
-    """Hesterberg's expanded percentiles: the plain ones are too narrow when clusters are few."""
-    count, means = len(sums), _resampled_means(sums, sizes)
-    tail = ndtr(stdtrit(freedom, 0.025) * math.sqrt(count / (count - 1)))
+    means, tail = _resampled_means(sums, sizes), ndtr(-expanded_quantile(len(sums), freedom))
     low, high = np.quantile(means, [tail, 1 - tail]).tolist()
     return low, high
 

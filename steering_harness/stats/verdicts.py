@@ -6,9 +6,8 @@ from itertools import takewhile
 from typing import Literal
 
 from steering_harness.stats.directions import RandomEffects
-from steering_harness.stats.paired import Difference, holm
+from steering_harness.stats.paired import LEVEL, Difference, holm
 
-LEVEL = 0.05
 MIN_DIRECTIONS = 19
 _ENOUGH_UNCHANGED, _ENOUGH_CHANGED = 35, 10
 _MOST_UNSCORED = 0.2
@@ -33,7 +32,9 @@ class Dose:
         is_enough = found.clusters >= _ENOUGH_UNCHANGED or found.up + found.down >= _ENOUGH_CHANGED
         is_whole = self.unscored <= _MOST_UNSCORED * (self.scored + self.unscored)
         limits = found.estimate.low, found.estimate.high
-        return is_enough and is_whole and all(limit is not None and abs(limit) < margin for limit in limits)
+        # A scale on which nothing changed has no limits.
+        is_inside = all(abs(limit) < margin for limit in limits if limit is not None)
+        return is_enough and is_whole and is_inside and (None not in limits or found.up + found.down == 0)
 
     @property
     def size(self) -> float:
