@@ -157,3 +157,67 @@ def test_a_damaged_baseline_is_bad_input_and_no_regression(run, cli):
     results.write_text(results.read_text().replace('"n-samples"', '"other"'))
     status, _, error = cli("compare", "baseline", "baseline")
     assert (status, f"{results} is damaged" in error) == (2, True)
+
+
+def unscore(folder, documents):
+    """As if the judge had failed on the first so many documents."""
+    (samples_file,) = Path(folder).rglob("samples_say_*")
+    rows = [json.loads(line) for line in samples_file.open()]
+    for row in rows:
+        if row["doc_id"] < documents:
+            row["scores"] = dict.fromkeys(row["scores"])
+    samples_file.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+
+
+@pytest.mark.parametrize(
+    ("baseline", "new", "passes"), [(4, 4, False), (4, 0, False), (6, 0, False), (2, 2, True)]
+)
+def test_mostly_unscored_figures_fail_on_either_side(run, cli, baseline, new, passes):
+    run("new")
+    unscore("baseline", baseline)
+    unscore("new", new)
+    status, output, _ = cli("compare", "baseline", "new", "--markdown")
+    assert (status == 0, f"{baseline} of 6 trials are unscored in the baseline" in output) == (
+        passes,
+        not passes,
+    )
+
+
+@pytest.mark.parametrize("controls", [[], ["clean"]])
+def test_figures_that_overflowed_on_both_sides_fail(run, cli, controls):
+    run("broken", strength=3e38, set={"controls": controls})
+    found = compare("broken", "broken")
+    assert not found["passed"]
+    statuses = {
+        (row["status"], row["condition"][:5]) for row in found["changes"] if row["metric"] != "coefficient"
+    }
+    assert statuses == {("unscored", "steer"), *[("within tolerance", "clean")] * len(controls)}
+
+
+def test_a_figure_that_is_undefined_by_design_is_shown_and_does_not_fail(run):
+    run("masked", tasks="say", set={"analyses": [{"analysis": "unless_clean", "metric": "characters"}]})
+    found = compare("masked", "masked", any_change=True)
+    assert found["passed"]
+    assert {row["metric"] for row in found["changes"] if row["status"] == "undefined"} == {
+        "words",
+        "characters",
+    }
+
+
+def test_a_baseline_without_figures_fails(run):
+    (path,) = Path("baseline").rglob("results_*.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"conditions": [], "achieved": []}))
+    found = compare("baseline", "baseline")
+    assert (found["passed"], {row["unscored"] for row in found["changes"]}) == (
+        False,
+        {"no figure has a value"},
+    )
+
+
+def test_a_comparison_replaces_only_its_own_files(run, cli, write):
+    write("out/comparison.json", '{\n "format_version": 1,\n "passed": false}')
+    assert [cli("compare", "baseline", "baseline", "-o", "out")[0] for _ in range(2)] == [0, 0]
+    annotated = Path("out/comparison.md").read_text() + "My own notes."
+    Path("out/comparison.md").write_text(annotated)
+    status, _, error = cli("compare", "baseline", "baseline", "-o", "out")
+    assert (status, "comparison.md" in error, Path("out/comparison.md").read_text()) == (2, True, annotated)

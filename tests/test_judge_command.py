@@ -27,7 +27,7 @@ OPTIONS = {"gen_kwargs": "max_gen_toks=2", "layer": 1, "limit": 6}
 @pytest.fixture
 def saved_run(write, tiny_folder, monkeypatch):
     """A run in `old/`, whose model and cache are gone."""
-    monkeypatch.setattr(TextCodec, "reply", lambda _, tokens, until: REPLIES[sum(tokens) % len(REPLIES)])
+    monkeypatch.setattr(TextCodec, "shown", lambda _, tokens: REPLIES[sum(tokens) % len(REPLIES)])
     write("mine/strict.yaml", STRICT)
     shutil.copytree(tiny_folder, "model")
     results = evaluate("model", "awareness_ood", output_path="old", no_cache=True, **OPTIONS)

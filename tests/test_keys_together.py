@@ -125,3 +125,31 @@ def test_every_analysis_copes_with_no_scored_trial(model):
     task = lettered_task(count=3, steering=steering, controls=["clean", RANDOM, "noise"], analyses=ANALYSES)
     results = evaluate(model, task, output_path="results")
     assert {row["value"] for row in results["conditions"] if row["arm"] == "steered"} == {None}
+
+
+def test_copies_of_documents_change_no_count_interval_or_verdict(model):
+    def summary(copies):
+        rows = [{"q": f"{'so ' * n}{n}?", "a": "7"} for n in range(8)] * copies
+        every = RANDOM | {"spread": False}
+        task = lettered_task(
+            dataset_path=write("copies.json", rows),
+            controls=["clean", every],
+            steering=STEERING | {"strength": 0.5},
+        )
+        results = evaluate(model, task, set={"analyses": [{"analysis": "discrimination", "metric": "hit"}]})
+        keys = "n", "n_unscored", "up", "down", "p", "value", "ci_low", "ci_high"
+        rows = [row for row in results["differences"] + results["conditions"] if row["arm"] == "steered"]
+        (verdict,) = results["verdicts"]
+        return [row.get(key) for row in rows if "d_prime" not in row["metric"] for key in keys], verdict
+
+    (figures, verdict), (copied_figures, copied_verdict) = summary(1), summary(3)
+    assert copied_figures == pytest.approx(figures)
+    assert (copied_verdict["evidence"]["n"], copied_verdict["summary"]) == (8, verdict["summary"])
+
+
+def test_a_verdict_leaves_out_what_unless_clean_does(model):
+    steering = STEERING | {"strength": 0.5}
+    results = evaluate(model, lettered_task(steering=steering, controls=["clean", RANDOM], analyses=[UNLESS]))
+    (figure,) = (row for row in results["conditions"] if (row["arm"], row["metric"]) == ("steered", "hit"))
+    (verdict,) = results["verdicts"]
+    assert 0 < verdict["evidence"]["n"] == figure["n"] < 20

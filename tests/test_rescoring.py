@@ -121,7 +121,7 @@ def test_scores_that_would_pick_another_setting_are_refused(rescored):
     status, error = rescored(task, {"hit": "^[a-m]"}, {"hit": "^[n-z]"})
     assert status == 2
     assert re.search(r"pick strength \d.*was run at \d", error)
-    assert not list(Path("new").rglob("*.json"))
+    assert not list(Path("new").rglob("results_*"))
 
 
 @pytest.mark.parametrize(("after", "status"), [(FIRST, 0), (SECOND, 2)])

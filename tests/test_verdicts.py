@@ -234,7 +234,7 @@ def verdict_on(steered, clean, noise=None, per_document=False, is_scale=False, *
             question="",
             targets=[],
             aliases=[],
-            response="?" if score == "?" else "Fine.",
+            answer="?" if score == "?" else "Fine.",
             scores={"m": 0 if score == "?" else score},
         )
         for arm, scores in arms.items()

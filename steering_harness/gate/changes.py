@@ -9,8 +9,10 @@ from typing import Any
 
 from steering_harness.gate.directions import higher_is_better
 from steering_harness.hashing import digest
+from steering_harness.judges.protocol import INCOHERENT
 from steering_harness.results.facts import adapter_hash
 from steering_harness.results.figures import estimate_in
+from steering_harness.results.masks import is_left_out
 from steering_harness.results.measure import Measure
 from steering_harness.results.pairs import Cell, contrast, pairs_of
 from steering_harness.results.samples import AXES, Row, Sample, setting_text, varying_axes
@@ -62,9 +64,20 @@ class Change:
     """The share of the baseline's scored trials."""
     higher_is_better: bool | None = None
     missing: str | None = None
+    unscored: str | None = None
+    """Why one side has too little to compare."""
+    is_undefined: bool = False
+    """Neither side has a value, though nothing failed, as with the correlation of two constants."""
 
 
-def changes_in(baseline: Side, new: Side) -> Iterator[Change]:
+def changes_in(baseline: Side, new: Side) -> list[Change]:
+    changes = list(_of_figures(baseline, new))
+    if all(change.is_undefined for change in changes):
+        changes.append(Change(baseline.task, unscored="no figure has a value"))
+    return changes
+
+
+def _of_figures(baseline: Side, new: Side) -> Iterator[Change]:
     task, ids = baseline.task, _document_ids(baseline.samples)
     new_ids = _document_ids(new.samples)
     if lost := len(ids.keys() - new_ids.keys()):
@@ -92,7 +105,13 @@ def changes_in(baseline: Side, new: Side) -> Iterator[Change]:
         if key not in after.rows:
             where = f" at layer {row['layer']}" if is_steered else ""
             yield replace(change, missing=f"the new run has no such figure{where}")
-        elif row["value"] is not None:
+        elif fault := before.fault(key, "the baseline") or after.fault(key, "the new run"):
+            yield replace(change, new=after.rows[key]["value"], unscored=fault)
+        elif row["value"] is None and (value := after.rows[key]["value"]) is not None:
+            yield replace(change, new=value, unscored="the baseline has no value")
+        elif row["value"] is None:
+            yield replace(change, is_undefined=True)
+        else:
             yield from _compared(
                 change, row, after.rows[key], before.cell(key), after.cell(key), len(new_ids) == len(ids)
             )
@@ -130,6 +149,21 @@ class _Figures:
         own = {**axes, "layer": self._layers.get(axes["layer"], axes["layer"]), "adapter_scale": scale}
         return arm, *map(own.get, AXES)
 
+    def fault(self, key: tuple[tuple[Any, ...], str], side: str) -> str | None:
+        """Whether failures have left too little of this figure."""
+        (condition, metric), row = key, self.rows[key]
+        samples = self._samples.get(condition, [])
+        # A task may leave trials out, and gibberish has no rating, but neither is a failure.
+        excused = [s for s in samples if is_left_out(s, metric) or s.scores.get(INCOHERENT)]
+        scores = [(s.trial, own[metric]) for s in samples if metric in (own := s.achieved | s.scores)]
+        scored, failed = row["n"], 0 if excused else row["n_unscored"]
+        if scores:
+            scored = len({trial for trial, score in scores if score is not None})
+            failed = len({trial for trial, score in scores if score is None} - {s.trial for s in excused})
+        if failed > scored:
+            return f"{failed} of {failed + scored} trials are unscored in {side}"
+        return f"{side} has no finite value" if scores and scored and row["value"] is None else None
+
     def cell(self, key: tuple[tuple[Any, ...], str]) -> Cell:
         """With one number for each sample, under the name `score`."""
         condition, metric = key
@@ -166,13 +200,18 @@ def _compared(
         change = replace(change, newly_unscored=1 - len(scored) / len(pairs))
     if scored:
         found = contrast(Measure("score", "score"), [(1, new), (-1, old)])
-        changed = sum(not math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-3) for a, b in scored)
+        changed = {
+            (a.trial, b.trial)
+            for a, b in pairs_of(old, new)
+            if None not in (both := (a.scores["score"], b.scores["score"]))
+            and not math.isclose(*both, rel_tol=1e-3, abs_tol=1e-3)
+        }
         change = replace(
             change,
             difference=found.difference.estimate,
             p=found.difference.p,
-            pairs=len(scored),
-            pairs_changed=changed,
+            pairs=found.n,
+            pairs_changed=len(changed),
         )
     if scored and is_mean:
         yield replace(change, baseline=fmean(a for a, _ in scored), new=fmean(b for _, b in scored))

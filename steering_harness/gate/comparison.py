@@ -1,5 +1,6 @@
 """The Python entry point of `steer-eval compare`."""
 
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,11 +9,18 @@ from pydantic import BeforeValidator, NonNegativeFloat
 
 from steering_harness.collector import rare_collections
 from steering_harness.errors import InputError, unknown
-from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.files.replacing import OwnFiles
 from steering_harness.files.schema import Schema, parse_options
 from steering_harness.gate.changes import Change, Side, changes_in
 from steering_harness.gate.summary import as_markdown
-from steering_harness.gate.verdicts import FAILING, STATUSES, USUAL_TOLERANCE, Tolerances, statuses
+from steering_harness.gate.verdicts import (
+    FAILING,
+    FAILING_ANY_CHANGE,
+    STATUSES,
+    USUAL_TOLERANCE,
+    Tolerances,
+    statuses,
+)
 from steering_harness.results.facts import model_label
 from steering_harness.results.figures import interval_of
 from steering_harness.results.masks import masked_run
@@ -54,16 +62,14 @@ def compare(baseline: str | Path, new: str | Path, **options: Any) -> dict[str, 
         for task, side in tasks.items():
             other = others.get(task)
             with understood(f"a run of {task}"):
-                found = (
-                    list(changes_in(side, other)) if other else [Change(task, missing="the task was not run")]
-                )
+                found = changes_in(side, other) if other else [Change(task, missing="the task was not run")]
             differing |= dict.fromkeys(own := side.differs_from(other) if other else [])
             verdicts = statuses(found, tolerances, should_repeat=not own)
             rows += [_row(model, change, status) for change, status in zip(found, verdicts, strict=True)]
     metrics = {row["metric"] for row in rows}
     for name in sorted(named.keys() - metrics) if not any(row["missing"] for row in rows) else ():
         raise InputError(f"--tolerance: {unknown('metric', name, metrics)}")
-    failing = STATUSES[:-1] if settings.any_change else FAILING
+    failing = FAILING_ANY_CHANGE if settings.any_change else FAILING
     comparison = {
         "format_version": FORMAT_VERSION,
         "passed": not any(row["status"] in failing for row in rows),
@@ -74,10 +80,18 @@ def compare(baseline: str | Path, new: str | Path, **options: Any) -> dict[str, 
         "changes": sorted(rows, key=lambda row: STATUSES.index(row["status"])),
     }
     if folder := settings.output_path:
-        make_writable(folder, "the comparison")
-        write_whole(folder / "comparison.json", [json_line(comparison, indent=1)])
-        write_whole(folder / "comparison.md", [as_markdown(comparison).encode(errors="replace")])
+        OwnFiles(folder, "comparison", _is_a_comparison).write(
+            {
+                "comparison.json": json_line(comparison, indent=1),
+                "comparison.md": as_markdown(comparison).encode(errors="replace"),
+            }
+        )
     return comparison
+
+
+def _is_a_comparison(name: str, content: bytes) -> bool:
+    opening = rb"### steer-eval: " if name.endswith(".md") else rb'\{\s*"format_version": \d+,\s*"passed":'
+    return re.match(opening, content) is not None
 
 
 def _sides(place: Path) -> dict[str, dict[str, Side]]:
@@ -89,6 +103,8 @@ def _sides(place: Path) -> dict[str, dict[str, Side]]:
             for task in results["sample_files"]:
                 key, age = (model_label(results["model"]), task), (results["run"]["date"], path.name)
                 latest[key] = max(latest.get(key, (age, path)), (age, path))
+    if not latest:
+        raise InputError(f"{place} holds no task's samples to compare")
     sides: dict[str, dict[str, Side]] = {}
     for (model, task), (_, path) in latest.items():
         with understood(path):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from steering_harness.files.publishing import without_folders
 from steering_harness.reports.escaping import markdown, markdown_table
 from steering_harness.results.samples import Row
 from steering_harness.results.terminal import TextTable, figure_text, number_text
@@ -22,7 +23,7 @@ def table_of(comparison: Row) -> TextTable:
     rows = [
         [
             row["status"],
-            *[row["model"]] * has_models,
+            *[without_folders(row["model"])] * has_models,
             row["task"],
             row["condition"],
             row["metric"],
@@ -34,7 +35,8 @@ def table_of(comparison: Row) -> TextTable:
     header = ["status", *["model"] * has_models, "task", "condition", "metric", "baseline", "new"]
     new, baseline = (
         "; ".join(
-            f"{model} ({', '.join(date[:16] for date in dates)})" for model, dates in comparison[side].items()
+            f"{without_folders(model)} ({', '.join(date[:16] for date in dates)})"
+            for model, dates in comparison[side].items()
         )
         for side in ("new", "baseline")
     )
@@ -49,7 +51,8 @@ def table_of(comparison: Row) -> TextTable:
 def _numbers(row: Row) -> list[str]:
     values = ["" if row[side] is None else number_text(row[side]) for side in ("baseline", "new")]
     if row["status"] in ("missing", "unscored"):
-        return [*values, row["missing"] or f"{row['newly_unscored']:.0%} of the trials lost their score", ""]
+        lost = f"{row['newly_unscored']:.0%} of the trials lost their score"
+        return [*values, row["missing"] or row["unscored"] or lost, ""]
     changed = f"{row['pairs_changed']} of {row['pairs']}" if row["pairs"] else ""
     return [*values, figure_text(row["difference"]), changed]
 

@@ -9,7 +9,8 @@ from steering_harness.stats.paired import holm
 USUAL_TOLERANCE = 0.02
 MOST_NEWLY_UNSCORED = 0.02
 FAILING = "missing", "unscored", "regression", "changed"
-STATUSES = *FAILING, "improvement", "could be chance", "within tolerance"
+FAILING_ANY_CHANGE = *FAILING, "improvement", "could be chance"
+STATUSES = *FAILING_ANY_CHANGE, "undefined", "within tolerance"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ def _status(change: Change, tolerance: float, is_real: bool) -> str:
     size = change.difference.value
     if change.missing:
         return "missing"
+    if change.is_undefined:
+        return "undefined"
     if size is None or change.newly_unscored > MOST_NEWLY_UNSCORED:
         return "unscored"
     # Above 1, as for a perplexity, the tolerance is relative.

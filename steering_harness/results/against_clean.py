@@ -86,8 +86,8 @@ def _compared(kind: str, aggregation: Any, pairs: list[tuple[Any, Any]]) -> floa
 
 
 def _reply_change(own: Sample, clean: Sample) -> float | None:
-    """The share of the two replies' words that are not in passages common to both."""
-    if own.is_broken or clean.is_broken:
+    """The share of the two answers' words that are not in passages common to both."""
+    if not (own.has_answer and clean.has_answer):
         return None
-    first, second = (str(sample.response).split() for sample in (own, clean))
+    first, second = (str(sample.answer).split() for sample in (own, clean))
     return 1 - SequenceMatcher(None, first, second, autojunk=False).ratio()

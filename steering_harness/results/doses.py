@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from steering_harness.results.arms import Arms, changes_by_direction
 from steering_harness.results.degradation import coherent_change, incoherent_share, is_degraded, is_incoherent
+from steering_harness.results.masks import is_left_out
 from steering_harness.results.pairs import Cell, PairedChange, mean_change, pairs_of
 from steering_harness.results.samples import Sample
 from steering_harness.stats.directions import RandomEffects, against_random
@@ -45,7 +45,7 @@ class Dosing:
         self, random: Sequence[Cell], clean: Cell, changes: list[_Change], effect: Difference
     ) -> RandomEffects | None:
         if not (self.arms.is_noise(random[0].arm) and self.arms.vector_follows_document):
-            others = changes_by_direction(random, clean, partial(coherent_change, self.metric))
+            others = changes_by_direction(random, clean, self._change)
             return against_random(effect.estimate, effect.clusters, others)
         # Both arms have a direction for each document, so the documents' variance holds the directions'.
         noise = {(own.doc_id, own.repeat): change for own, _, change in self._changes(random[0], clean)}
@@ -59,10 +59,11 @@ class Dosing:
             RandomEffects(excess.clusters, sum(noise.values()) / len(noise), None, excess) if both else None
         )
 
+    def _change(self, own: Sample, clean: Sample) -> float | None:
+        return None if is_left_out(own, self.metric) else coherent_change(self.metric, own, clean)
+
     def _changes(self, cell: Cell, clean: Cell) -> list[_Change]:
-        changes = (
-            (own, other, coherent_change(self.metric, own, other)) for own, other in pairs_of(cell, clean)
-        )
+        changes = ((own, other, self._change(own, other)) for own, other in pairs_of(cell, clean))
         return [(own, other, change) for own, other, change in changes if change is not None]
 
     def _difference(self, changes: Sequence[_Change]) -> Difference:

@@ -47,17 +47,19 @@ def rescore(path: Path, panel: Panel, output_path: Path, options: JudgeOptions) 
     adapter = results["model"]["adapter"]
     output = Output(output_path, results["model"]["name"], adapter and adapter["name"])
 
-    panel.score(samples, judged)
-    for task, own in samples.items():
-        if _counted(configs[task], own, saved.others[task]) != aggregated[task]:
-            raise InputError(
-                f"task {task}: the new scores change which documents count, and "
-                f"{saved.others[task][0].name} is no mean, so it cannot be computed again. {_RUN_AGAIN}"
-            )
-        _note_erased(task, configs[task], stored[task], own, judged[task], panel.added)
-    choices = [_chosen_again(choice, samples) for choice in results["selections"]]
-    earlier = {"conditions": saved.kept_figures(results), "selections": choices}
-    results |= summarise(results, measures, samples, judged, earlier)
+    with output.keeping(samples, configs):
+        panel.score(samples, judged)
+        output.write_samples(samples, configs)
+        for task, own in samples.items():
+            if _counted(configs[task], own, saved.others[task]) != aggregated[task]:
+                raise InputError(
+                    f"task {task}: the new scores change which documents count, and "
+                    f"{saved.others[task][0].name} is no mean, so it cannot be computed again. {_RUN_AGAIN}"
+                )
+            _note_erased(task, configs[task], stored[task], own, judged[task], panel.added)
+        choices = [_chosen_again(choice, samples) for choice in results["selections"]]
+        earlier = {"conditions": saved.kept_figures(results), "selections": choices}
+        results |= summarise(results, measures, samples, judged, earlier)
     results |= {"judges": results["judges"] | panel.records(results["configs"]), "rescored_from": path.name}
     if command := results["run"].get("command"):
         results["run"]["command"] = f"{command}\n{command_of(['judge', 'results'], options, panel)}"
