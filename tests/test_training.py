@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
+from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ from peft import PeftModel
 from safetensors.torch import load_file
 from tiny import EOS, tiny_model, tiny_tokenizer
 from transformers import AutoTokenizer
+from transformers.utils import chat_template_utils
 
 from steering_harness import InputError, evaluate, train
 from steering_harness.engine.source import Checkpoint
@@ -141,6 +144,20 @@ def test_an_interrupted_run_resumes_and_ends_the_same(train_tiny, batches, monke
     assert any(
         not torch.equal(whole[key], value) for key, value in weights(train_tiny("other", seed=1)).items()
     )
+
+
+@pytest.mark.parametrize("vector_format", ["chat", "plain"])
+def test_a_training_is_known_by_its_templates_date_and_not_the_clock(train_tiny, monkeypatch, vector_format):
+    tokenizer = tiny_tokenizer()
+    tokenizer.chat_template = "{{ strftime_now('%d %b') }}" + tokenizer.chat_template
+    tokenizer.save_pretrained("dated")
+    options = {"set": f"steering.vector.prompt_format={vector_format}", "no_cache": True}
+    for today in datetime(2031, 3, 1), datetime(2031, 3, 2):
+        monkeypatch.setattr(chat_template_utils, "datetime", SimpleNamespace(now=lambda today=today: today))
+        assert tokenizer.apply_chat_template([{}], tokenize=False).startswith(today.strftime("%d %b"))
+        train_tiny(model_args="tokenizer=dated", **options)
+    with pytest.raises(InputError, match="another model"):
+        train_tiny(model_args="tokenizer=dated,template_date=2020-05-05", **options)
 
 
 def test_nothing_is_overwritten(train_tiny, write):

@@ -37,8 +37,8 @@ class AdapterFolder:
             owner = None if any(path.glob("adapter_*")) or (path / "README.md").exists() else identity
         if owner != identity:
             raise InputError(
-                f"{path} holds other files, or training with another model, recipe, seed or dtype: "
-                "choose another --output_path"
+                f"{path} holds other files, or training with another model, recipe, seed, dtype or "
+                "--model_args: choose another --output_path"
             )
 
     def _read_checkpoint(self) -> dict[str, Any] | None:

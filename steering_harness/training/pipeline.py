@@ -38,12 +38,24 @@ from steering_harness.training.schema import TrainingRecipe
 
 CHECKPOINT_SECONDS = 30
 
+_TEMPLATE_ARGS = {
+    "chat_template_args",
+    "enable_thinking",
+    "reasoning_effort",
+    "template_date",
+    "think_end_token",
+}
+"""They change the examples' prompts, which the course's digest does not cover."""
+
 
 def run(model: str | Path, definition: Definition, options: TrainOptions) -> Path:
     source = source_for(model, options)
     with Engine(source, Cache(None if options.no_cache else options.cache_dir)) as engine:
         course = Course(definition, Datasets(options.dataset_root), engine, options.seed)
-        identity = digest(course.digest, source.revision, source.dtype, *source.args.quantising.items())
+        settings = source.args.quantising | source.args.model_dump(
+            include=_TEMPLATE_ARGS, exclude_defaults=True
+        )
+        identity = digest(course.digest, source.revision, source.dtype, *settings.items())
         folder = AdapterFolder(options.output_path, identity)
         if folder.is_finished:
             notify(f"{folder.path} is already trained")
