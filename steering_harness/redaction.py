@@ -33,7 +33,8 @@ def redacted(message: str) -> str:
     """A message of ours, a library's or a server's. Redact first and cut after, so that no key is split."""
     for secret in _known():
         if len(secret) < _PIECE:
-            message = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", WITHHELD, message)
+            # Such a key is often a word like `test`, which a path may hold too.
+            message = re.sub(rf"(?<![\w/\\[]){re.escape(secret)}(?![\w/\\]|\.\w)", WITHHELD, message)
     return without_keys(without_credentials(message))
 
 

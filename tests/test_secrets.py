@@ -45,7 +45,7 @@ def test_a_masked_key_is_withheld(echo):
     assert redacted(f"Bad key: {echo}, sorry") == "Bad key: [withheld], sorry"
 
 
-@pytest.mark.parametrize("key", ["sk-no-key-required", "EMPTY", "x"])
+@pytest.mark.parametrize("key", ["sk-no-key-required", "EMPTY", "data", "a"])
 def test_a_stand_in_key_takes_no_words_along(key):
     keep_secret(key)
     message = "max_tokens is required... The text is empty: /data/run#3/a.csv, and/or?"
