@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+from scripted import WIDTH, random_model, saved
 
 RELEASED = Path(__file__).with_name("data") / "released"
 
@@ -87,3 +88,29 @@ def test_a_later_format_asks_for_an_upgrade(cli):
     path.write_text(json.dumps(json.loads(path.read_bytes()) | {"format_version": 3}))
     status, _, error = cli("report", "results")
     assert (status, "upgrade steer-eval" in error) == (2, True)
+
+
+@pytest.mark.parametrize(("until", "table_count"), [([], 1), (None, 2)])
+def test_a_new_run_shares_a_table_with_a_released_one_if_they_decode_alike(cli, write, until, table_count):
+    path = only("results", "results_*")
+    old = json.loads(path.read_bytes())
+    config = old["configs"]["replies"]
+    config["generation_kwargs"]["until"] = until
+    config["steering"]["vector"]["file"] = str(vector := Path("vector.npy").absolute())
+    path.write_text(json.dumps(old))
+    np.save(vector, np.ones(WIDTH))
+    task = {
+        "task": "replies",
+        "dataset_path": write("sums.jsonl", [{"q": f"What is {n} + {7 - n}?", "a": "7"} for n in range(3)]),
+        "test_split": "train",
+        "prompt_format": "chat",
+        "doc_to_text": "q",
+        "doc_to_target": "a",
+        "generation_kwargs": {"max_gen_toks": 8, "until": until},
+        "steering": {"vector": {"file": "vector.npy"}, "layer": 1, "strength": 2},
+        "features": {"tokens": [0, 1]},
+        "judges": ["length"],
+    }
+    assert cli("--model", saved(*random_model()), "--tasks", write("t.yaml", json.dumps(task)))[0] == 0
+    assert cli("leaderboard", "results", "--boards", "lengths.yaml", "-o", "both")[0] == 0
+    assert len(json.loads(Path("both/lengths.json").read_bytes())["tables"]) == table_count

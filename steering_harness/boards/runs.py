@@ -10,6 +10,7 @@ from steering_harness.files.publishing import public_record
 from steering_harness.hashing import digest
 from steering_harness.results.facts import facts_of, judge_text, read_a_mirror
 from steering_harness.results.samples import Row
+from steering_harness.tasks.schema.task import Generation
 
 _NO_BEARING = {
     *("summary", "task_alias", "tag", "metadata", "headline", "analyses", "verdict", "controls"),
@@ -18,6 +19,7 @@ _NO_BEARING = {
     *("steering.layer", "steering.strength", "adapter_scale"),
     # The hashes of the documents and judges stand for these.
     *("dataset_path", "dataset_kwargs", "dataset_help", "process_docs", "cross", "judges", "metric_list"),
+    "shuffle",
     *("steering.vector.summary", "steering.vector.metadata"),
 }
 FROM_A_MIRROR = "data from a mirror, which may hold only part of the hub's"
@@ -132,7 +134,28 @@ def is_under(key: str, others: Collection[str]) -> bool:
 
 def _flat(config: Row) -> dict[str, Any]:
     """With dotted keys for the steering block and its vector."""
-    steering = config.get("steering") or {}
+    config = {**config, "generation_kwargs": _decoding(config)}
+    steering = _without_idle_shuffles(config.get("steering") or {})
     vector = {f"steering.vector.{key}": value for key, value in steering.get("vector", {}).items()}
     inner = {f"steering.{key}": value for key, value in steering.items() if key != "vector"}
     return {key: value for key, value in config.items() if key != "steering"} | inner | vector
+
+
+def _decoding(config: Row) -> Row | None:
+    """Equal for runs that decode alike, whichever format they were recorded in."""
+    settings: Row | None = config.get("generation_kwargs")
+    if settings is None or "max_thinking_toks" in settings:
+        return settings
+    # With no stop strings given, version 1 cut a chat reply too at a blank line.
+    was_cut = config["output_type"] == "generate_until" and config["prompt_format"] != "plain"
+    until = ["\n\n"] if was_cut and settings["until"] is None else settings["until"]
+    return Generation().model_dump() | dict(settings) | {"until": until}
+
+
+def _without_idle_shuffles(settings: Row) -> dict[str, Any]:
+    """`shuffle` only decides which rows a limit takes."""
+    return {
+        key: _without_idle_shuffles(value) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if key != "shuffle" or settings.get("limit") is not None
+    }
