@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
+from test_predictor import write_study_file
 from test_released_files import RELEASED
 
 from steering_harness.errors import RunFailed
@@ -83,6 +84,12 @@ def test_a_report_and_its_plots_keep_a_users_files(cli):
     (page,) = Path("paper").glob("*.html")
     page.write_text(NOTES)
     assert_refuses(cli, command[:2] + command[4:], page)
+
+
+@pytest.mark.parametrize("name", ["report.html", "strength_only.json", "condition_only.json"])
+def test_a_predictor_keeps_a_users_file(cli, write, name):
+    command = "predictor", "train", write_study_file("data"), "-o", "p", "--trials", 1
+    assert_refuses(cli, command, Path(write(f"p/{name}", NOTES)))
 
 
 def test_a_write_that_stopped_halfway_can_be_repeated(monkeypatch):

@@ -61,3 +61,14 @@ def test_a_fault_in_rescoring_leaves_the_new_verdicts(run, cli, monkeypatch):
     status, _, message = cli("judge", "results", "--judge", "upper_case", "-o", "results", "--no_cache")
     (row,) = rows_named_in(message)
     assert (status, "upper_case" in row["reasons"], row in seen) == (1, True, True)
+
+
+def test_a_users_metric_that_fails_leaves_every_reply(cli, write):
+    write("mine.py", "def scores(doc, results):\n    return 1 / 0")
+    rows = write("rows.jsonl", [{"q": f"What is {n} + {7 - n}?", "a": "7"} for n in range(3)])
+    keys = f"dataset_path: {rows}\nprompt_format: chat\ndoc_to_text: q\ndoc_to_target: a"
+    metrics = "process_results: !function mine.scores\nmetric_list: [{metric: mine, aggregation: mean}]"
+    task = write("t.yaml", f"task: t\n{keys}\n{metrics}\ngeneration_kwargs: {{max_gen_toks: 20}}")
+    status, _, message = cli("--model", scripted_model(REPLY), "--tasks", task, "--no_cache")
+    assert (status, "ZeroDivisionError" in message) == (2, True)
+    assert [row["response"] for row in rows_named_in(message)] == [REPLY] * 3

@@ -10,10 +10,11 @@ from steering_harness.errors import InputError
 from steering_harness.files.folders import make_writable, write_whole
 from steering_harness.files.schema import parse_options
 from steering_harness.predictor.assessment import assess
-from steering_harness.predictor.model import RECORD_FILE, Predictor
+from steering_harness.predictor.model import BASELINES, RECORD_FILE, Predictor
 from steering_harness.predictor.sources import read_tables
 from steering_harness.predictor.training import train_on
 from steering_harness.progress import notify
+from steering_harness.reports.page import check_replaceable
 from steering_harness.reports.predictor_report import predictor_page
 from steering_harness.results.store import METRICS_FILE, json_line, report_name
 from steering_harness.run.options import DEFAULT_SEED, Places, ResultsOptions
@@ -56,9 +57,10 @@ def evaluate_predictor(results: Places, predictor: str | Path, **options: Any) -
 
 
 def _new_folder(folder: Path) -> Path:
-    for name in RECORD_FILE, METRICS_FILE, "model.json":
+    for name in RECORD_FILE, METRICS_FILE, "model.json", *(f"{name}.json" for name in BASELINES):
         if (folder / name).exists():
             raise InputError(f"{folder} already holds {name}: choose another --output_path")
+    check_replaceable(folder / report_name(Path(METRICS_FILE)))
     make_writable(folder, "the predictor's files")
     return folder
 

@@ -24,7 +24,7 @@ from steering_harness.run.panel import Panel
 from steering_harness.run.plan import ArmPlan, Planner, Trial
 from steering_harness.run.provenance import provenance
 from steering_harness.run.saving import save_run
-from steering_harness.run.scoring import sample_of
+from steering_harness.run.scoring import add_metrics, answered_sample
 from steering_harness.run.selecting import check_candidates, narrowed, selections
 from steering_harness.run.trials import expand_trials, run_trials
 from steering_harness.run.writer import Writer
@@ -113,12 +113,15 @@ def _answer(
     writer: Writer,
     samples: dict[str, list[Sample]],
 ) -> list[Trial]:
-    """Adds to `samples` before it analyses, so that a fault there leaves the replies to be saved."""
+    """Adds to `samples` before it scores or analyses, so that a fault there does not cost the replies."""
     trials, by_task = expand_trials(plans, engine, writer), defaultdict(list)
     for outcome in run_trials(trials, engine):
         by_task[outcome.trial.task].append(outcome)
     for task, own in by_task.items():
-        samples[task] = [sample_of(each, engine.source.codec) for each in own]
+        samples[task] = [answered_sample(each, engine.source.codec) for each in own]
+    for task, own in by_task.items():
+        for sample, outcome in zip(samples[task], own, strict=True):
+            add_metrics(sample, outcome)
     others = expand_trials([plan for plan in fitting if plan.material.task.name in by_task], engine, writer)
     for task, own in by_task.items():
         asked, fitted = [each.trial for each in own], [trial for trial in others if trial.task == task]

@@ -20,9 +20,27 @@ from steering_harness.tasks.reading import Target
 
 
 def sample_of(outcome: Outcome, codec: TextCodec) -> Sample:
-    """With lm-eval's metrics. Whatever is never given a score stays None."""
-    with about(f"task {outcome.trial.task}: {outcome.trial.prompt.document}"):
-        return _scored(outcome, codec)
+    add_metrics(sample := answered_sample(outcome, codec), outcome)
+    return sample
+
+
+def answered_sample(outcome: Outcome, codec: TextCodec) -> Sample:
+    """With the model's answers, and before any code of a user's has run on them."""
+    trial, answers = outcome.trial, outcome.answers
+    sample = unscored_sample(trial, outcome.key)
+    sample.achieved = _achieved(outcome)
+    if outcome.geometry is not None:
+        sample.trace = trace_of(trial.requests[0], outcome.geometry, len(answers[0]))
+    if trial.plan.arm.spec.output_type != "hidden_states" and (fault := _record(outcome, sample, codec)):
+        sample.reasons["model"] = fault
+    return sample
+
+
+def add_metrics(sample: Sample, outcome: Outcome) -> None:
+    """Those of lm-eval. Whatever is never given a score stays None."""
+    if outcome.trial.plan.arm.spec.output_type != "hidden_states" and "model" not in sample.reasons:
+        with about(f"task {outcome.trial.task}: {outcome.trial.prompt.document}"):
+            _score(sample, outcome)
 
 
 def unscored_sample(trial: Trial, key: str) -> Sample:
@@ -47,19 +65,8 @@ def unscored_sample(trial: Trial, key: str) -> Sample:
     )
 
 
-def _scored(outcome: Outcome, codec: TextCodec) -> Sample:
-    trial, plan = outcome.trial, outcome.trial.plan
-    sample = unscored_sample(trial, outcome.key)
-    sample.achieved = _achieved(outcome)
-    if outcome.geometry is not None:
-        sample.trace = trace_of(trial.requests[0], outcome.geometry, len(outcome.answers[0]))
-    if plan.arm.spec.output_type == "hidden_states":
-        return sample
-    responses = _responses(outcome, sample, codec)
-    if responses is None:
-        is_unanswered = sample.stop_reason not in (None, "not_finite")
-        sample.reasons["model"] = NO_ANSWER if is_unanswered else NOT_FINITE
-        return sample
+def _score(sample: Sample, outcome: Outcome) -> None:
+    trial, plan, responses = outcome.trial, outcome.trial.plan, _responses(outcome, sample)
     for metric, value in plan.bridge.scores(trial.prompt.question, responses).items():
         if isinstance(value, Real | np.bool_):
             value = float(value) if math.isfinite(value) else None
@@ -71,7 +78,6 @@ def _scored(outcome: Outcome, codec: TextCodec) -> Sample:
     if PERPLEXITY in plan.material.metrics.own:
         tokens = sum(len(request.continuation) for request in trial.requests if isinstance(request, Score))
         sample.scores[PERPLEXITY] = [responses[0], tokens]
-    return sample
 
 
 def trace_of(request: Request[Any], geometry: Geometry, reply_tokens: int) -> Trace:
@@ -100,20 +106,29 @@ def _log_odds(loglikelihoods: list[float], target: Target) -> float | None:
     return odds if math.isfinite(odds) else None
 
 
-def _responses(outcome: Outcome, sample: Sample, codec: TextCodec) -> list[Any] | None:
-    """Record the answers in `sample`, and return them as lm-eval takes them, if they can be scored."""
+def _record(outcome: Outcome, sample: Sample, codec: TextCodec) -> str | None:
+    """Puts the answers in `sample`, and says why they cannot be scored, if so."""
     trial, answers = outcome.trial, outcome.answers
     if trial.requests and isinstance(request := trial.requests[0], Generate):
         reply = read_reply(answers[0], request, codec)
         sample.response, sample.answer = reply.response, reply.answer
         sample.stop_reason, sample.thinking_cut = reply.stop_reason, reply.thinking_cut
-        return None if reply.answer is None or reply.stop_reason == "not_finite" else [reply.answer]
+        if reply.stop_reason == "not_finite":
+            return NOT_FINITE
+        return NO_ANSWER if reply.answer is None else None
     values = [answer.log_probability for answer in answers]
-    responses: list[Any]
     if trial.plan.arm.spec.output_type == "loglikelihood_rolling":
-        responses = sample.loglikelihoods = [math.fsum(values)]
+        sample.loglikelihoods = [math.fsum(values)]
     else:
-        responses = [(answer.log_probability, answer.is_greedy) for answer in answers]
         # acc_mutual_info asks for each choice a second time, without the prompt.
         sample.loglikelihoods = values[: len(trial.plan.reader.choices(sample.doc)) or None]
-    return responses if all(map(math.isfinite, values)) else None
+    return None if all(map(math.isfinite, values)) else NOT_FINITE
+
+
+def _responses(outcome: Outcome, sample: Sample) -> list[Any]:
+    """As lm-eval takes them."""
+    if sample.loglikelihoods is None:
+        return [sample.answer]
+    if outcome.trial.plan.arm.spec.output_type == "loglikelihood_rolling":
+        return sample.loglikelihoods
+    return [(answer.log_probability, answer.is_greedy) for answer in outcome.answers]
