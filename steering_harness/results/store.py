@@ -47,16 +47,17 @@ class Output:
             self._folder, self._stem = output_path / (name[-120:].strip("_.") or "model"), "results"
         make_writable(self._folder, "results")
         self._time = _now()
+        self._names: dict[str, dict[str, str]] = {}
 
-    def write(self, results: Row, samples: Samples) -> Path:
-        """The results file comes last, so that where it exists its samples do too."""
-        names = self.write_samples(samples, results["configs"])
+    def write_results(self, results: Row) -> Path:
+        """It follows `write_samples`, so that where the results exist their samples do too."""
+        assert self._names
         path = self._folder / f"{self._stem}_{self._time}.json"
-        write_whole(path, [json_line(redacted_record(results) | names, indent=2)])
+        write_whole(path, [json_line(redacted_record(results) | self._names, indent=2)])
         return path
 
-    def write_samples(self, samples: Samples, configs: Row) -> dict[str, dict[str, str]]:
-        """Each call replaces what the one before wrote. Returns the files' names, as results list them."""
+    def write_samples(self, samples: Samples, configs: Row) -> None:
+        """Each call replaces what the one before wrote."""
         files = {task: f"samples_{task}_{self._time}.jsonl" for task in samples}
         features = {}
         for task, rows in samples.items():
@@ -66,7 +67,7 @@ class Output:
             if any(traces := [sample.trace for sample in rows]):
                 features[task] = f"features_{task}_{self._time}.safetensors"
                 write_whole(self._folder / features[task], [traces_as_bytes(traces)])
-        return {"sample_files": files, "feature_files": features}
+        self._names = {"sample_files": files, "feature_files": features}
 
     @contextmanager
     def keeping(self, samples: Samples, configs: Row) -> Iterator[None]:

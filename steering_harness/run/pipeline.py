@@ -53,7 +53,8 @@ def run(
             Decoding(p, engine) for p in plans if p.material.held_out_contrast and p.arm.name == "steered"
         ]
         check_candidates(plans)
-        layout = layout_of(selection, plans, source.block_count)
+        record = source.training_record
+        layout = layout_of(selection, plans, source.block_count, record.layer if record else None)
         if options.dry_run:
             return describe(plans, fitting, source)
         panel.prepare()

@@ -1,4 +1,4 @@
-"""Writes a finished run, and then its page."""
+"""Writes the results of a run whose samples are saved, and then its page."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,7 +13,7 @@ from steering_harness.results.store import Output, report_name
 def save_run(
     output: Output, results: Row, samples: Mapping[str, Sequence[Sample]], cache_dir: Path | None
 ) -> None:
-    path = output.write(results, samples)
+    path = output.write_results(results)
     notify(f"Wrote {path}")
     write_whole(page := path.with_name(report_name(path)), [run_page(results, samples, cache_dir)])
     notify(f"Wrote {page}")
