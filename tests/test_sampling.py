@@ -9,7 +9,7 @@ import pytest
 import torch
 from scipy.stats import chisquare
 from tiny import WIDTH, engine_for, steering, tiny_model
-from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+from transformers import MinPLogitsWarper, TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from steering_harness.engine.requests import NON_FINITE, Generate, Sampling, Score
 from steering_harness.engine.sampling import sample, truncate
@@ -43,6 +43,13 @@ def test_truncate_matches_the_warpers_of_transformers(temperature, top_k, top_p)
     logits = spreads * torch.tensor(np.random.default_rng(0).standard_normal((4, 10_000)))
     sampling = Sampling(temperature, top_p, top_k)
     assert torch.equal(truncate(logits, sampling), warped(logits, sampling))
+
+
+@pytest.mark.parametrize("min_p", [0.01, 0.3, 1.0])
+def test_min_p_matches_the_warper_of_transformers(min_p):
+    logits = torch.tensor(np.random.default_rng(0).standard_normal((4, 1000)))
+    expected = MinPLogitsWarper(min_p)(None, warped(logits, WARM))
+    assert torch.equal(truncate(logits, replace(WARM, min_p=min_p)), expected)
 
 
 @pytest.mark.parametrize("size", [2, 9, 11])

@@ -8,6 +8,8 @@ from tiny import BOS, EOS, engine_for, tiny_model, tiny_tokenizer
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.reply_reader import ReplyReader, read_reply
 from steering_harness.engine.requests import Generate, rolling_windows
 from steering_harness.engine.text import TextCodec
 from steering_harness.errors import InputError
@@ -34,11 +36,11 @@ def sentencepiece_codec():
 
 
 def test_chat_has_exactly_one_bos():
-    text = CODEC.chat(QUESTION)
+    text = CODEC.template.render(QUESTION)
     assert text == "<s>[user]Hi</s>[assistant]\n"
     expected = (BOS, *bare("[user]Hi"), EOS, *bare("[assistant]\n"))
     assert CODEC.prompt(text, is_chat=True) == expected
-    assert TextCodec(TOKENIZER, [], add_bos_token=True).prompt(text, is_chat=True) == expected
+    assert TextCodec(TOKENIZER, [], ModelArgs(add_bos_token=True)).prompt(text, is_chat=True) == expected
 
 
 @pytest.mark.parametrize(("text", "rest"), [("Hi", "Hi"), ("<s>Hi", "Hi"), ("", "")])
@@ -56,20 +58,25 @@ def test_plain_text_starts_as_the_tokenizer_or_the_option_says(template, add_bos
     tokenizer.backend_tokenizer.post_processor = processors.TemplateProcessing(
         template, special_tokens=specials
     )
-    assert TextCodec(tokenizer, [], add_bos_token).prompt("Hi", is_chat=False) == start + bare("Hi")
+    assert TextCodec(tokenizer, [], ModelArgs(add_bos_token=add_bos_token)).prompt(
+        "Hi", is_chat=False
+    ) == start + bare("Hi")
 
 
 def test_a_last_assistant_message_is_continued():
-    assert CODEC.chat([*QUESTION, {"role": "assistant", "content": "I"}]) == "<s>[user]Hi</s>[assistant]I"
+    assert (
+        CODEC.template.render([*QUESTION, {"role": "assistant", "content": "I"}])
+        == "<s>[user]Hi</s>[assistant]I"
+    )
 
 
 def test_a_missing_or_refusing_chat_template_is_named():
     tokenizer = tiny_tokenizer(chat=False)
     with pytest.raises(InputError, match="no chat template"):
-        TextCodec(tokenizer, []).chat(QUESTION)
+        TextCodec(tokenizer, []).template.render(QUESTION)
     tokenizer.chat_template = "{{ raise_exception('No system role') }}"
     with pytest.raises(InputError, match="No system role"):
-        TextCodec(tokenizer, []).chat(QUESTION)
+        TextCodec(tokenizer, []).template.render(QUESTION)
 
 
 @pytest.mark.parametrize(
@@ -106,16 +113,17 @@ def test_a_continuation_spells_its_text_after_the_unchanged_prompt(prompt, text,
     ],
 )
 def test_a_reply_ends_at_its_first_stop(text, until, generated, reply):
-    tokens = bare(text)
-    end = next((n for n in range(1, len(tokens)) if CODEC.ends(tokens[:n], until)), len(tokens))
-    assert tokens[:end] == bare(generated)
-    assert CODEC.reply(tokens[:end], until) == reply
+    reader = ReplyReader(Generate((5,), 100, tuple(until)), CODEC)
+    for token in bare(text):
+        if reader.stop_reason is None:
+            reader.add(token)
+    assert tuple(reader.tokens) == bare(generated)
+    assert (reader.reply().response, reader.reply().answer) == (reply, reply)
 
 
 def test_an_ordinary_token_can_be_an_end_token():
-    codec = TextCodec(TOKENIZER, bare("!"))
-    assert codec.ends(bare("Hi!"), [])
-    assert codec.reply(bare("Hi!"), []) == "Hi"
+    reply = read_reply(bare("Hi!"), Generate((5,), 100), TextCodec(TOKENIZER, bare("!")))
+    assert (reply.response, reply.stop_reason) == ("Hi", "end_token")
 
 
 def test_generation_stops_at_a_stop_string():
@@ -200,5 +208,5 @@ def test_positions_that_could_leave_a_row_unsteered(which, cause):
 def test_special_tokens_are_hidden_unless_they_mark_reasoning():
     tokenizer = tiny_tokenizer()
     tokenizer.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
-    tokens = tokenizer.encode("[THINK]Yes?[/THINK]<pad>No, café.</s>", add_special_tokens=False)
-    assert TextCodec(tokenizer, []).reply(tokens, []) == "[THINK]Yes?[/THINK]No, café."
+    tokens = tokenizer.encode("[THINK]Yes?[/THINK]<pad>No, café.", add_special_tokens=False)
+    assert TextCodec(tokenizer, []).shown(tokens) == "[THINK]Yes?[/THINK]No, café."

@@ -179,7 +179,7 @@ class ChatTemplate:
             header = asked.removeprefix(before)
         return header[: next((found.start for found in self.pattern.all_in(header)), None)].strip()
 
-    def _probe(self, messages: Messages, thinking: bool | None, **options: Any) -> str:
+    def _probe(self, messages: Messages, thinking: bool | None, /, **options: Any) -> str:
         """How the template writes a short conversation, or nothing if it will not."""
         options = {"add_generation_prompt": messages[-1]["role"] == "user", **options}
         try:
@@ -187,7 +187,7 @@ class ChatTemplate:
         except TemplateError:
             return ""
 
-    def _applied(self, messages: Messages, thinking: bool | None, **options: Any) -> str:
+    def _applied(self, messages: Messages, thinking: bool | None, /, **options: Any) -> str:
         switch: dict[str, Any] = {} if thinking is None or self._switch is None else {self._switch: thinking}
         turns = [dict(message) for message in messages]
         return str(

@@ -79,7 +79,11 @@ def _declared(response_template: Mapping[str, Any]) -> Iterator[Markers]:
         return
     header, end = (_literal(fields.get("content", {}), key) for key in ("open", "close"))
     # A declaration says how to read a reply, and a known format adds how to write one.
-    yield from (each for each in KNOWN_MARKERS if each.opening == opening and close in each.closing)
+    yield from (
+        each
+        for each in KNOWN_MARKERS
+        if each.opening == opening and close in each.closing and header in each.closing
+    )
     ends = (end.strip(),) if header and end else ()
     yield Markers(opening.strip(), (header or close).strip(), opening, close + header, ends)
 

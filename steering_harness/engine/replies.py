@@ -8,16 +8,11 @@ from steering_harness.engine.batch import Batch, States
 from steering_harness.engine.loops import Answers, distinct_logits
 from steering_harness.engine.replay import Replay
 from steering_harness.engine.reply_reader import ReplyReader
-from steering_harness.engine.requests import NON_FINITE, Generate, Phase
+from steering_harness.engine.requests import NON_FINITE, PHASES_OF_POSITIONS, Generate
 from steering_harness.engine.sampling import sample, truncate
 from steering_harness.engine.text import TextCodec
 from steering_harness.engine.trie import Ints
 from steering_harness.progress import Advance
-
-_PHASES_OF_POSITIONS: dict[object, set[Phase]] = {
-    "thinking": {Phase.THINKING},
-    "answer": {Phase.CLOSED, Phase.ANSWER},
-}
 
 
 class Replies:
@@ -35,9 +30,9 @@ class Replies:
         self.is_finished = np.zeros(len(requests), dtype=bool)
         """A row that needs room for thinking has ended too, but has no answer."""
         self._steered_phases = {
-            row: _PHASES_OF_POSITIONS[request.intervention.positions.which]
+            row: PHASES_OF_POSITIONS[request.intervention.positions.which]
             for row, request in enumerate(requests)
-            if request.intervention and request.intervention.positions.which in _PHASES_OF_POSITIONS
+            if request.intervention and request.intervention.positions.which in PHASES_OF_POSITIONS
         }
 
     def step(self, rows: Ints) -> None:

@@ -118,8 +118,7 @@ class ReplyReader:
     def _pass(self, found: EndingMarker) -> None:
         if not found.closes:
             text = self._since_thinking(self._codec.shown(self.tokens[self._start :]))
-            before = self._earlier + text.rpartition(found.text)[0]
-            self._earlier = before if before.strip() else ""
+            self._earlier = (self._earlier + text.rpartition(found.text)[0]).lstrip()
             self._answered = (
                 max(0, self._answered + 1 - self._codec.count(found.text)) if self._earlier else 0
             )

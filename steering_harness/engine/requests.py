@@ -86,6 +86,12 @@ class Phase(StrEnum):
     ANSWER = "answer"
 
 
+PHASES_OF_POSITIONS: dict[object, set[Phase]] = {
+    "thinking": {Phase.THINKING},
+    "answer": {Phase.CLOSED, Phase.ANSWER},
+}
+
+
 @dataclass(frozen=True)
 class Thinking:
     """What a reply may spend on thinking, beside its answer's tokens."""

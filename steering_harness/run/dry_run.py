@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from steering_harness.engine.requests import Generate, Score
+from steering_harness.engine.requests import PHASES_OF_POSITIONS, Generate, Score
 from steering_harness.engine.source import ModelSource
 from steering_harness.engine.text import TextCodec
 from steering_harness.run.plan import ArmPlan
 from steering_harness.run.selecting import narrowed
 from steering_harness.tasks.schema.analyses import HeadAblation
+
+_REPLY_PARTS: dict[object, str] = {"thinking": "⟦<thinking>⟧<answer>", "answer": "<any thinking>⟦<answer>⟧"}
 
 
 def describe(plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], source: ModelSource) -> dict[str, Any]:
@@ -67,6 +69,9 @@ def _example(plan: ArmPlan, codec: TextCodec) -> dict[str, Any]:
     steered = [False] * (request.length + 1)
     if condition.positions:
         steered[:-1] = condition.positions.mask(len(request.prompt), request.length).tolist()
+    which = condition.positions and condition.positions.which
+    if isinstance(request, Generate) and request.thinking and which in PHASES_OF_POSITIONS:
+        steered[len(tokens) - 1] = request.thinking.phase in PHASES_OF_POSITIONS[which]
 
     text, end = "", 0
     for is_steered, run in groupby(steered[: len(tokens)]):
@@ -75,5 +80,5 @@ def _example(plan: ArmPlan, codec: TextCodec) -> dict[str, Any]:
         piece = codec.decode(tokens[:end])[len(codec.decode(tokens[:start])) :]
         text += f"⟦{piece}⟧" if is_steered else piece
     if isinstance(request, Generate):
-        text += "⟦<reply>⟧" if any(steered[len(tokens) :]) else "<reply>"
+        text += _REPLY_PARTS.get(which, "⟦<reply>⟧" if any(steered[len(tokens) :]) else "<reply>")
     return {"condition": condition.axes(), "prompt": text}

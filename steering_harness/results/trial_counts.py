@@ -1,0 +1,105 @@
+"""How many of each task's trials went unscored or were cut short, and what to tell the user of that."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+
+from steering_harness.judges.protocol import INCOHERENT
+from steering_harness.progress import notify
+from steering_harness.results.samples import NO_ANSWER, NOT_FINITE, Row, Sample
+
+_MANY = 0.2
+_LONGEST_CAUSE = 160
+_REMEDIES = {
+    NO_ANSWER: "Turn thinking off with --set thinking=false, or check --model_args think_end_token",
+    NOT_FINITE: "Lower the strength, or use a wider --dtype",
+}
+_USUAL_REMEDY = "Add another judge to the saved samples with `steer-eval judge`"
+
+
+@dataclass(frozen=True)
+class TrialCounts:
+    """Of one task, in all its arms."""
+
+    trials: int
+    unscored: int
+    cause: str | None
+    """The commonest reason for a trial to be unscored."""
+    cut_off: int
+    """Replies that reached `max_gen_toks`."""
+    thinking_cut: int
+    never_steered: int
+    """Replies that had none of the part that `positions` names."""
+
+
+def trial_counts(samples: Mapping[str, Sequence[Sample]], configs: Row) -> dict[str, Row]:
+    return {task: asdict(_counted(own, configs[task].get("sensitive"))) for task, own in samples.items()}
+
+
+def _counted(samples: Sequence[Sample], is_sensitive: bool | None) -> TrialCounts:
+    causes = Counter(_cause(sample, is_sensitive) for sample in samples if _is_unscored(sample))
+    return TrialCounts(
+        trials=len(samples),
+        unscored=causes.total(),
+        cause=max(causes, key=causes.__getitem__, default=None),
+        cut_off=sum(sample.stop_reason == "length" for sample in samples),
+        thinking_cut=sum(sample.thinking_cut for sample in samples),
+        never_steered=sum(map(_was_never_steered, samples)),
+    )
+
+
+def _is_unscored(sample: Sample) -> bool:
+    """An incoherent reply has an outcome, even where no scale can rate it."""
+    others = [score for metric, score in sample.scores.items() if metric != INCOHERENT]
+    has_no_score = (
+        bool(others) and all(score is None for score in others) and not sample.scores.get(INCOHERENT)
+    )
+    return has_no_score or sample.reasons.get("model") in _REMEDIES
+
+
+def _cause(sample: Sample, is_sensitive: bool | None) -> str:
+    if (own := sample.reasons.get("model")) in _REMEDIES:
+        return str(own)
+    source, reason = next(iter(sample.reasons.items()), ("its metrics", "no finite value"))
+    # A judge's complaint can quote the reply.
+    return f"{source} gave no score" if is_sensitive else f"{source}: {reason}"[:_LONGEST_CAUSE]
+
+
+def _was_never_steered(sample: Sample) -> bool:
+    is_steered = sample.axes.get("positions") in ("thinking", "answer") and bool(sample.axes["strength"])
+    return is_steered and not sample.achieved
+
+
+def _recorded(results: Row) -> dict[str, TrialCounts]:
+    return {task: TrialCounts(**counts) for task, counts in results["trial_counts"].items()}
+
+
+def notify_of_short_replies(results: Row) -> None:
+    tasks = _recorded(results)
+    total = sum(counts.trials for counts in tasks.values())
+    if cut := sum(counts.thinking_cut for counts in tasks.values()):
+        notify(
+            f"In {cut} of {total} trials, thinking was cut at max_thinking_toks and the model made to answer"
+        )
+    if many := {
+        task: counts for task, counts in tasks.items() if counts.cut_off >= _MANY * counts.trials > 0
+    }:
+        cut, among = sum(c.cut_off for c in many.values()), sum(c.trials for c in many.values())
+        where = ", ".join(many) if len(many) <= 3 else f"{len(many)} tasks"
+        notify(f"In {where}, {cut} of {among} replies were cut off at max_gen_toks, and scored as they stood")
+    for task, counts in tasks.items():
+        if counts.never_steered:
+            notify(f"{task}: {counts.never_steered} replies never reached the part to be steered")
+        if 0 < 2 * counts.unscored <= counts.trials:
+            notify(_unscored_text(task, counts))
+
+
+def mostly_unscored(results: Row) -> Iterator[str]:
+    """For each task with more unscored trials than scored ones, the cause and the remedy."""
+    for task, counts in _recorded(results).items():
+        if 2 * counts.unscored > counts.trials:
+            yield f"{_unscored_text(task, counts)}. {_REMEDIES.get(str(counts.cause), _USUAL_REMEDY)}"
+
+
+def _unscored_text(task: str, counts: TrialCounts) -> str:
+    return f"{task}: {counts.unscored} of {counts.trials} trials are unscored ({counts.cause})"
