@@ -2,7 +2,11 @@
 
 import json
 import math
+import re
+import shutil
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
+from threading import Thread
 
 import datasets
 import pytest
@@ -114,6 +118,7 @@ def test_a_stock_task_keeps_lm_evals_order_and_says_so(write, mirror, capsys):
     [
         (["1", "1.0", " 1", "1.00", "10", "0", 1, 1.0], "1", [0, 1, 2, 3, 6, 7]),
         (["maths", "maths ", "Maths", "\u00a0maths", "art"], "maths", [0, 1, 2, 3]),
+        (["art.", "\uff41rt", "art", "arts", "art!"], "art", [0, 1, 2]),
         (["caf\u00e9", "cafe\u0301", "cafe"], "café", [0, 1]),
         (["TRUE", "1", "yes", "1.0", True, "FALSE", "no", ""], "true", [0, 1, 2, 3, 4]),
         ([True, False], "0", [1]),
@@ -155,6 +160,12 @@ def test_a_recipes_same_matches_numbers_however_they_were_typed(task, write):
     steering = {"vector": {"positive": query, "negative": "no"}, "layer": 0}
     (arm,) = prepared(task([{"q": "Hi", "id": 1}], steering=steering)).arms
     assert arm.vector_inputs[0].positive.texts == ("a", "b")
+
+
+def test_few_shot_examples_match_a_value_however_it_was_typed(task, tiny_folder):
+    rows = [{"q": "a", "x": "Maths"}, {"q": "b", "x": 1}, {"q": "c", "x": "maths "}, {"q": "d", "x": "1.0"}]
+    samples = evaluate(tiny_folder, task(rows, fewshot_config={"same": "x"}), num_fewshot=1)["samples"]["t"]
+    assert [re.findall(r"\b[a-d]\b", sample["prompt"])[0] for sample in samples] == list("cdab")
 
 
 @pytest.fixture
@@ -214,6 +225,31 @@ def test_other_programs_still_get_every_split(quiz, write):
     write("mirror/owner/quiz/train.jsonl", [{"q": "tree"}])
     assert quiz("test") == ["fruit", "river"]
     assert set(datasets.load_dataset("mirror/owner/quiz")) == {"train", "validation", "test"}
+
+
+@pytest.mark.parametrize("cache", ["datasets", "datasets/steer-eval/test"], ids=["whole", "one_split"])
+def test_offline_a_cached_dataset_is_found(quiz, write, monkeypatch, cache):
+    write("mirror/owner/quiz/train.jsonl", [{"q": "tree"}])
+    if cache == "datasets":
+        datasets.load_dataset("mirror/owner/quiz")
+    else:
+        quiz("test")
+    shutil.move(f"{cache}/quiz", f"{cache}/owner___quiz")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    rows = Datasets().rows(Data(dataset_path="owner/quiz"), "test", ())
+    assert [row["q"] for row in rows] == ["fruit", "river"]
+
+
+def test_an_address_that_leads_nowhere_is_named(quiz, monkeypatch):
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    with HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        files = f"http://127.0.0.1:{server.server_port}/gone.jsonl?version=2"
+        try:
+            with pytest.raises(InputError, match="no file is at its address"):
+                quiz("train", "json", dataset_kwargs={"data_files": files})
+        finally:
+            server.shutdown()
 
 
 def test_an_unused_entry_of_data_files_is_not_opened(quiz):

@@ -178,7 +178,7 @@ PROMPTS = ["Name a fruit.", 'Hello, how are "you"?', "007", " 北\u2028京"]
     ("name", "content"),
     [
         ("p.txt", "\n".join(PROMPTS)),
-        ("p.TXT", "\ufeff" + "\r\n\r\n".join(PROMPTS) + "\r\n"),
+        ("p.TXT", "\ufeff" + " \r\n\r\n".join(PROMPTS) + "\r\n"),
         ("p.json", json.dumps(PROMPTS)),
         ("p.jsonl", "\n".join(map(json.dumps, PROMPTS))),
     ],

@@ -33,10 +33,11 @@ def is_empty(value: Any) -> bool:
 
 
 def cell_key(value: Any) -> str:
-    """Equal for one value however it was typed: `1` and `1.0`, `Maths` and `maths `. `007` is not 7."""
+    """Equal for one value however it was typed: `1` and `1.0`, `Maths.` and `maths `. `007` is not 7."""
     if is_empty(value):
         return ""
-    text = " ".join(unicodedata.normalize("NFC", str(value)).split()).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", str(value)).split()).casefold()
+    text = text.removesuffix(".") or text
     if not _NUMBER.fullmatch(text):
         return text
     digits = f"{Decimal(text):f}" if Decimal(text) else "0"

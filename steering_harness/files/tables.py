@@ -72,7 +72,7 @@ def _lines(path: Path, options: TableOptions, wanted: Collection[str]) -> list[R
         return _delimited(path, "\t", options, wanted)
     if lines and lines[0].startswith("```") and lines[-1].strip() == "```":
         raise InputError(f"{path}:1: remove the Markdown fence (```) around the texts")
-    return [{TEXT_FIELD: line} for line in lines]
+    return [{TEXT_FIELD: line.rstrip()} for line in lines]
 
 
 def _respelled(row: Row, wanted: Collection[str]) -> Row:

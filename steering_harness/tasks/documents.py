@@ -115,6 +115,11 @@ class Datasets:
         }
         try:
             return load_split(path, data.dataset_name, split, options)
+        except StopIteration as error:
+            # What the library raises if an address with a query leads nowhere.
+            raise InputError(
+                f"cannot load dataset {data.dataset_path!r}: no file is at its address"
+            ) from error
         except (OSError, ValueError, TypeError, RuntimeError, datasets.exceptions.DatasetsError) as error:
             raise InputError(
                 f"cannot load dataset {data.dataset_path!r}: {first_line(error)}{advice}"

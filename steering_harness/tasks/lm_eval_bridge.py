@@ -11,6 +11,7 @@ from lm_eval.api import registry
 from lm_eval.api.task import ConfigurableTask
 
 from steering_harness.errors import InputError, first_line, unknown
+from steering_harness.files.cells import cell_key
 from steering_harness.files.functions import Function
 from steering_harness.files.tables import Row
 from steering_harness.files.templates import render
@@ -62,7 +63,7 @@ class Bridge:
     def __init__(
         self, spec: TaskSpec, reader: Reader, metrics: Metrics, first: Row, examples: Sequence[Row], seed: int
     ) -> None:
-        self._spec, self._reader, self._metrics, self._examples = spec, reader, metrics, examples
+        self._spec, self._reader, self._metrics = spec, reader, metrics
         same = {"task", "description", "gen_prefix", "target_delimiter", "fewshot_delimiter"}
         # With equal split names, lm-eval never shows a document as an example for itself.
         shares_split = spec.example_split == spec.scored_split or spec.fewshot_split == spec.test_split
@@ -83,6 +84,10 @@ class Bridge:
         }
         self._task = _Task(config, {"test": _Rows([first])}, examples)
         self._task.set_fewshot_seed(seed)
+        self._examples_by_value: dict[str, list[Row]] = {}
+        if field := spec.fewshot_config.same:
+            for row in examples:
+                self._examples_by_value.setdefault(cell_key(row.get(field)), []).append(row)
 
     def question(self, doc: Row, chat: ChatRenderer | None) -> Question:
         spec, task = self._spec, self._task
@@ -92,7 +97,7 @@ class Bridge:
             return chat(_with_earlier_turns(messages, self._reader.earlier_messages(doc)))
 
         if spec.num_fewshot and (field := spec.fewshot_config.same):
-            task.sampler.replace_df([row for row in self._examples if row.get(field) == doc.get(field)])
+            task.sampler.replace_df(self._examples_by_value.get(cell_key(doc.get(field)), []))
         instruction = spec.system_instruction
         if instruction and chat is None and not spec.description and not instruction[-1].isspace():
             instruction += spec.fewshot_delimiter
