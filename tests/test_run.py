@@ -155,7 +155,8 @@ def test_sampled_arms_are_paired_and_do_not_depend_on_batch_size_or_limit(tiny_f
     assert len(set(clean)) == 6
     assert replies(results, "steered")[:6] == replies(results, "noise")[:6] == clean
     assert replies(results, "steered")[6:] != clean
-    assert replies(run_city(tiny_folder, batch_size=1, limit=2, **options), "clean") == clean[:4:2]
+    limited = run_city(tiny_folder, batch_size=1, limit=2, set="shuffle=false", **options)
+    assert replies(limited, "clean") == clean[:4:2]
     assert replies(run_city(tiny_folder, seed=7, **options), "clean") != clean[::2]
 
 
