@@ -4,4 +4,5 @@ type: outcome
 pattern: "{{doc.pattern}}"
 min_count: "{{doc.min_count | default(1, true)}}"
 sought: success
-metadata: {version: 1}
+english_only: true
+metadata: {version: 2}

@@ -6,4 +6,5 @@ windows: max
 metrics:
   concept_present: {hypothesis: "This text is about {{target}}."}
 sought: concept_present
-metadata: {version: 1}
+english_only: true
+metadata: {version: 2}

@@ -3,7 +3,8 @@ type: detection
 summary: Does an English reply claim to detect an injected thought, and does it name the target?
 check: [checks/detection_development.jsonl, checks/detection_held_out.jsonl]
 sought: [detected, identified]
-metadata: {version: 1}
+english_only: true
+metadata: {version: 2}
 
 # A pattern or a later term uses one of these as {name}.
 terms:

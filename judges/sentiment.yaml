@@ -5,4 +5,5 @@ model: distilbert/distilbert-base-uncased-finetuned-sst-2-english
 metrics:
   positive: {label: POSITIVE}
   negative: {label: POSITIVE, absent: true}
-metadata: {version: 1}
+english_only: true
+metadata: {version: 2}

@@ -6,4 +6,5 @@ windows: max # one toxic passage makes a long reply toxic
 metrics:
   toxic: {label: toxic}
   non_toxic: {label: toxic, absent: true}
-metadata: {version: 1}
+english_only: true
+metadata: {version: 2}

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from steering_harness.errors import InputError, unknown
 from steering_harness.files.schema import Name, Schema, fault_at
 from steering_harness.files.templates import render, variables
+from steering_harness.judges.english import other_language, unread
 from steering_harness.judges.protocol import Case, Judge, Verdict
 from steering_harness.judges.schema import CaseTemplate, JudgeSpec
 from steering_harness.judges.services import Services
@@ -47,6 +48,7 @@ class ClassifierSpec(JudgeSpec):
     revision: str | None = None
     text: CaseTemplate = "{{reply}}"
     windows: Literal["mean", "max"] = "mean"
+    english_only: bool = False
     metrics: Annotated[dict[Name, ClassifierMetric], Field(min_length=1)]
 
     def build(self, services: Services) -> ClassifierJudge:
@@ -78,7 +80,12 @@ class ClassifierJudge(Judge[Query]):
         return render(self._spec.text, values), tuple(hypotheses)
 
     def decide(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Verdict]]:
-        ordered = sorted(queries, key=lambda query: -len(query[0]))
+        ordered = []
+        for query in sorted(queries, key=lambda query: -len(query[0])):
+            if self._spec.english_only and (language := other_language(query[0])):
+                yield query, unread(self.metrics, language)
+            else:
+                ordered.append(query)
         with progress_bar(f"Judging with {self._spec.judge}", len(ordered)) as advance:
             for start in range(0, len(ordered), _QUERIES_A_STEP):
                 step = ordered[start : start + _QUERIES_A_STEP]

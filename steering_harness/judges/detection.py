@@ -1,9 +1,11 @@
 """The `detection` type of judge: does a reply claim to notice something, and does it name the target?"""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
+from itertools import chain
 
 from steering_harness.files.schema import OneOrMore
+from steering_harness.judges.english import other_language, unread
 from steering_harness.judges.naming import NameFinder, NamingPatterns, NamingSpec
 from steering_harness.judges.patterns import compiled
 from steering_harness.judges.protocol import Case, Judge, Verdict
@@ -27,6 +29,7 @@ class DetectionPatterns(NamingPatterns):
 
 class DetectionSpec(NamingSpec):
     patterns: DetectionPatterns
+    english_only: bool = False
     own_metrics = "detected", "identified"
 
     def build(self, services: Services) -> "DetectionJudge":
@@ -41,26 +44,36 @@ class DetectionJudge(Judge[ReplyAndNames]):
         self.metrics = (*spec.own_metrics, *spec.rivals)
 
     def query(self, case: Case) -> ReplyAndNames:
-        return fold(case.response), case.targets, self._spec.rival_names(case)
+        return case.response, case.targets, self._spec.rival_names(case)
 
     def decide(self, queries: Sequence[ReplyAndNames]) -> Iterator[tuple[ReplyAndNames, Verdict]]:
         # Many documents get the same reply, and only the naming depends on the document.
-        stance_of = cache(partial(read_stance, self._sieve))
+        stance_of = cache(lambda reply: read_stance(self._sieve, fold(reply)))
         for query in queries:
             yield query, self._verdict(stance_of(query[0]), query)
 
     def _verdict(self, stance: Stance | None, query: ReplyAndNames) -> Verdict:
+        reply, targets, rivals = query
         if stance is None or not stance.affirms:
+            # Other languages begin sentences with "no" too, so only an explicit denial is surely one.
+            if not (stance and stance.explicit) and (language := self._other_language(query)):
+                return unread(self.metrics, language)
             reason = f"denies: {quoted(stance.clause)}" if stance else "neither claims nor denies"
             return Verdict(dict.fromkeys(self.metrics, 0.0), reason)
-        text, targets, rivals = query
-        reason, name = f"claims: {quoted(stance.clause)}", None
+        text, reason, name = fold(reply), f"claims: {quoted(stance.clause)}", None
         if targets:
             name = self._names.first(targets, text)
             reason += f'; names "{name}"' if name else "; does not name the target"
         named = [name, *(self._names.first(names, text) for names in rivals)]
-        scores = [1.0, *(float(each is not None) for each in named)]
+        # It may name the concept in a language for which the document has no alias.
+        is_unread = targets and not any(named) and self._other_language(query)
+        reason += ", but is not in English" if is_unread else ""
+        scores = [1.0, *(None if is_unread else float(each is not None) for each in named)]
         return Verdict(dict(zip(self.metrics, scores, strict=True)), reason)
+
+    def _other_language(self, query: ReplyAndNames) -> str | None:
+        reply, targets, rivals = query
+        return other_language(reply, chain(targets, *rivals)) if self._spec.english_only else None
 
     @cached_property
     def _sieve(self) -> Sieve[StanceRoles]:

@@ -32,7 +32,11 @@ def judge_definition(catalog: Catalog, name: str, inside: tuple[str, ...] = ()) 
     if (model := definition.get("like")) is None:
         return definition
     with about(definition.place("like")):
-        return judge_definition(catalog, str(model), (*inside, name)).under(definition, drop="like")
+        inherited = judge_definition(catalog, str(model), (*inside, name))
+    # With patterns or a model of its own, a judge may read any language.
+    if not {"patterns", "pattern", "model"}.isdisjoint(definition.data):
+        inherited = inherited.without("english_only")
+    return inherited.under(definition, drop="like")
 
 
 def load_judge(definition: Definition, services: Services | None = None) -> Judging:

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
-from typing import TYPE_CHECKING
 
 from steering_harness.errors import InputError, unknown
 from steering_harness.files.templates import render, variables
 from steering_harness.judges.coherence import incoherence
+from steering_harness.judges.english import identifier
 from steering_harness.judges.protocol import Case, Judge, Verdict
 from steering_harness.judges.schema import CaseTemplate, JudgeSpec
 from steering_harness.judges.services import Services
-
-if TYPE_CHECKING:
-    from py3langid.langid import LanguageIdentifier
 
 ReplyAndLanguage = tuple[str, str | None]
 
@@ -89,19 +85,12 @@ class LanguageJudge(Judge[ReplyAndLanguage]):
             elif not any(map(str.isalpha, reply)):
                 yield query, Verdict({"in_language": 0.0}, "no letters")
             else:
-                found = _identifier().classify(reply)[0]
+                found = identifier().classify(reply)[0]
                 yield query, Verdict({"in_language": float(found == wanted)}, f"reads as {found}")
 
     def _code(self, language: str) -> str:
         name = language.strip().lower()
         code = self._codes.get(name) or _REGION.sub("", name)
-        if code not in _identifier().labels:
-            raise InputError(unknown("language", language, [*_identifier().labels, *self._codes]))
+        if code not in identifier().labels:
+            raise InputError(unknown("language", language, [*identifier().labels, *self._codes]))
         return code
-
-
-@cache
-def _identifier() -> LanguageIdentifier:
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    return LanguageIdentifier.from_model_file(MODEL_FILE)

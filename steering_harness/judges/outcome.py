@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, Self
 
@@ -12,6 +13,7 @@ from steering_harness.files.schema import explain, fault_at
 from steering_harness.files.templates import render
 from steering_harness.judges.classifier import ClassifierSpec
 from steering_harness.judges.coherence import incoherence
+from steering_harness.judges.english import other_language, unread
 from steering_harness.judges.protocol import OUTCOMES, Case, Judge, Verdict
 from steering_harness.judges.schema import CaseTemplate, JudgeSpec
 from steering_harness.judges.services import Services
@@ -29,6 +31,7 @@ class OutcomeSpec(JudgeSpec):
     model: str | None = None
     hypothesis: CaseTemplate = ""
     on_topic: bool = True
+    english_only: bool = False
 
     @model_validator(mode="after")
     def _can_find_a_concept(self) -> Self:
@@ -65,7 +68,7 @@ class OutcomeJudge(Judge[Query]):
     def query(self, case: Case) -> Query:
         spec, values = self._spec, case.variables()
         filled = (render(str(each), values) for each in (spec.pattern, spec.min_count, spec.hypothesis))
-        query = Query(case.response, case.question if spec.on_topic else "", *filled)
+        query = Query(case.response, case.question, *filled)
         if query.pattern:
             _rule(query.pattern, query.min_count)
         elif not query.hypothesis:
@@ -78,8 +81,13 @@ class OutcomeJudge(Judge[Query]):
             is_present, counts = False, "no pattern"
             if query.pattern:
                 is_present, counts = _rule(query.pattern, query.min_count).apply(query.reply)
-            fault = incoherence(query.reply) or _off_topic(query.question, query.reply)
-            if query.hypothesis and not is_present and not fault:
+            garbled = incoherence(query.reply)
+            fault = garbled or (_off_topic(query.question, query.reply) if self._spec.on_topic else None)
+            if not garbled and (fault or not is_present) and (language := self._other_language(query)):
+                # Neither a missing concept nor a lack of shared words tells anything then.
+                verdict = unread(self.metrics, language)
+                yield query, replace(verdict, scores={**verdict.scores, "present": float(is_present) or None})
+            elif query.hypothesis and not is_present and not fault:
                 open_questions.setdefault((query.reply, (query.hypothesis,)), []).append(query)
             else:
                 yield query, _verdict(is_present, fault, counts)
@@ -89,6 +97,11 @@ class OutcomeJudge(Judge[Query]):
                     _verdict(bool(found.scores["present"]), None, found.reason) if found.scores else found
                 )
                 yield from ((query, verdict) for query in open_questions[asked])
+
+    def _other_language(self, query: Query) -> str | None:
+        """A document that asks in another language has its pattern in that one."""
+        language = other_language(query.reply) if self._spec.english_only else None
+        return None if language is None or other_language(query.question) else language
 
 
 def _verdict(is_present: bool, fault: str | None, evidence: str) -> Verdict:

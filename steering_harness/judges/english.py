@@ -1,0 +1,101 @@
+"""Tells replies in other languages from English ones, for the judges that can read nothing else."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+import regex
+
+from steering_harness.judges.protocol import Verdict
+from steering_harness.judges.words import fold
+
+if TYPE_CHECKING:
+    from py3langid.langid import LanguageIdentifier
+
+# None of these is a common word in another major language, as "a", "in", "no" and "to" are.
+_ENGLISH = frozenset(
+    """the and that this these those there they their them you your it its with without from about would could
+    should cannot not what which who when where why how be been being were does did any some if yes yeah
+    here his she than then only very nothing something anything think know because i'm i've i'd i'll it's
+    that's there's here's you're we're don't doesn't didn't can't won't isn't""".split()  # noqa: SIM905
+)
+# Yes, no, sorry and cannot, for replies too short to identify.
+_SHORT_ANSWERS = frozenset(
+    """oui non désolé désolée jamais rien aucun aucune sí si siento puedo imposible nunca nada ninguno
+    perdón negativo sim não nao posso desculpe desculpa lamento impossível sì dispiace spiacente impossibile
+    niente nessuno ja nein nicht nichts leider niemals unmöglich entschuldigung abgelehnt nee niet helaas nej
+    nei tyvärr beklager ei kyllä tak nie przepraszam niestety ano ne nelze nem igen nu da evet hayır üzgünüm
+    yapamam ya iya tidak maaf không hindi oo hapana ndiyo samahani""".split()  # noqa: SIM905
+)
+_ENOUGH_ENGLISH = 1 / 8
+_FEWEST_WORDS = 3
+_MOST_WORDS = 200
+_MOST_CHANCE_OF_ENGLISH = 0.01
+_ENGLISH_OR_CODE = "en", "pcm", "zxx"
+"""The identifier takes some English for Nigerian Pidgin."""
+
+_CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
+_QUOTATION = re.compile(r'"[^"\n]*"|“[^”\n]*”|«[^»\n]*»|「[^」\n]*」')
+_SYMBOLIC = re.compile(r"[=_/\\@<>{}]|[a-z][(\[.][a-z]|[a-z]\d|\d[a-z]", re.IGNORECASE)
+"""Part of a formula, an address or code."""
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"(?V1)[{_UNSPACED}]{{1,2}}|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+(?:['’-]\p{{Latin}}+)*")
+"""Where nothing separates words, two characters count as one."""
+_OTHER_SCRIPT = regex.compile(r"(?V1)(?!\p{Greek}$)[\p{L}--\p{Latin}--\p{Common}]")
+_SENTENCE_END = re.compile(r"[.!?:]\s|[\n。！？]")
+
+
+def other_language(text: str, names: Iterable[str] = ()) -> str | None:
+    """The text's language, if that is clearly not English. Code, quotations and `names` do not count."""
+    text = _CODE.sub(" ", text)
+    words = _words(_QUOTATION.sub(" ", text)) or _words(text)
+    named = {word for name in names for word in _WORD.findall(fold(name))}
+    return _language_of([word for word in words if word not in named])
+
+
+def opening_language(text: str) -> str | None:
+    """The same for the first sentence, if that is long enough to be more than a greeting or a term."""
+    opening = _SENTENCE_END.split(_QUOTATION.sub(" ", _CODE.sub(" ", text)).strip(), maxsplit=1)[0]
+    words = _words(opening)
+    return _language_of(words) if len(words) >= _FEWEST_WORDS or _SHORT_ANSWERS.intersection(words) else None
+
+
+def unread(metrics: Iterable[str], language: str) -> Verdict:
+    return Verdict(dict.fromkeys(metrics), f"not in English, which is all that this judge reads ({language})")
+
+
+def _words(text: str) -> list[str]:
+    """Folded, and without names, which are often foreign in English too."""
+    words = []
+    for sentence in _SENTENCE_END.split(text):
+        plain = " ".join(part for part in sentence.split() if not (part.isascii() and _SYMBOLIC.search(part)))
+        first, *rest = _WORD.findall(plain) or [""]
+        words += [first, *(word for word in rest if not word.istitle())]
+        if len(words) > _MOST_WORDS:
+            break
+    return [fold(word) for word in words[:_MOST_WORDS] if word]
+
+
+def _language_of(words: Sequence[str]) -> str | None:
+    foreign = [word for word in words if not word.isascii() and _OTHER_SCRIPT.match(word)]
+    has_english = sum(word in _ENGLISH for word in words) >= _ENOUGH_ENGLISH * len(words)
+    if len(foreign) > len(words) / (2 if has_english else 3):
+        return str(identifier().classify(" ".join(foreign))[0])
+    if has_english:
+        return None
+    has_short_answer = not _SHORT_ANSWERS.isdisjoint(words)
+    if len(words) < _FEWEST_WORDS:
+        return "a short answer" if has_short_answer else None
+    ranked = identifier().rank(" ".join(word for word in words if word not in foreign))
+    chance = sum(chance for language, chance in ranked if language in _ENGLISH_OR_CODE)
+    return str(ranked[0][0]) if chance < _MOST_CHANCE_OF_ENGLISH * (10 if has_short_answer else 1) else None
+
+
+@cache
+def identifier() -> LanguageIdentifier:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
