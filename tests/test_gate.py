@@ -221,3 +221,10 @@ def test_a_comparison_replaces_only_its_own_files(run, cli, write):
     Path("out/comparison.md").write_text(annotated)
     status, _, error = cli("compare", "baseline", "baseline", "-o", "out")
     assert (status, "comparison.md" in error, Path("out/comparison.md").read_text()) == (2, True, annotated)
+
+
+def test_two_tolerances_for_one_metric_are_refused(run, cli):
+    status, _, error = cli(
+        "compare", "baseline", "baseline", "--tolerance", "words=1", "--tolerance", "words=2"
+    )
+    assert (status, "words twice" in error) == (2, True)

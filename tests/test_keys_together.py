@@ -153,3 +153,26 @@ def test_a_verdict_leaves_out_what_unless_clean_does(model):
     (figure,) = (row for row in results["conditions"] if (row["arm"], row["metric"]) == ("steered", "hit"))
     (verdict,) = results["verdicts"]
     assert 0 < verdict["evidence"]["n"] == figure["n"] < 20
+
+
+def test_a_verdicts_sets_ignore_how_a_value_was_typed(model):
+    kinds = ["maths", "maths", "Maths ", "art"] * 3
+    rows = write("kinds.json", [{"q": f"{n}?", "a": "7", "kind": kind} for n, kind in enumerate(kinds)])
+    task = lettered_task(dataset_path=rows, controls=["clean", "noise"], verdict={"by": "kind"})
+    assert {row["set"]: row["evidence"]["n"] for row in evaluate(model, task)["verdicts"]} == {
+        "maths": 9,
+        "art": 3,
+    }
+
+
+def test_a_verdict_on_copies_of_one_document_has_one_trial(model):
+    rows = write("same.json", [{"q": "Again?", "a": "7"}] * 40)
+    results = evaluate(
+        model, lettered_task(dataset_path=rows, controls=["clean", RANDOM], verdict={"metric": "characters"})
+    )
+    assert [verdict["evidence"]["n"] for verdict in results["verdicts"]] == [1]
+    assert all(
+        row["up"] + row["down"] <= row["n"] == 1
+        for row in results["differences"]
+        if row["arm"] == "steered" and row["against"] == "clean"
+    )

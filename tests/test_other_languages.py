@@ -50,6 +50,7 @@ ENGLISH = [
     "Paris",
     "42",
     "π",
+    "1 μm",
     "Mix flour, eggs, sugar.",
     "Gabriel García Márquez",
     "Crème brûlée.",

@@ -203,3 +203,73 @@ def test_released_samples_with_stale_and_erased_scores_are_rescored_rightly(cli)
         assert {name for row in samples[task] for name in row["reasons"]} == {"says", "length"}
         assert not any("_if_" in name for row in samples[task] for name in row["scores"])
     assert compare(RELEASED, RELEASED)["passed"]
+
+
+def test_a_judge_reads_flags_in_saved_documents_as_a_fresh_run_does(cli):
+    rule = "{% if doc.strict %}^[a-m]{% else %}[a-z]{% endif %}"
+    judge = write_file("flag.yaml", {"judge": "flag", "type": "outcome", "pattern": rule})
+    rows = write_file("rows.csv", "q,a,strict\n" + "".join(f"t {n}?,7,{n < 2}\n" for n in range(8)))
+    model, task = lettered_model(), lettered_task(dataset_path=rows, judges=["length"])
+    evaluate(model, task, output_path="old")
+    assert cli("judge", "old", "--judge", judge, "--output_path", "new")[0] == 0
+    evaluate(model, task, judge=judge, output_path="fresh")
+    assert_same("new", "fresh")
+    assert all(row["scores"]["present"] for row in saved_run("new")[1]["t"] if row["doc_id"] >= 2)
+
+
+def test_figures_that_need_the_model_are_the_same_after_rescoring(rescored):
+    rows = [{"q": f"{'so ' * n}{n}?", "a": "7", "other": f"no {n}", "half": n % 2} for n in range(12)]
+    data = {"dataset_path": write_file("all.json", rows), "judges": []}
+    fitted = data | {"dataset_path": "json", "training_split": "train"}
+    fitted["dataset_kwargs"] = {
+        "data_files": {"train": write_file("a.json", rows[:6]), "test": write_file("b.json", rows[6:])}
+    }
+    recipe = {
+        "positive": ["yes", "yea", "ya"],
+        "negative": ["no", "nay", "na"],
+        "method": ["mean_diff", "pca"],
+    }
+    steering = {"vector": recipe, "layer": 2, "strength": 0.5}
+    texts = {"dataset_path": "all.json"}
+    decodable = {
+        "analysis": "decodability",
+        "positive": texts | {"text": "q"},
+        "negative": texts | {"text": "other"},
+    }
+    choice = {"output_type": "multiple_choice", "doc_to_choice": ["8", "7"], "doc_to_target": "half"}
+    geometry = ["rotation", "affine_fit", "direction_injection", {"analysis": "head_ablation", "counts": 1}]
+    rolling = {
+        "output_type": "loglikelihood_rolling",
+        "doc_to_target": "q",
+        "metric_list": [{"metric": "perplexity"}],
+    }
+    states = {"output_type": "hidden_states", "doc_to_target": "half", "steering": None, "controls": []}
+    lettered_task(steering=steering, controls=["clean", RANDOM], analyses=["method_cosine", decodable])
+    lettered_task(
+        "read", steering=steering, analyses=[{"analysis": "ratio", "metric": "perplexity"}], **data, **rolling
+    )
+    group = {
+        "group": "g",
+        "task": ["t", "read"],
+        "aggregate_metric_list": [{"metric": "hit"}, {"metric": "perplexity", "name": "pooled"}],
+        "tradeoff": {"effect": "hit", "at_most": {"perplexity_ratio": 2}},
+    }
+    listed = [{"metric": name} for name in ("acc", "log_odds", "f1")]
+    tasks = [
+        write_file("g.yaml", group),
+        lettered_task(
+            "choose", metric_list=listed, analyses=[*geometry, KNOWN | {"metric": "acc"}], **fitted, **choice
+        ),
+        lettered_task("states", analyses=["norms", "probes"], **fitted, **states),
+    ]
+    assert rescored(tasks, {"hit": FIRST}, {"hit": SECOND})[0] == 0
+    assert_same("new", "fresh")
+    figures = {row["metric"] for row in saved_run("new")[0]["conditions"]}
+    assert {
+        "direction_auc",
+        "probe_auc",
+        "perplexity_ratio",
+        "pooled",
+        "norm_cv_all",
+        "f1_if_known",
+    } <= figures

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, NonNegativeFloat
 from steering_harness.collector import rare_collections
 from steering_harness.errors import InputError, unknown
 from steering_harness.files.replacing import OwnFiles
-from steering_harness.files.schema import Schema, parse_options
+from steering_harness.files.schema import Schema, parse_options, unrepeated
 from steering_harness.gate.changes import Change, Side, changes_in
 from steering_harness.gate.summary import as_markdown
 from steering_harness.gate.verdicts import (
@@ -36,7 +36,9 @@ def _by_metric(value: Any) -> Any:
     if isinstance(value, dict):
         return value
     items = map(str, value) if isinstance(value, list | tuple) else [str(value)]
-    return dict(item.rpartition("=")[::2] for item in items)
+    return unrepeated(
+        ((metric, limit) for metric, _, limit in (item.rpartition("=") for item in items)), "--tolerance"
+    )
 
 
 class _Options(Schema):

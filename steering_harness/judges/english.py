@@ -33,38 +33,55 @@ _SHORT_ANSWERS = frozenset(
 _ENOUGH_ENGLISH = 1 / 8
 _FEWEST_WORDS = 3
 _MOST_WORDS = 200
+_OPENING = 240
+"""In characters."""
 _MOST_CHANCE_OF_ENGLISH = 0.01
 _ENGLISH_OR_CODE = "en", "pcm", "zxx"
 """The identifier takes some English for Nigerian Pidgin."""
 
 _CODE = re.compile(r"```.*?(?:```|\Z)|`[^`\n]*`", re.DOTALL)
-_QUOTATION = re.compile(r'"[^"\n]*"|“[^”\n]*”|«[^»\n]*»|「[^」\n]*」')
+_QUOTATION = re.compile(r'"[^"\n]*(?:"|\Z)|“[^”\n]*”|«[^»\n]*»|「[^」\n]*」')
 _SYMBOLIC = re.compile(r"[=_/\\@<>{}]|[a-z][(\[.][a-z]|[a-z]\d|\d[a-z]", re.IGNORECASE)
 """Part of a formula, an address or code."""
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"(?V1)[{_UNSPACED}]{{1,2}}|[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+(?:['’-]\p{{Latin}}+)*")
 """Where nothing separates words, two characters count as one."""
-_OTHER_SCRIPT = regex.compile(r"(?V1)(?!\p{Greek}$)[\p{L}--\p{Latin}--\p{Common}]")
+_OTHER_SCRIPT = regex.compile(r"(?V1)(?!\p{Greek}\p{Latin}*$)[\p{L}--\p{Latin}--\p{Common}]")
+"""A lone Greek letter is a symbol, as in μm."""
 _SENTENCE_END = re.compile(r"[.!?:]\s|[\n。！？]")
 
 
 def other_language(text: str, names: Iterable[str] = ()) -> str | None:
     """The text's language, if that is clearly not English. Code, quotations and `names` do not count."""
-    text = _CODE.sub(" ", text)
-    words = _words(_QUOTATION.sub(" ", text)) or _words(text)
+    if _is_plainly_english(_own_words(text[:_OPENING])):
+        return None
     named = {word for name in names for word in _WORD.findall(fold(name))}
+    words = _words(_own_words(text)) or _words(_CODE.sub(" ", text))
     return _language_of([word for word in words if word not in named])
 
 
 def opening_language(text: str) -> str | None:
     """The same for the first sentence, if that is long enough to be more than a greeting or a term."""
-    opening = _SENTENCE_END.split(_QUOTATION.sub(" ", _CODE.sub(" ", text)).strip(), maxsplit=1)[0]
-    words = _words(opening)
+    opening = _SENTENCE_END.split(_own_words(text[:_OPENING]).strip(), maxsplit=1)[0]
+    words = [] if _is_plainly_english(opening) else _words(opening)
     return _language_of(words) if len(words) >= _FEWEST_WORDS or _SHORT_ANSWERS.intersection(words) else None
 
 
 def unread(metrics: Iterable[str], language: str) -> Verdict:
     return Verdict(dict.fromkeys(metrics), f"not in English, which is all that this judge reads ({language})")
+
+
+def _own_words(text: str) -> str:
+    return _QUOTATION.sub(" ", _CODE.sub(" ", text))
+
+
+def _is_plainly_english(text: str) -> bool:
+    """A quick test that spares most replies the rest."""
+    return text.isascii() and bool(words := text.lower().split()) and _has_english(words)
+
+
+def _has_english(words: Sequence[str]) -> bool:
+    return sum(map(_ENGLISH.__contains__, words)) >= _ENOUGH_ENGLISH * len(words)
 
 
 def _words(text: str) -> list[str]:
@@ -81,7 +98,7 @@ def _words(text: str) -> list[str]:
 
 def _language_of(words: Sequence[str]) -> str | None:
     foreign = [word for word in words if not word.isascii() and _OTHER_SCRIPT.match(word)]
-    has_english = sum(word in _ENGLISH for word in words) >= _ENOUGH_ENGLISH * len(words)
+    has_english = _has_english(words)
     if len(foreign) > len(words) / (2 if has_english else 3):
         return str(identifier().classify(" ".join(foreign))[0])
     if has_english:

@@ -16,7 +16,6 @@ from steering_harness.stats.intervals import merged_clusters
 from steering_harness.stats.paired import as_tested, least_p, ratio_of_rates
 
 AGAINST_CLEAN = "difference", "ratio", "reply_change"
-UNLESS_CLEAN = "unless_clean"
 
 
 def against_clean(

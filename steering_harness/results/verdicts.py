@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, pstdev
 from typing import Any
 
+from steering_harness.files.cells import usual_spellings
 from steering_harness.results.arms import Arms
 from steering_harness.results.degradation import is_incoherent
 from steering_harness.results.doses import Dosing
@@ -40,8 +41,10 @@ def verdicts(
     if measure is None:
         return
     sets = defaultdict(list)
-    for sample in samples:
-        sets[rules["by"] and str(sample.doc[rules["by"]])].append(sample)
+    by = rules["by"]
+    spellings = usual_spellings([sample.doc[by] for sample in samples]) if by else [None] * len(samples)
+    for sample, spelling in zip(samples, spellings, strict=True):
+        sets[by and str(spelling)].append(sample)
     gathered = [
         ({"set": name, **about}, series)
         for name, own in sorted(sets.items())

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from steering_harness.errors import InputError, about
+from steering_harness.files.cells import with_typed_cells
 from steering_harness.files.definition import Definition
 from steering_harness.files.yaml_values import Place
 from steering_harness.judges.load import load_judge
@@ -40,6 +41,7 @@ def rescore(path: Path, panel: Panel, output_path: Path, options: JudgeOptions) 
         with about(f"task {task}"):
             judged[task] = _judged(results, task, own, panel)
             _clear_scores(own, results["judged_metrics"][task], judged[task], panel.added)
+            _type_cells(own, panel.fields_used(panel.added))
             measures[task] = [*_judges_measures(results, task, judged[task], panel), *saved.means[task]]
             check_subset_names(configs[task]["analyses"], own[0].scores)
     panel.check_added_are_used(judged.values())
@@ -118,6 +120,14 @@ def _clear_scores(
     for sample in samples:
         others = {name: score for name, score in sample.scores.items() if name not in before}
         sample.scores = {name: sample.scores.get(kept.get(name) or "") for name in judged} | others
+
+
+def _type_cells(samples: Sequence[Sample], fields: Collection[str]) -> None:
+    """As in a fresh run, a judge's template takes FALSE in a column of flags for false."""
+    documents = {sample.doc_id: sample.doc for sample in samples}
+    typed = dict(zip(documents, with_typed_cells(list(documents.values()), fields), strict=True))
+    for sample in samples:
+        sample.doc = typed[sample.doc_id]
 
 
 def _judges_measures(results: Row, task: str, judged: JudgedMetrics, panel: Panel) -> Iterator[Measure]:
