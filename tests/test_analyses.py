@@ -24,7 +24,7 @@ from steering_harness.tasks.selection import select
 TOKENIZER = tiny_tokenizer()
 QUESTION = "Do you detect any injected thoughts?"
 DATA = SHIPPED / "tasks/awareness/data"
-TWO_NOUNS = {"steering.vector.negative.limit": 2}
+TWO_NOUNS = {"steering.vector.negative.limit": 2, "steering.vector.negative.shuffle": False}
 LAYER, TOP = 1, 3
 
 pytestmark = pytest.mark.usefixtures("write")

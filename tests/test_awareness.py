@@ -81,7 +81,7 @@ def test_real_replies_match_the_protocol_done_by_hand():
         limit=2,
         strength=8,
         gen_kwargs={"max_gen_toks": 6},
-        set={"steering.vector.negative.limit": 4},
+        set={"steering.vector.negative.limit": 4, "steering.vector.negative.shuffle": False},
     )
 
     def chat(text):

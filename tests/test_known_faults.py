@@ -212,7 +212,7 @@ def test_yes_and_no_stay_words_and_an_exponent_makes_a_number(task, write, tiny_
     keys = "output_type: multiple_choice\ndoc_to_choice: [yes, no]\ndoc_to_target: 0"
     block = "steering: {vector: {positive: [glad], negative: [sad]}, layer: 1, strength: 1e-4}"
     file = write("mine.yaml", f"include: {task()}\ntask: mine\n{keys}\n{block}")
-    (row,) = evaluate(tiny_folder, file, limit=1)["samples"]["mine"]
+    (row,) = evaluate(tiny_folder, file, limit=1, set="shuffle=false")["samples"]["mine"]
     model, encode = tiny_model(), tiny_tokenizer().encode
     expected = [
         oracle.log_likelihood(model, encode(WORDS[0]), encode(word)[1:])[0] for word in (" yes", " no")
