@@ -332,6 +332,12 @@ def test_an_sae_of_another_place_is_refused_even_with_a_layer(cli, name, config,
     assert place in error.partition("it belongs to")[2]
 
 
+def test_a_saved_scale_is_told_once_and_multiplies_the_strength(run, capsys):
+    name = saved("v.pt", {"vector": TENSORS[0], "layer": 1, "scale": 1.5})
+    assert run(name, strength=2) == steered({1: 3 * ROWS[0]})
+    assert capsys.readouterr().err.count("gives a scale of 1.5") == 1
+
+
 def test_arrays_that_numpy_1_pickled(run):
     torch.save(ROWS[0], "v.pt", _use_new_zipfile_serialization=False)
     Path("old.pt").write_bytes(Path("v.pt").read_bytes().replace(b"numpy._core.", b"numpy.core."))

@@ -57,6 +57,8 @@ def _annotated(path: Path, layout: Layout, notes: Annotations) -> Layout:
 
     def read(key: str | None) -> Saved:
         saved = layout.read(key)
+        if scale != 1:
+            notify(f"Note: {path} gives a scale of {notes.scale:g}, which strength 1 applies")
         if isinstance(saved, Mapping):
             return {layer: scale * vector for layer, vector in saved.items()}
         if isinstance(saved, Stack):
@@ -68,8 +70,6 @@ def _annotated(path: Path, layout: Layout, notes: Annotations) -> Layout:
             )
         return dict.fromkeys(layers, scale * saved) if min(layers, default=0) < 0 else scale * saved
 
-    if scale != 1:
-        notify(f"Note: {path} gives a scale of {notes.scale:g}, which strength 1 applies")
     # Which block a negative number means depends on the model.
     known = layout.layers or (tuple(sorted(set(layers))) if min(layers, default=0) >= 0 else ())
     return replace(layout, read=read, layers=known)
