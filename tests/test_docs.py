@@ -80,7 +80,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 
 def smaller(words):
-    """The options that make a command small. The last of a repeated option counts."""
+    """The options that make a command small."""
     command, options = parse_arguments(words)
     if command == "train":
         recipe = Definition.read(SHIPPED / "tasks" / "training" / "quick.yaml")
@@ -98,7 +98,12 @@ def smaller(words):
 
 
 def run(*words):
-    words = [*words, *smaller(words)]
+    words, small = list(words), smaller(words)
+    for option, value in zip(small[::2], small[1::2], strict=True):
+        if option in words and option != "--set":
+            words[words.index(option) + 1] = value
+        else:
+            words += [option, value]
     assert main(words) == 0, shlex.join(["steer-eval", *words])
 
 
