@@ -85,7 +85,8 @@ def smaller(words):
     if command == "train":
         recipe = Definition.read(SHIPPED / "tasks" / "training" / "quick.yaml")
         counts = [f"{key}.{kind}.count=0" for key in ("examples", "replay") for kind in recipe.get(key)]
-        changes = [*counts, "examples.positive.count=2", "vocabulary.count=0", "concepts.limit=4"]
+        counts[counts.index("examples.positive.count=0")] = "examples.positive.count=2"
+        changes = [*counts, "vocabulary.count=0", "concepts.limit=4"]
         changes.append("steering.vector.negative=plain")
         return ["--dtype", "float32", *(word for change in changes for word in ("--set", change))]
     if command == "predictor" and options["action"] == "train":
