@@ -69,6 +69,10 @@ def main():
         grid_seconds, grid = timed(evaluate, model, **options(features=None))
         replies = {(s["doc_id"], s["strength"]): s for s in grid["samples"][TASK] if s["arm"] == "steered"}
         possible = {doc_id for (doc_id, _), sample in replies.items() if sample["scores"]["success"]}
+        # Where the clean reply has the concept, there is nothing to search for.
+        possible -= {
+            s["doc_id"] for s in grid["samples"][TASK] if s["arm"] == "clean" and s["scores"]["present"]
+        }
         print(
             f"whole grid: {grid_seconds:.0f} s, with a success for {len(possible)} of {given.searches}",
             flush=True,

@@ -124,7 +124,7 @@ def test_an_adapter_is_set_against_its_base_model(run):
     assert figure(results, "wikitext_quality", "perplexity_ratio")["value"] == pytest.approx(adapted / base)
     # Three problems that both models fail do not show that the two are equal.
     unchanged = figure(results, "gsm8k_quality", "exact_match_difference,strict-match")
-    limit = stats.binomtest(0, 3).proportion_ci(method="wilson").high
+    limit = stats.binomtest(0, 3).proportion_ci().high
     assert (unchanged["ci_low"], unchanged["value"], unchanged["ci_high"]) == pytest.approx(
         (-limit, 0, limit)
     )

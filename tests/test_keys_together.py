@@ -176,3 +176,16 @@ def test_a_verdict_on_copies_of_one_document_has_one_trial(model):
         for row in results["differences"]
         if row["arm"] == "steered" and row["against"] == "clean"
     )
+
+
+def test_an_analysis_refuses_a_tasks_own_scores_that_are_no_numbers(model):
+    write(
+        "own.py",
+        "def score(doc, replies):\n    return {'f1': (1, 1)}\ndef total(items):\n    return len(items)",
+    )
+    task = lettered_task(count=2, analyses=[{"analysis": "discrimination", "metric": "f1"}])
+    keys = (
+        "process_results: !function own.score\nmetric_list: [{metric: f1, aggregation: !function own.total}]"
+    )
+    with pytest.raises(InputError, match="f1 must be a number"):
+        evaluate(model, write("own.yaml", f"include: {task}\ntask: own\n{keys}"))

@@ -254,7 +254,7 @@ def test_figures_that_need_the_model_are_the_same_after_rescoring(rescored):
         "aggregate_metric_list": [{"metric": "hit"}, {"metric": "perplexity", "name": "pooled"}],
         "tradeoff": {"effect": "hit", "at_most": {"perplexity_ratio": 2}},
     }
-    listed = [{"metric": name} for name in ("acc", "log_odds", "f1")]
+    listed = [{"metric": name} for name in ("acc", "log_odds")]
     tasks = [
         write_file("g.yaml", group),
         lettered_task(
@@ -271,5 +271,5 @@ def test_figures_that_need_the_model_are_the_same_after_rescoring(rescored):
         "perplexity_ratio",
         "pooled",
         "norm_cv_all",
-        "f1_if_known",
+        "log_odds_if_known",
     } <= figures

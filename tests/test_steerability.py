@@ -92,7 +92,7 @@ def test_a_concept_that_is_there_unsteered_is_no_success(write, tiny_folder, mir
     results = evaluate(tiny_folder, "steerability_small", dataset_root=mirror, strength=1, set=changes)
     steered = [row for row in results["samples"]["steerability_small"] if row["arm"] == "steered"]
     assert Counter((row["doc"]["concept"], row["scores"]["success"]) for row in steered) == {
-        ("always", None): 2,
+        ("always", 1): 2,
         ("never", 0): 2,
     }
     (figure,) = [c for c in results["conditions"] if (c["arm"], c["metric"]) == ("steered", "success")]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from steering_harness.errors import InputError
 from steering_harness.results.against_clean import AGAINST_CLEAN, against_clean
 from steering_harness.results.figures import RESAMPLES, Figure
 from steering_harness.results.measure import Measure
@@ -31,9 +32,18 @@ def comparisons(
         if analysis["analysis"] in AGAINST_CLEAN:
             yield from against_clean(analysis, samples, measures)
         elif analysis["analysis"] == "discrimination":
+            _check_numbers([analysis["metric"]], samples)
             yield from _discrimination(analysis["metric"], samples)
         elif analysis["analysis"] == "correlation":
+            _check_numbers(analysis["metrics"], samples)
             yield from _correlation(analysis["metrics"], analysis["across"], samples)
+
+
+def _check_numbers(metrics: Sequence[str], samples: Sequence[Sample]) -> None:
+    """What a task's own `process_results` gives is known only once it has run."""
+    for metric in metrics:
+        if not all(isinstance(sample.scores.get(metric), int | float | None) for sample in samples):
+            raise InputError(f"analyses: {metric} must be a number for each document")
 
 
 def _discrimination(metric: str, samples: Sequence[Sample]) -> Iterator[Figure]:
