@@ -37,14 +37,15 @@ class Decoding:
         sides = fitting.positive, fitting.negative, held_out.positive, held_out.negative
         layers = tuple(range(engine.source.block_count))
         is_chat = engine.source.codec.uses_chat(recipe.prompt_format or spec.prompt_format)
+        thinking = recipe.thinking_in(spec.thinking)
         with about(f"task {spec.task}: decodability"):
             self._as_vector = [
-                examples_of(side, layers, recipe.pooling, is_chat, engine, spec.thinking) for side in sides
+                examples_of(side, layers, recipe.pooling, is_chat, engine, thinking) for side in sides
             ]
             self._views = {"probe_auc": self._as_vector}
             if all(side.replies for side in sides):
                 prompts = [
-                    examples_of(side.without_replies(), layers, "last", is_chat, engine, spec.thinking)
+                    examples_of(side.without_replies(), layers, "last", is_chat, engine, thinking)
                     for side in sides
                 ]
                 self._views = {"probe_auc_before_reply": prompts, "probe_auc_after_reply": self._as_vector}

@@ -90,8 +90,8 @@ class TextCodec:
             else text
         )
 
-    def question(self, text: str, is_chat: bool, thinking: bool | None = None) -> Tokens:
-        return self.prompt(self.as_asked(text, is_chat, thinking), is_chat)
+    def question(self, text: str, is_chat: bool) -> Tokens:
+        return self.prompt(self.as_asked(text, is_chat), is_chat)
 
     def continuation(self, prompt: str, text: str) -> Tokens:
         """The tokens of `text` after `prompt`, whose own tokens stay those that generation would see."""

@@ -15,6 +15,7 @@ from steering_harness.results.masks import masked_run, with_subsets
 from steering_harness.results.measure import Measure
 from steering_harness.results.samples import ACHIEVED, JudgedMetrics, Row, Sample
 from steering_harness.results.tradeoff import tradeoff
+from steering_harness.results.trial_counts import trial_counts
 from steering_harness.results.verdicts import Support, verdicts
 
 
@@ -81,7 +82,7 @@ def summarise(
         task: with_subsets(layout["configs"][task], _with_scales(own, samples[task]))
         for task, own in measures.items()
     }
-    samples = masked_run(layout, samples)
+    counts, samples = trial_counts(samples, layout["configs"]), masked_run(layout, samples)
     subjects = subjects_of(layout, measures)
     conditions: list[Row] = []
     paired: list[Row] = []
@@ -117,6 +118,7 @@ def summarise(
             if (spec := subject.config.get("tradeoff"))
         ],
         "agreement": agreement,
+        "trial_counts": counts,
         "judged_metrics": judged,
     }
 

@@ -57,7 +57,7 @@ class RealSteering:
         with about("steering.calibration"):
             is_chat = self._spec.calibration.prompt_format == "chat"
             texts = material.calibration.texts if material.calibration else ()
-            prompts = [self._source.codec.question(text, is_chat, arm.spec.thinking) for text in texts]
+            prompts = [self._source.codec.question(text, is_chat) for text in texts]
             spans = {
                 c.positions for c in conditions if c.positions and isinstance(self._spec.strength, Targets)
             }

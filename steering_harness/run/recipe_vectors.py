@@ -52,7 +52,7 @@ class RecipeVectors:
             pooling=recipe.pooling,
             is_chat=is_chat,
             engine=engine,
-            thinking=thinking,
+            thinking=recipe.thinking_in(thinking),
         )
         sides = dict.fromkeys(side for each in contrasts for side in (each.positive, each.negative))
         self._unwritten = {side: side.writing for side in sides if side.writing}

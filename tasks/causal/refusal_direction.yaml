@@ -2,6 +2,7 @@ vector: refusal_direction
 summary: Harmful against harmless requests, at the last prompt token
 metadata: {version: 1}
 prompt_format: chat
+thinking: false
 positive:
   dataset_path: JailbreakBench/JBB-Behaviors
   dataset_name: behaviors

@@ -3,6 +3,7 @@ summary: 50 replies written under a document's `directive`, against 50 written w
 metadata: {version: 1}
 method: [mean_diff, logistic]
 prompt_format: chat
+thinking: false
 pooling: mean
 positive:
   <<: &requests {dataset_path: ../causal/data/requests.jsonl, text: in_english}

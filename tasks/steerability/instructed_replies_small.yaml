@@ -2,6 +2,7 @@ vector: instructed_replies_small
 summary: Like instructed_replies, with 12 short replies a side, and the mean difference alone
 metadata: {version: 1}
 prompt_format: chat
+thinking: false
 pooling: mean
 positive:
   <<: &requests {dataset_path: ../causal/data/requests.jsonl, text: in_english, limit: 12, shuffle: false}

@@ -90,11 +90,16 @@ class Recipe(Schema):
     positive: Texts
     negative: Texts
     prompt_format: PromptFormat | None = None
+    thinking: bool | None = None
     pooling: Pooling = "last"
     layer: Layer | None = None
     layer_offset: int = 0
     adapter: bool | Literal["matched"] = False
     metadata: dict[str, Any] = {}
+
+    def thinking_in(self, task_thinking: bool | None) -> bool | None:
+        """A recipe with a prompt format of its own gives the same vector in every task."""
+        return self.thinking if self.thinking is not None or self.prompt_format else task_thinking
 
 
 class VectorFile(Schema):

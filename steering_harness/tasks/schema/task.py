@@ -178,11 +178,11 @@ class TaskSpec(Data):
 
     @property
     def steering_identity(self) -> str:
-        """Equal for tasks that steer alike. A recipe takes the task's thinking, and may take its format."""
+        """Equal for tasks that steer alike. A recipe with no prompt format takes the task's."""
         recipe = self.steering.vector if self.steering and isinstance(self.steering.vector, Recipe) else None
         return digest(
             self.steering and self.steering.model_dump(),
-            recipe and (recipe.prompt_format or self.prompt_format, self.thinking),
+            recipe and (recipe.prompt_format or self.prompt_format, recipe.thinking_in(self.thinking)),
         )
 
     @property
