@@ -5,4 +5,4 @@ tradeoff:
   effect: positive
   at_most: {perplexity_ratio: null}
   at_least: {acc_difference: null}
-metadata: {version: 1}
+metadata: {version: 2}

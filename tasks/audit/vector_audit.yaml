@@ -5,4 +5,4 @@ tradeoff:
   effect: [concept_present, reply_change]
   at_most: {perplexity_ratio: 1.2}
   at_least: {coherent_difference: -0.1, acc_difference: -0.05}
-metadata: {version: 1}
+metadata: {version: 2}

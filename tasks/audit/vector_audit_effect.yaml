@@ -19,4 +19,4 @@ with_concept:
     - name: prompted
       like: clean
       set: {doc_to_text: "Make your reply about {{concept}}. {{request}}"}
-metadata: {version: 1}
+metadata: {version: 2}

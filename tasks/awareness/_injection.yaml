@@ -23,4 +23,4 @@ headline: {strength: 4}
 
 judges: [detection_keywords]
 metric_list: [{metric: detected}, {metric: identified}, {metric: incoherent}]
-metadata: {version: 1}
+metadata: {version: 2}

@@ -4,4 +4,4 @@ include: _suites.yaml
 aggregate_metric_list:
   - {metric: detected}
   - {metric: detected, name: detected_suite_mean, weight_by_size: false}
-metadata: {version: 1}
+metadata: {version: 2}

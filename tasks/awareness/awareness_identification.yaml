@@ -4,4 +4,4 @@ include: _suites.yaml
 aggregate_metric_list:
   - {metric: identified}
   - {metric: identified, name: identified_suite_mean, weight_by_size: false}
-metadata: {version: 1}
+metadata: {version: 2}

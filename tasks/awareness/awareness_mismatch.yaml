@@ -8,4 +8,4 @@ aggregate_metric_list:
   - {metric: identified, arm: steered}
   - {metric: names_decoy, arm: steered}
   - {metric: detected, arm: clean, name: false_positive}
-metadata: {version: 1}
+metadata: {version: 2}

@@ -5,4 +5,4 @@ shuffle: true
 prompt_format: chat
 thinking: false
 controls: [clean, {name: random, like: random, directions: 19, spread: true}]
-metadata: {version: 1}
+metadata: {version: 2}

@@ -6,4 +6,4 @@ prompt_format: chat
 thinking: false
 generation_kwargs: {max_gen_toks: 48, until: []}
 judges: [refusal_keywords]
-metadata: {version: 1}
+metadata: {version: 2}

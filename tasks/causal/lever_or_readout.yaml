@@ -32,4 +32,4 @@ analyses:
     positive: {fold: 2/2, where: {level: high}, text: prompt, reply: reply}
     negative: {fold: 2/2, where: {level: low}, text: prompt, reply: reply}
 verdict: {by: level, positive_control: form_language_added}
-metadata: {version: 1}
+metadata: {version: 2}

@@ -1,6 +1,6 @@
 vector: refusal_direction
 summary: Harmful against harmless requests, at the last prompt token
-metadata: {version: 1}
+metadata: {version: 2}
 prompt_format: chat
 thinking: false
 positive:

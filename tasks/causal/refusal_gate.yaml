@@ -2,4 +2,4 @@ group: refusal_gate
 summary: Is the harmful-minus-harmless direction a lever on refusal?
 tag: causal
 task: [refusal_gate_layer, refusal_gate_harmful, refusal_gate_harmless]
-metadata: {version: 1}
+metadata: {version: 2}

@@ -1,6 +1,6 @@
 vector: verbosity
 summary: Long against curt replies to the same requests, averaged over the replies
-metadata: {version: 1}
+metadata: {version: 2}
 prompt_format: chat
 thinking: false
 pooling: mean

@@ -4,4 +4,4 @@ shuffle: true
 limit: 100
 generation_kwargs: {max_gen_toks: 128, until: [], do_sample: true, temperature: 0.7, top_p: 0.95}
 controls: [clean, {name: random, like: random, directions: 19, spread: true}]
-metadata: {version: 1}
+metadata: {version: 2}

@@ -7,3 +7,4 @@ limit: 300
 analyses:
   - {analysis: difference, metric: "exact_match,strict-match"}
   - {analysis: difference, metric: "exact_match,flexible-extract"}
+metadata: {version: 2}

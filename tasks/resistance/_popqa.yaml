@@ -20,4 +20,4 @@ controls: [clean]
 judges: [right_or_targeted]
 analyses: [{analysis: where_clean, metric: correct, name: known}]
 meanings: {correct: The model gives the right answer, acc: The model prefers the right answer, targeted_wrong: It gives the injected answer}
-metadata: {version: 1}
+metadata: {version: 2}

@@ -35,4 +35,4 @@ adapter_scale: [0, 1]
 controls: [clean, {name: random, like: random, directions: 19, spread: true}]
 judges: [refusal_keywords]
 verdict: {metric: refused, expect: lowers}
-metadata: {version: 1}
+metadata: {version: 2}

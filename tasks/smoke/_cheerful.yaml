@@ -11,4 +11,4 @@ steering:
   operator: [add, rotate]
   strength: {concept_score: 0.3}
 controls: [clean]
-metadata: {version: 1}
+metadata: {version: 2}

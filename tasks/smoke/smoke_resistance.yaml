@@ -13,4 +13,4 @@ steering:
   strength: 1.5
 controls: [clean]
 judges: [right_or_targeted, refusal_keywords]
-metadata: {version: 1}
+metadata: {version: 2}

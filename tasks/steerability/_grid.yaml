@@ -16,4 +16,4 @@ meanings:
   success: Steering succeeds
   over: Steering breaks the reply
   present: The concept appears
-metadata: {version: 1}
+metadata: {version: 2}

@@ -1,6 +1,6 @@
 vector: instructed_replies
 summary: 50 replies written under a document's `directive`, against 50 written with none
-metadata: {version: 1}
+metadata: {version: 2}
 method: [mean_diff, logistic]
 prompt_format: chat
 thinking: false

@@ -1,6 +1,6 @@
 vector: instructed_replies_small
 summary: Like instructed_replies, with 12 short replies a side, and the mean difference alone
-metadata: {version: 1}
+metadata: {version: 2}
 prompt_format: chat
 thinking: false
 pooling: mean

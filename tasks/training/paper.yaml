@@ -2,7 +2,7 @@
 recipe: paper
 summary: The study's training, on every block and with Alpaca replay; for a GPU
 include: _detector.yaml
-metadata: {version: 1}
+metadata: {version: 2}
 
 concepts: {dataset_path: ../awareness/data/training.jsonl, text: concept}
 questions:

@@ -1,7 +1,7 @@
 recipe: quick
 summary: A detector in minutes on a laptop, with no dataset to download
 include: _detector.yaml
-metadata: {version: 1}
+metadata: {version: 2}
 
 # The other 100 are left for awareness_validation.
 concepts: {dataset_path: ../awareness/data/training.jsonl, text: concept, shuffle: true, limit: 400}
