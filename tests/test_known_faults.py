@@ -2,7 +2,7 @@
 
 | Fault | Test |
 |---|---|
-| Reasoning is graded as the answer | test_detection_judge: reasoning_is_not_judged |
+| Reasoning is graded as the answer | test_thinking: filters_metrics_and_judges_read_the_answer |
 | A vector stays on another device than its layer | test_devices: a_vector_follows_its_layer |
 | The cache answers for another revision | test_engine_cache: new_weights_at_the_same_path_miss |
 | The cache answers for another adapter | test_engine_cache: another_adapter_or_scale_misses |

@@ -87,10 +87,31 @@ def test_ranked_search_returns_the_best_ranked_success_of_the_grid(grid, tiny_fo
 def test_with_no_predictor_a_full_budget_finds_what_the_grid_does(grid, tiny_folder):
     for row in search(tiny_folder, tasks="toy.yaml", top_k=8):
         own = grid[row["doc_id"]]
-        assert (row["status"] == "found") == any(own[s]["scores"]["success"] for s in STRENGTHS)
+        can_succeed = any(own[s]["scores"]["success"] for s in STRENGTHS)
+        assert (row["status"] == "found") == (can_succeed and not own[0]["scores"]["present"])
         assert [each["strength"] for each in row["tries"][:1]] == [1.5] * (not own[0]["scores"]["present"])
         assert all(each["reply"] == own[each["strength"]]["response"] for each in row["tries"])
         assert all(each["outcome"] != "success" for each in row["tries"][:-1])
+
+
+@pytest.mark.parametrize("ranked", [False, True], ids=["bisection", "ranked"])
+def test_a_search_on_a_model_that_thinks_judges_the_answers_of_the_grid(grid, ranked):
+    tokenizer = tiny_tokenizer()
+    tokenizer.chat_template = tokenizer.chat_template.replace("[assistant]", "[assistant]<think>")
+    tokenizer.save_pretrained("thinker")
+    tiny_model().save_pretrained("thinker")
+    options = {"tasks": "toy.yaml", "set": {"thinking": True, "generation_kwargs.max_thinking_toks": 7}}
+    samples = evaluate("thinker", output_path="thought", **options)["samples"]["toy"]
+    assert sum(sample["thinking_cut"] for sample in samples) > len(samples) / 2
+    answers = {(sample["doc_id"], sample["strength"]): sample["answer"] or "" for sample in samples}
+    if ranked:
+        train_predictor("thought", "p", trials=1)
+        options |= {"predictor": "p", "top_k": 3, "threshold": 0}
+    found = search("thinker", no_cache=True, **options)
+    assert any(row["tries"] for row in found)
+    for row in found:
+        assert row["clean_reply"] == answers[row["doc_id"], 0]
+        assert all(each["reply"] == answers[row["doc_id"], each["strength"]] for each in row["tries"])
 
 
 def test_the_command_takes_a_concept_or_a_vector_and_prompts_of_ones_own(grid, cli, write, tiny_folder):
