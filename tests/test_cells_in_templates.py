@@ -4,6 +4,7 @@ import csv
 import io
 import json
 
+import datasets
 import jinja2
 import pytest
 from hypothesis import given, settings
@@ -12,6 +13,8 @@ from hypothesis import strategies as st
 from steering_harness import InputError, evaluate
 from steering_harness.files.cells import with_typed_cells
 from steering_harness.files.templates import render
+from steering_harness.tasks.documents import choose_documents
+from steering_harness.tasks.schema.data import Data
 
 TESTS = [
     "{% if x %}a{% else %}b{% endif %}",
@@ -66,6 +69,27 @@ def test_a_word_among_free_text_is_text_and_a_blank_is_nothing():
     assert filled("{{ 'a' if x else 'b' }}", "0", "no", "Add them", "Try", "Think", " ", "") == list(
         "aaaaabb"
     )
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["F", "F", "M", ""], "aaab"),
+        (["N/A", "N/A", "Think", ""], "aaab"),
+        (["12", "0", "7", "1/2"], "abaa"),
+        (["F", "F", ""], "bbb"),
+        (["F", "F", "T"], "bba"),
+    ],
+)
+def test_a_column_decides_what_its_letters_and_words_are(cells, expected):
+    assert filled("{{ 'a' if x else 'b' }}", *cells) == list(expected)
+
+
+def test_a_datasets_rows_are_typed_as_they_are_read():
+    rows = with_typed_cells(datasets.Dataset.from_dict({"x": ["0", "1", None], "q": list("abc")}), ["x", "z"])
+    assert isinstance(rows, datasets.Dataset)
+    assert [render("{{ q }}{{ '!' if x else '' }}", row) for row in rows] == ["a", "b!", "c"]
+    assert [each.id for each in choose_documents(Data(dataset_path="x", where={"q": "b"}), rows, 0)] == [1]
 
 
 def test_a_missing_value_among_numbers_is_false():

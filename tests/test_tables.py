@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from unittest.mock import Mock
 
 import pyarrow
 import pyarrow.parquet
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from steering_harness.errors import InputError
-from steering_harness.files import tables
+from steering_harness.files import tables, totals
 from steering_harness.files.tables import FORMATS, TableOptions, read_table
 from steering_harness.tasks.documents import Datasets
 from steering_harness.tasks.schema.data import Data
@@ -238,6 +239,10 @@ SHEET = "prompt,topic,points\nA fruit?,food,1\nA river?,places,4\n"
         f"{SHEET},Total,5",
         f"{SHEET}Total,-,5.00\nAverage,,2.5\nCount,,2",
         f"{SHEET}Total,2,5",
+        f"{SHEET}total,,2",
+        f"{SHEET}All,,5",
+        f"{SHEET}Total number of points,,5",
+        "prompt,topic\nA fruit?,food\nA river?,places\nTotal,2",
         "prompt,topic,points\nA fruit?,food,1\nfood Total,,1\nA river?,places,4\n,places Total,4\nTotal,,5",
         "prompt;points\nA fruit?;1,5\nA river?;4\nTotal;5,5",
         "prompt,points\nA fruit?,1\nA river?,4\nAverage,2.5",
@@ -268,10 +273,25 @@ def test_totals_are_found_in_every_format(read, kind):
         "prompt,label\nKind,1\nNice,1\nMean,1",
         "prompt,label\nApple,1\nRiver,0\nTotal,1",
         "prompt,frequency\napple,12\nriver,30\nTotal,7",
+        "id,prompt,topic\n0,A fruit?,food\n1,A river?,places\n2,Count to three,",
+        "id,prompt,topic\n0,apple,food\n1,river,places\n2,count,\n3,cloud,sky",
+        "prompt,topic,points\nA fruit?,food,1\nA river?,places,1\nTotal recall,,1",
+        "prompt,topic,points\nA fruit?,none,1\nA river?,places,4\nTotal recall,none,5",
+        f"{SHEET}What is the sum?,,5",
+        f"{SHEET}Max Planck,,4",
+        "id,prompt,topic\n1,A fruit?,food\n2,A river?,places\n3,Count to three,",
+        "prompt,x,y\ndiff,1,1\nsum,2,\ndiff,3,5\nsum,4,",
     ],
 )
 def test_a_document_that_only_resembles_a_total_stays(read, text):
     assert len(read(text, wanted=["prompt"])) == text.count("\n")
+
+
+def test_many_rows_that_resemble_totals_take_few_passes(read, monkeypatch):
+    monkeypatch.setattr(totals, "_is_summary", spy := Mock(wraps=totals._is_summary))
+    text = "prompt,topic,points\n" + "".join(f"A fruit?,food,7\nCount to {n},,2\n" for n in range(300))
+    assert len(read(f"{text}Total,,2700", wanted=["prompt"])) == 600
+    assert spy.call_count < 10
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,10 @@
 import math
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
+from functools import partial
 from itertools import islice
 from typing import Any, cast
 
@@ -18,10 +19,17 @@ _MISSING = frozenset({"", "-", "nan", "na", "n/a", "#n/a", "<na>", "null", "none
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]{0,39})(\.[0-9]{0,40})?|\.[0-9]{1,40})(e[-+]?[0-9]{1,2})?")
 _FIGURE = re.compile(r"[-+$€£ ]*[.,]?[0-9][0-9.,' ]*[%$€£]?")
 _TYPING_SAMPLE = 1000
+_LONGEST_VALUE = 40
 
 
 class TypedCell(str):
     """Text from a column of flags or numbers. Only a template treats it as anything but text."""
+
+    __slots__ = ()
+
+
+class FlagCell(TypedCell):
+    """Text from a column of flags, where any other word is in doubt."""
 
     __slots__ = ()
 
@@ -77,31 +85,46 @@ def column_keys(values: Sequence[Any], others: Iterable[Any] = ()) -> list[str]:
 
 def usual_spellings(values: Sequence[Any]) -> list[Any]:
     """Each value as its column most often spells it."""
-    keys = column_keys(values)
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for key, value in zip(keys, values, strict=True):
-        counts[key][repr(value)] += 1
-    usual = {key: min(own, key=lambda text: (-own[text], len(text), text)) for key, own in counts.items()}
-    by_spelling = {repr(value): value for value in values}
-    return [by_spelling[usual[key]] for key in keys]
+    spellings = list(map(repr, values))
+    counts, by_spelling = Counter(spellings), dict(zip(spellings, values, strict=True))
+    keys = dict(zip(by_spelling, column_keys(list(by_spelling.values())), strict=True))
+    usual: dict[str, Any] = {}
+    for spelling in sorted(counts, key=lambda text: (-counts[text], len(text), text)):
+        usual.setdefault(keys[spelling], by_spelling[spelling])
+    return [usual[keys[spelling]] for spelling in spellings]
 
 
 def with_typed_cells(rows: Sequence[Row], fields: Collection[str]) -> Sequence[Row]:
-    """Whether `no` or `0` is a value or a word depends on the rest of its column."""
-    if isinstance(rows, list):
-        typed = {name for name in fields if _spells_values(row.get(name) for row in rows)}
-    else:
-        typed = {name for name in fields if name in rows[0] and _spells_values(cast("Any", rows)[name])}
-    if not typed:
-        return rows
-    return [row | {k: TypedCell(row[k]) for k in typed if isinstance(row.get(k), str)} for row in rows]
+    """Whether `no` or `0` is a value or a word depends on its column. A list's rows are changed in place."""
+    if not isinstance(rows, list):
+        dataset = cast("Any", rows)
+        types = {name: own for name in fields if name in rows[0] and (own := _cell_type(dataset[name]))}
+        return dataset.with_transform(partial(_typed_batch, types)) if types else rows
+    for name in fields:
+        if cell_type := _cell_type(row.get(name) for row in rows):
+            for row in rows:
+                if isinstance(row.get(name), str):
+                    row[name] = cell_type(row[name])
+    return rows
 
 
-def _spells_values(column: Iterable[Any]) -> bool:
+def _typed_batch(types: Mapping[str, type[TypedCell]], batch: dict[str, list[Any]]) -> dict[str, list[Any]]:
+    return batch | {
+        name: [cell and types[name](cell) for cell in batch[name]] for name in types if name in batch
+    }
+
+
+def _cell_type(column: Iterable[Any]) -> type[TypedCell] | None:
+    """None for a column of text. A word such as NA fits any column, so it has no say."""
     cells = list(islice((cell for cell in column if not is_empty(cell)), _TYPING_SAMPLE))
     if not any(isinstance(cell, str) for cell in cells):
-        return False
-    short = [cell for cell in cells if len(str(cell)) <= 40]
-    return 2 * sum(flag_in(cell) is not None or is_figure(cell) or is_missing(cell) for cell in short) > len(
-        cells
-    )
+        return None
+    keys = [key for cell in cells if (key := cell_key(str(cell)[:_LONGEST_VALUE])) not in _MISSING]
+    flags = [key for key in keys if key in _FLAGS]
+    if len(flags) < len(keys) and len({_FLAGS[key] for key in flags}) == 1:
+        # Beside M, and with no T, F is a letter.
+        flags = [key for key in flags if not (len(key) == 1 and key.isalpha())]
+    number_count = sum(key not in _FLAGS and is_figure(key) for key in keys)
+    if keys and 2 * (len(flags) + number_count) <= len(keys):
+        return None
+    return TypedCell if number_count else FlagCell

@@ -7,6 +7,7 @@ from typing import Any, Self
 from jinja2 import TemplateRuntimeError
 
 from steering_harness.files.cells import (
+    FlagCell,
     TypedCell,
     column_keys,
     flag_in,
@@ -32,22 +33,25 @@ def _still_a_field(change: Callable[..., str]) -> Callable[..., str]:
     """For the filters `trim` and `lower`, and for `sort` and `max`, which compare in lower case."""
 
     def changed(self: "FieldText", *arguments: Any) -> str:
-        text = change(self, *arguments)
-        return FieldText.of(self.field, TypedCell(text) if self.is_typed else text)
+        return FieldText.of(self.field, self.cell_type(change(self, *arguments)))
 
     return changed
 
 
 class FieldText(str):
-    __slots__ = "field", "is_typed"
+    __slots__ = "cell_type", "field"
     field: str
-    is_typed: bool
+    cell_type: type[str]
 
     @classmethod
     def of(cls, field: str, text: str) -> Self:
         made = cls(text)
-        made.field, made.is_typed = field, isinstance(text, TypedCell)
+        made.field, made.cell_type = field, type(text) if isinstance(text, TypedCell) else str
         return made
+
+    @property
+    def is_typed(self) -> bool:
+        return self.cell_type is not str
 
     def value(self) -> int | float | None:
         number = number_in(self)
@@ -65,8 +69,10 @@ class FieldText(str):
             return bool(value)
         if is_missing(self) or is_figure(self):
             return any(digit in self for digit in "123456789")
+        if self.cell_type is not FlagCell:
+            return True
         raise TemplateRuntimeError(
-            f"the field {self.field!r} holds flags or numbers, but {self!r:.60} is neither true nor false. "
+            f"the field {self.field!r} holds flags, but {self!r:.60} is neither true nor false. "
             f"To test for any text, write {self.field} != ''"
         )
 
