@@ -192,6 +192,17 @@ FILES = {
         {},
         {2: 0},
     ),
+    "metadata in words": (
+        lambda: (
+            save_file(
+                {"v": ROWS[0]}, "v.safetensors", {"layers": "all", "scale": "unit", "hook_point": "residual"}
+            )
+            or "v.safetensors"
+        ),
+        {"layer": 2},
+        {2: 0},
+    ),
+    "layer by name": (lambda: saved("v.pt", {"v": ROWS[0], "layer": "layer_2"}), {}, {2: 0}),
     "JSON": (lambda: saved("v.json", {"vector": ROWS[0] * 2, "layer": 2, "scale": 0.5}), {}, {2: 0}),
     "JSON list": (lambda: saved("v.json", ROWS[0]), {"layer": 2}, {2: 0}),
     "JSON by layer": (
@@ -210,6 +221,7 @@ FILES = {
             (2, {"hook_point": "blocks.{layer}.hook_resid_post", "hook_point_layer": 2}),
             (2, {"hook_name": "model.layers.2"}),
             (3, {"metadata": {"hook_name": "transformer.h.3"}}),
+            (1, {"hf_hook_point_out": "model.layers.1.output"}),
         ]
     },
     "Llama Scope": (
@@ -356,7 +368,7 @@ def later_format():
         (lambda: saved("v.pt", np.array([Trap()])), {}, "never run"),
         (lambda: saved("v.pt", np.array([1.0], dtype=object)), {}, "never run"),
         (lambda: saved("v.pt", Address()), {}, "never run"),
-        (lambda: saved("v.pt", {"v": ROWS[0], "layer": "middle"}), {}, "not a block's number"),
+        (lambda: saved("v.pt", {"v": ROWS[0], "layer": "3 or 4"}), {}, "not a block's number"),
         (lambda: saved("v.pt", {"v": ROWS[0], "scale": [1, 2]}), {"layer": 1}, "not one number"),
         (lambda: saved("v.pt", {"v": ROWS[0], "scale": 2, "alpha": 3}), {}, "scale and alpha differ"),
         (lambda: saved("v.pt", {"v": ROWS[0], "layer": -1}), {"layer": 1}, "only for 3"),

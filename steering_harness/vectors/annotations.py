@@ -1,7 +1,8 @@
 """The layer and the scale that someone saved beside their vector."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +28,9 @@ _SCALE_KEYS = (
     "multiplier",
     "alpha",
 )
+_PLACE = re.compile(r"\d|mlp|att|head|embed|norm|(?<![a-z])(?:pre|mid|in)(?![a-z])", re.IGNORECASE)
+"""In the name of a hook or a layer's type, it says more than `residual` or `decoder_block` does."""
+_NUMERIC = re.compile(r"\d|^(nan|-?inf)$")
 _MOST_ENTRIES = 50
 """A larger file is a collection of vectors, of which only one is ever loaded."""
 
@@ -47,18 +51,12 @@ def annotations_of(file: Container) -> Annotations:
             names.append(name)
         else:
             notes |= note
-    if notes.get("layer_type", "decoder_block") != "decoder_block":
-        raise elsewhere(str(notes["layer_type"]))
+    if _PLACE.search(layer_type := str(notes.get("layer_type"))):
+        raise elsewhere(layer_type)
     # A hook's name is exact, where a layer's number may be that of the block whose input is meant.
-    hook = next((str(notes[key]) for key in HOOK_KEYS if notes.get(key)), None)
-    layers = (
-        (block_of(hook),)
-        if hook
-        else _agreed({k: _layers(k, notes[k]) for k in _given(notes, _LAYER_KEYS)}, ())
-    )
-    return Annotations(
-        names, layers, _agreed({k: _scale(k, notes[k]) for k in _given(notes, _SCALE_KEYS)}, 1.0)
-    )
+    hook = next((str(notes[key]) for key in HOOK_KEYS if _PLACE.search(str(notes.get(key)))), None)
+    layers = (block_of(hook),) if hook else _agreed(notes, _LAYER_KEYS, _layers, ())
+    return Annotations(names, layers, _agreed(notes, _SCALE_KEYS, _scale, 1.0))
 
 
 def _note(file: Container, name: Any) -> dict[str, Any] | None:
@@ -81,11 +79,11 @@ def _note(file: Container, name: Any) -> dict[str, Any] | None:
     return None
 
 
-def _given(notes: Mapping[str, Any], keys: tuple[str, ...]) -> list[str]:
-    return [key for key in keys if notes.get(key) is not None]
-
-
-def _agreed(values: Mapping[str, Any], default: Any) -> Any:
+def _agreed(
+    notes: Mapping[str, Any], keys: tuple[str, ...], read: Callable[[str, Any], Any], default: Any
+) -> Any:
+    """A word, as in `scale: unit` or `layers: all`, only describes the vector."""
+    values = {key: read(key, notes[key]) for key in keys if _NUMERIC.search(str(notes.get(key)))}
     if len(set(values.values())) > 1:
         raise InputError(f"its {' and '.join(values)} differ, so it is unclear which one counts")
     return next(iter(values.values()), default)
@@ -95,7 +93,8 @@ def _layers(key: str, value: Any) -> tuple[int, ...]:
     items = value.strip("[]").split(",") if isinstance(value, str) else np.ravel(value).tolist()
     layers = []
     for item in items:
-        if (number := number_in(item)) is None and "." in str(item):
+        number = number_in(re.sub(r"(?i)^\s*(layer|block)[_ ]?", "", str(item)))
+        if number is None and "." in str(item):
             number = block_of(str(item).strip())
         if number is None or number % 1:
             raise InputError(f"its {key} is {value!r:.60}, which is not a block's number")

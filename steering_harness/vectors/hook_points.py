@@ -11,7 +11,7 @@ from steering_harness.files.text import read_text
 
 BLOCK_MODULE = re.compile(r"(?:\w+\.)*(?:layers|h|blocks)\.(\d+)")
 HOOK_KEYS = (
-    *("hook_name_out", "hook_point_out", "out_hook_point"),  # Where a transcoder's decoder writes.
+    *("hook_name_out", "hook_point_out", "out_hook_point", "hf_hook_point_out"),  # A transcoder's output.
     *("hook_name", "hook_point", "hook_point_in", "hookpoint", "act_name"),
 )
 
@@ -28,7 +28,7 @@ _OTHER_FOLDERS = re.compile(
 
 def block_of(hook: str) -> int:
     """`hook` is named as in TransformerLens, or is a module of a transformers model."""
-    if match := BLOCK_MODULE.fullmatch(hook):
+    if match := BLOCK_MODULE.fullmatch(hook.removesuffix(".output")):
         return int(match[1])
     if match := _RESIDUAL.fullmatch(hook):
         return block_before(int(match[1]) + (match[2] == "post"))
