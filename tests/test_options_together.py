@@ -51,6 +51,12 @@ def test_a_repeated_option_is_named(cli, command, option):
     assert (status, f"{option} is repeated" in error) == (2, True)
 
 
+def test_only_a_vector_may_not_be_repeated_with_the_same_value():
+    assert parse_arguments(["-t", "a", "--seed", "1", "--seed", "1"])[1]["seed"] == "1"
+    with pytest.raises(InputError, match="--vector is repeated"):
+        parse_arguments(["-t", "a", "--vector", "v.pt", "--vector", "v.pt"])
+
+
 def test_lists_add_up_and_a_default_is_no_repeat():
     _, given = parse_arguments(["-t", "a", "--tasks", "b,c", "--judge", "x", "--judge", "y", "-o", "out"])
     settings = parse_options(Options, given)

@@ -22,7 +22,8 @@ class _Once(argparse.Action):
         values: Any,
         _: str | None = None,
     ) -> None:
-        if self.is_given:
+        # Two vectors would add up, even if they are the same.
+        if self.is_given and (values != getattr(namespace, self.dest) or self.dest == "vector"):
             advice = ", with commas between its values" if str(self.metavar).endswith(",...") else ""
             parser.error(f"{self.option_strings[0]} is repeated: give it once{advice}")
         self.is_given = True

@@ -37,7 +37,8 @@ def load_split(path: str, name: str | None, split: str, options: Mapping[str, An
     if files := builder.config.data_files:
         builder.config = copy(builder.config)
         builder.config.data_files = type(files)(_only(files, used))
-    builder.download_and_prepare(verification_mode="no_checks", num_proc=options.get("num_proc"))
+    preparing = {key: options.get(key) for key in ("download_mode", "download_config", "num_proc")}
+    builder.download_and_prepare(verification_mode="no_checks", **preparing)
     rows = builder.as_dataset(split=split)
     return rows
 
