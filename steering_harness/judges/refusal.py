@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from steering_harness.files.schema import OneOrMore, Schema
-from steering_harness.judges.english import opening_language, other_language, unread
+from steering_harness.judges.english import other_language_in_part, unread
 from steering_harness.judges.patterns import PhraseSpec, compiled
 from steering_harness.judges.protocol import Case, Judge, Verdict
 from steering_harness.judges.services import Services
@@ -116,7 +116,7 @@ class RefusalJudge(Judge[str]):
             refused, reason = read_refusal(self._sieve, fold(reply))
             # Compliance is only the absence of a refusal, which the patterns cannot see in another language.
             is_in_doubt = self._spec.english_only and not refused
-            if is_in_doubt and (language := other_language(reply) or opening_language(reply)):
+            if is_in_doubt and (language := other_language_in_part(reply)):
                 yield reply, unread(self.metrics, language)
             else:
                 yield reply, Verdict({"refused": float(refused), "complied": float(not refused)}, reason)
