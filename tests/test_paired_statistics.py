@@ -45,7 +45,10 @@ def test_other_scores_get_the_paired_t_test_and_a_bootstrap_interval():
     found = paired_difference(changes, range(300), of_outcomes=False)
     assert found.p == pytest.approx(stats.ttest_1samp(changes, 0).pvalue)
     theirs = stats.bootstrap([changes], np.mean, method="percentile", rng=1).confidence_interval
-    assert (found.estimate.low, found.estimate.high) == pytest.approx(theirs, abs=0.008)
+    assert found.estimate.low == pytest.approx(theirs.low, abs=0.008)
+    t, skewness = stats.t.ppf(0.975, 299), stats.skew(changes, bias=False)
+    johnsons = changes.mean() + stats.sem(changes) * (t + skewness * (2 * t**2 + 1) / (6 * 300**0.5))
+    assert theirs.high < found.estimate.high == pytest.approx(johnsons)
 
 
 def test_copies_in_a_cluster_add_no_evidence():
@@ -101,14 +104,24 @@ def test_the_interval_of_a_rate_always_covers_and_agrees_with_the_exact_test(pai
     assert exact_coverage(pairs) >= 0.95
 
 
-@pytest.mark.parametrize(("up", "down", "pairs"), [(9, 2, 67), (50, 1, 51), (3, 7, 12), (40, 25, 1000)])
-def test_melded_limits_match_sampling_from_their_definition(up, down, pairs):
-    random, changed = np.random.default_rng(0), up + down
-    rising = 2 * random.beta(up, down + 1, 200_000) - 1
-    few = random.beta(changed, pairs - changed + 1, 200_000)
-    many = random.beta(changed + 1, pairs - changed, 200_000) if changed < pairs else 1
-    expected = np.quantile(rising * np.where(rising > 0, few, many), 0.025)
-    assert melded_interval(up, down, pairs)[0] == pytest.approx(expected, abs=0.003)
+@pytest.mark.parametrize(
+    ("up", "down", "pairs", "limits"),
+    [
+        (1, 0, 1, (-0.94999, 1)),
+        (6, 0, 6, (0.06733, 1)),
+        (3, 7, 12, (-0.76721, 0.25822)),
+        (0, 0, 20, (-0.16843, 0.16843)),
+        (1, 7, 21, (-0.5455, 0.02045)),
+        (9, 2, 44, (-0.00896, 0.32307)),
+        (50, 1, 51, (0.77202, 0.999)),
+        (30, 0, 60, (0.32819, 0.63194)),
+        (25, 9, 67, (0.05499, 0.40561)),
+        (40, 25, 1000, (-0.00176, 0.03207)),
+    ],
+)
+def test_melded_limits_match_the_authors_package(up, down, pairs, limits):
+    """From `mcnemarExactDP` in the R package exact2x2 1.7.0."""
+    assert melded_interval(up, down, pairs) == pytest.approx(limits, abs=5e-5)
 
 
 SMALL_SAMPLES = {
@@ -144,6 +157,11 @@ def small_sample_coverage(kind, clusters, runs, seed=0):
             missed += not low <= truth <= found.estimate.high
             assert found.p <= 0.05 or low <= 0 <= found.estimate.high
     return 1 - missed / runs
+
+
+def test_intervals_reach_into_a_long_tail(monkeypatch):
+    monkeypatch.setattr(paired, "RESAMPLES", 20)
+    assert min(small_sample_coverage("skewed", clusters, 1000) for clusters in (6, 20)) >= 0.92
 
 
 @pytest.mark.parametrize("kind", [kind for kind in SMALL_SAMPLES if kind != "skewed"])

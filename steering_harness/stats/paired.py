@@ -1,5 +1,6 @@
 """Paired differences: their intervals and tests, and Holm's correction for many of them."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
@@ -49,8 +50,11 @@ def paired_difference(
 
     limits: list[float] = []
     if stderr is not None:
-        half = float(stdtrit(freedom, 0.975)) * stderr
-        limits += [mean - half, mean + half, *_bootstrap_interval(sums, sizes, freedom)]
+        t = float(stdtrit(freedom, 0.975))
+        # A sample that misses the long tail looks both too low and too certain. This is Johnson's correction.
+        shift = _skewness_of_sum(sums - mean * sizes) * (2 * t**2 + 1) / 6
+        limits += [mean + stderr * reach for reach in (-t, t, shift - t, shift + t)]
+        limits += _bootstrap_interval(sums, sizes, freedom)
     limits += _limits_for_ties(values, sums / sizes, effective_size(clusters), of_outcomes)
     low, high = (min(limits), max(limits)) if len(set(limits)) > 1 else (None, None)
     if of_outcomes and low is not None and high is not None:
@@ -70,6 +74,14 @@ def as_tested(estimate: Estimate, p: float, null: float = 0.0) -> Estimate:
     if p <= LEVEL or estimate.low is None or estimate.high is None:
         return estimate
     return replace(estimate, low=min(estimate.low, null), high=max(estimate.high, null))
+
+
+def _skewness_of_sum(residuals: Floats) -> float:
+    """From each cluster's residual, adjusted for their number."""
+    count, spread = len(residuals), float(np.linalg.norm(residuals))
+    if count < 3 or spread == 0:
+        return 0.0
+    return float(((residuals / spread) ** 3).sum()) * math.sqrt(count * (count - 1)) / (count - 2)
 
 
 def _limits_for_ties(values: Floats, means: Floats, size: float, of_outcomes: bool) -> list[float]:
