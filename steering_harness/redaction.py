@@ -3,6 +3,7 @@
 import os
 import re
 from functools import cache
+from itertools import filterfalse
 from urllib.parse import unquote
 
 WITHHELD = "[withheld]"
@@ -32,8 +33,8 @@ def keep_secret(secret: str | None) -> None:
 def redacted(message: str) -> str:
     """A message of ours, a library's or a server's. Redact first and cut after, so that no key is split."""
     for secret in _known():
-        if len(secret) < _PIECE:
-            # Such a key is often a word like `test`, which a path may hold too.
+        if _is_a_word(secret):
+            # A path may hold it too.
             message = re.sub(rf"(?<![\w/\\[]){re.escape(secret)}(?![\w/\\]|\.\w)", WITHHELD, message)
     return without_keys(without_credentials(message))
 
@@ -75,6 +76,11 @@ def _known() -> frozenset[str]:
     return frozenset((*_secrets, *(key for key in given if len(key) >= _WORDLIKE_PIECE)))
 
 
+def _is_a_word(secret: str) -> bool:
+    """As a stand-in key is, such as `test` or `anything`. Models and judges use those words too."""
+    return len(secret) < (_WORDLIKE_PIECE if _WORDLIKE.fullmatch(secret) else _PIECE)
+
+
 def _is_masked(match: re.Match[str], secrets: frozenset[str]) -> bool:
     """As in `sk-ab12****wxyz`."""
     start, end = match.groups()
@@ -88,7 +94,7 @@ def _is_masked(match: re.Match[str], secrets: frozenset[str]) -> bool:
 def _pieces(secrets: frozenset[str]) -> dict[str, list[str]]:
     """What gives a secret away, by its first characters."""
     pieces: dict[str, list[str]] = {}
-    for secret in secrets:
+    for secret in filterfalse(_is_a_word, secrets):
         for start in range(len(secret) - _PIECE + 1):
             head, longer = secret[start : start + _PIECE], secret[start : start + _WORDLIKE_PIECE]
             if not _WORDLIKE.fullmatch(head):
@@ -99,6 +105,8 @@ def _pieces(secrets: frozenset[str]) -> dict[str, list[str]]:
 
 
 def _without_pieces(text: str, pieces: dict[str, list[str]]) -> str:
+    if not any(head in text for head in pieces):
+        return text
     kept, end = [], None
     for start in range(len(text) - _PIECE + 1):
         for piece in pieces.get(text[start : start + _PIECE], ()):

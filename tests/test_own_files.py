@@ -116,7 +116,8 @@ def test_only_abandoned_partial_files_are_removed(write):
     start, here = f"out/.{'a' * 32}", host_name()
     hours = {
         f"{start}.{ended.pid}@{here}.partial": (0, False),
-        f"{start}.{os.getpid()}@{here}.partial": (2, True),
+        f"{start}.{os.getpid()}@{here}.partial": (0, True),
+        f"{start}.{os.getppid()}@{here}.partial": (2, False),
         f"{start}.{ended.pid}@other.partial": (0, True),
         f"{start}.{ended.pid}@another.partial": (2, False),
         f"{start}.partial": (2, False),

@@ -16,8 +16,8 @@ from mock_openai import Failure, MockOpenAI
 from scripted import QUESTION, WIDTH, chat_task, random_model, saved, scripted_model
 
 from steering_harness import InputError, evaluate, redaction
-from steering_harness.files.publishing import public_record, without_secrets
-from steering_harness.redaction import keep_secret, redacted
+from steering_harness.files.publishing import keep_secrets_in, public_record, without_secrets
+from steering_harness.redaction import keep_secret, redacted, without_keys
 
 KEY = "sk-" + "".join(random.Random(0).choices(string.ascii_letters + string.digits, k=90))
 
@@ -45,11 +45,24 @@ def test_a_masked_key_is_withheld(echo):
     assert redacted(f"Bad key: {echo}, sorry") == "Bad key: [withheld], sorry"
 
 
-@pytest.mark.parametrize("key", ["sk-no-key-required", "EMPTY", "data", "a"])
+@pytest.mark.parametrize("key", ["sk-no-key-required", "EMPTY", "data", "a", "anything"])
 def test_a_stand_in_key_takes_no_words_along(key):
     keep_secret(key)
     message = "max_tokens is required... The text is empty: /data/run#3/a.csv, and/or?"
     assert redacted(f"{message} ({key})") == f"{message} ([withheld])"
+
+
+def test_a_key_that_is_a_word_stays_in_a_judges_reason():
+    keep_secret("anything")
+    assert without_keys(reason := "It does not detect anything") == reason
+
+
+def test_only_the_credentials_among_data_settings_become_secret():
+    files = {"monkeys": "data/set_2024_a.csv", "password": "data/set_2024_b.csv"}
+    storage = {"key": "MADEUPKEY123", "region": "eu-central-1"}
+    keep_secrets_in({"data_files": files, "key": "train", "storage_options": storage})
+    harmless = "no split train in data/set_2024_a.csv or data/set_2024_b.csv, in eu-central-1"
+    assert redacted(f"{harmless}: MADEUPKEY123") == f"{harmless}: [withheld]"
 
 
 @pytest.mark.parametrize(

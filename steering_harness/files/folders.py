@@ -40,11 +40,11 @@ def make_writable(folder: Path, contents: str) -> None:
 
 
 def _is_abandoned(path: Path) -> bool:
-    """Whether a killed run left it. Of a process on another machine, only the file's age tells."""
+    """Whether a killed run left it. On another machine, or if its process id is reused, its age tells."""
     if not (name := _PARTIAL.fullmatch(path.name)):
         return False
-    if name["host"] == host_name():
-        return not psutil.pid_exists(int(name["process"]))
+    if name["host"] == host_name() and not psutil.pid_exists(int(name["process"])):
+        return True
     return time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS
 
 

@@ -24,6 +24,8 @@ _SECRET_KEYS = {
     *("token", "use_auth_token", "hf_token", "auth_token", "access_token", "api_key", "password", "secret"),
     *("storage_options", "download_config", "headers"),
 }
+_CREDENTIAL = re.compile(r"(?i)token|key|secret|password|authorization")
+"""Storage options and headers hold harmless settings too."""
 _TEXT_KEYS = {
     *("summary", "description", "system_instruction", "concept", "gen_prefix", "content", "held_out"),
     *("doc_to_text", "doc_to_target", "doc_to_aliases", "target_delimiter", "fewshot_delimiter", "until"),
@@ -65,18 +67,17 @@ def without_folders(text: str) -> str:
     return _PATH_IN_TEXT.sub("", text)
 
 
-def keep_secrets_in(settings: Any, is_secret: bool = False) -> None:
+def keep_secrets_in(settings: Any, keys: tuple[str, ...] = ()) -> None:
     """Call this before they are used, so that no error can repeat them."""
     if isinstance(settings, Mapping):
         for key, value in settings.items():
-            is_named = re.search(r"(?i)token|key|secret|password|authorization", str(key)) is not None
-            keep_secrets_in(value, is_named)
+            keep_secrets_in(value, (*keys, str(key)))
     elif isinstance(settings, list | tuple):
         for value in settings:
-            keep_secrets_in(value, is_secret)
+            keep_secrets_in(value, keys)
     elif isinstance(settings, str):
         keep_credentials_secret(settings)
-        if is_secret:
+        if _deciding_key(".".join(keys)) in _SECRET_KEYS and _CREDENTIAL.search(keys[-1]):
             keep_secret(settings.removeprefix("Bearer "))
 
 
