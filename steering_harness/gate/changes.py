@@ -84,7 +84,11 @@ def _of_figures(baseline: Side, new: Side) -> Iterator[Change]:
         yield Change(task, missing=f"{lost} of the baseline's {len(ids)} documents are missing or altered")
         return
     renumbered = {number: ids[content] for content, number in new_ids.items() if content in ids}
-    paired = [replace(s, doc_id=renumbered[s.doc_id]) for s in new.samples if s.doc_id in renumbered]
+    paired = [
+        s if s.doc_id == renumbered[s.doc_id] else replace(s, doc_id=renumbered[s.doc_id])
+        for s in new.samples
+        if s.doc_id in renumbered
+    ]
     should_repeat = not baseline.differs_from(new)
     # A depth such as 67% is the same condition in another model, whichever block it comes to.
     by_depth = not should_repeat and baseline.layer_spec == new.layer_spec
@@ -143,6 +147,7 @@ class _Figures:
         self._samples: dict[tuple[Any, ...], list[Sample]] = {}
         for sample in samples:
             self._samples.setdefault(self._condition(sample.arm, sample.axes), []).append(sample)
+        self._numeric = {condition: _with_numbers(own) for condition, own in self._samples.items()}
 
     def _condition(self, arm: str, axes: Row) -> tuple[Any, ...]:
         scale = self._no_adapter if axes["adapter_scale"] is None else axes["adapter_scale"]
@@ -152,6 +157,9 @@ class _Figures:
     def fault(self, key: tuple[tuple[Any, ...], str], side: str) -> str | None:
         """Whether failures have left too little of this figure."""
         (condition, metric), row = key, self.rows[key]
+        is_whole = all(sample.scores[metric] is not None for sample in self.cell(key).samples)
+        if is_whole and row["value"] is not None and not row["n_unscored"]:
+            return None
         samples = self._samples.get(condition, [])
         # A task may leave trials out, and gibberish has no rating, but neither is a failure.
         excused = [s for s in samples if is_left_out(s, metric) or s.scores.get(INCOHERENT)]
@@ -165,19 +173,24 @@ class _Figures:
         return f"{side} has no finite value" if scores and scored and row["value"] is None else None
 
     def cell(self, key: tuple[tuple[Any, ...], str]) -> Cell:
-        """With one number for each sample, under the name `score`."""
         condition, metric = key
-        own = [
-            (s, scores[metric])
-            for s in self._samples.get(condition, [])
-            if metric in (scores := s.achieved | s.scores)
-        ]
-        # With directions spread over few documents, a document has a sample for each.
-        numbers = {pair: n for n, pair in enumerate(sorted({(s.repeat, s.draw or 0) for s, _ in own}))}
-        scored = [
-            replace(s, repeat=numbers[s.repeat, s.draw or 0], scores={"score": _number(x)}) for s, x in own
-        ]
-        return Cell("", {}, scored)
+        return Cell(
+            "", {}, [sample for sample in self._numeric.get(condition, []) if metric in sample.scores]
+        )
+
+
+def _with_numbers(samples: Sequence[Sample]) -> list[Sample]:
+    """Copies of one condition's samples, whose scores hold a number for each metric and achieved figure."""
+    # With directions spread over few documents, a document has a sample for each.
+    repeats = {pair: n for n, pair in enumerate(sorted({(s.repeat, s.draw or 0) for s in samples}))}
+    return [
+        replace(
+            sample,
+            repeat=repeats[sample.repeat, sample.draw or 0],
+            scores={name: _number(score) for name, score in (sample.achieved | sample.scores).items()},
+        )
+        for sample in samples
+    ]
 
 
 def _number(score: Any) -> float | None:
@@ -187,25 +200,23 @@ def _number(score: Any) -> float | None:
     return float(score) if isinstance(score, int | float) else None
 
 
+def _is_close(first: float, second: float) -> bool:
+    return math.isclose(first, second, rel_tol=1e-3, abs_tol=1e-3)
+
+
 def _compared(
     change: Change, before: Row, after: Row, old: Cell, new: Cell, same_documents: bool
 ) -> Iterator[Change]:
-    pairs = [
-        (a.scores["score"], b.scores["score"]) for a, b in pairs_of(old, new) if a.scores["score"] is not None
-    ]
-    scored = [(a, b) for a, b in pairs if b is not None]
-    scores = [score for sample in old.samples if (score := sample.scores["score"]) is not None]
+    metric = before["metric"]
+    pairs = [(a, b) for a, b in pairs_of(old, new) if a.scores[metric] is not None]
+    scored = [(a, b) for a, b in pairs if b.scores[metric] is not None]
+    scores = [score for sample in old.samples if (score := sample.scores[metric]) is not None]
     is_mean = scores and (before.get("is_rate") or math.isclose(fmean(scores), before["value"], abs_tol=1e-9))
     if pairs:
         change = replace(change, newly_unscored=1 - len(scored) / len(pairs))
     if scored:
-        found = contrast(Measure("score", "score"), [(1, new), (-1, old)])
-        changed = {
-            (a.trial, b.trial)
-            for a, b in pairs_of(old, new)
-            if None not in (both := (a.scores["score"], b.scores["score"]))
-            and not math.isclose(*both, rel_tol=1e-3, abs_tol=1e-3)
-        }
+        found = contrast(Measure(metric, metric), [(1, new), (-1, old)])
+        changed = {(a.trial, b.trial) for a, b in scored if not _is_close(a.scores[metric], b.scores[metric])}
         change = replace(
             change,
             difference=found.difference.estimate,
@@ -214,7 +225,8 @@ def _compared(
             pairs_changed=len(changed),
         )
     if scored and is_mean:
-        yield replace(change, baseline=fmean(a for a, _ in scored), new=fmean(b for _, b in scored))
+        first, second = (fmean([each.scores[metric] for each in side]) for side in zip(*scored, strict=True))
+        yield replace(change, baseline=first, new=second)
     elif after["value"] is None or (pairs and not scored):
         yield replace(change, difference=Estimate(), newly_unscored=1.0)
     elif same_documents:

@@ -37,14 +37,15 @@ def as_judged(config: Row, samples: Sequence[Sample]) -> Sequence[Sample]:
         return samples
     names = {name for sample in samples for name in sample.scores}
     added = {subset_name(name, subset) for name in names for subset in subsets}
-    return [
-        replace(
-            sample,
-            scores={name: score for name, score in sample.scores.items() if name not in added},
-            reasons={key: text for key, text in sample.reasons.items() if key.split(":")[0] != UNLESS_CLEAN},
-        )
-        for sample in samples
-    ]
+
+    def unmasked(sample: Sample) -> Sample:
+        reasons = {key: text for key, text in sample.reasons.items() if key.split(":")[0] != UNLESS_CLEAN}
+        if len(reasons) == len(sample.reasons) and added.isdisjoint(sample.scores):
+            return sample
+        scores = {name: score for name, score in sample.scores.items() if name not in added}
+        return replace(sample, scores=scores, reasons=reasons)
+
+    return list(map(unmasked, samples))
 
 
 def with_subsets(config: Row, measures: Sequence[Measure]) -> list[Measure]:
@@ -86,7 +87,7 @@ def _where_clean(subsets: Sequence[Row], samples: Sequence[Sample]) -> list[Samp
     def repeated(sample: Sample) -> Sample:
         own = passed.get((cluster_of[sample.doc_id], sample.axes["adapter_scale"]), [])
         added = {subset_name(name, each): score for each in own for name, score in sample.scores.items()}
-        return replace(sample, scores=sample.scores | added)
+        return replace(sample, scores=sample.scores | added) if added else sample
 
     return list(map(repeated, samples))
 

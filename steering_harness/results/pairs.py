@@ -76,6 +76,10 @@ class PairedChange(NamedTuple):
 
 def mean_change(changes: Sequence[PairedChange], is_rate: bool) -> Difference:
     """Every pair counts in the value, but pairs of identical trials are one observation."""
+    if len({change.trials for change in changes}) == len(changes):
+        return paired_difference(
+            [each.value for each in changes], [each.cluster for each in changes], is_rate
+        )
     copies = defaultdict(list)
     for change in changes:
         copies[change.trials].append(change)

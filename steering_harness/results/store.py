@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -86,11 +85,12 @@ class Output:
             raise
 
 
-def _redact_reasons(samples: Iterable[Sample]) -> None:
+def _redact_reasons(samples: Sequence[Sample]) -> None:
     """A server's words reach a sample only as a reason."""
-    keyless = cache(without_keys)
-    for sample in samples:
-        sample.reasons = {source: keyless(reason) for source, reason in sample.reasons.items()}
+    # One pass over all of them is much quicker, and nearly always finds nothing.
+    together = "\n".join({reason for sample in samples for reason in sample.reasons.values()})
+    for sample in samples if without_keys(together) != together else ():
+        sample.reasons = {source: without_keys(reason) for source, reason in sample.reasons.items()}
 
 
 def saved_results(places: Iterable[Path], with_metrics: bool = False) -> dict[Path, dict[str, Any]]:
