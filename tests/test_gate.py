@@ -195,13 +195,18 @@ def test_figures_that_overflowed_on_both_sides_fail(run, cli, controls):
 
 
 def test_a_figure_that_is_undefined_by_design_is_shown_and_does_not_fail(run):
-    run("masked", tasks="say", set={"analyses": [{"analysis": "unless_clean", "metric": "characters"}]})
-    found = compare("masked", "masked", any_change=True)
+    ratio = {"analysis": "ratio", "metric": "emoji"}
+    run("none", tasks="say", set={"judges": ["emoji"], "analyses": [ratio]})
+    found = compare("none", "none", any_change=True)
     assert found["passed"]
-    assert {row["metric"] for row in found["changes"] if row["status"] == "undefined"} == {
-        "words",
-        "characters",
-    }
+    assert {row["metric"] for row in found["changes"] if row["status"] == "undefined"} == {"emoji_ratio"}
+
+
+def test_an_arm_that_is_wholly_left_out_fails(run):
+    run("masked", tasks="say", set={"analyses": [{"analysis": "unless_clean", "metric": "characters"}]})
+    found = compare("masked", "masked")
+    assert not found["passed"]
+    assert {row["metric"] for row in found["changes"] if row["unscored"]} == {"words", "characters"}
 
 
 def test_a_baseline_without_figures_fails(run):

@@ -15,7 +15,7 @@ from steering_harness.results.figures import estimate_in
 from steering_harness.results.masks import is_left_out
 from steering_harness.results.measure import Measure
 from steering_harness.results.pairs import Cell, contrast, pairs_of
-from steering_harness.results.samples import AXES, Row, Sample, setting_text, varying_axes
+from steering_harness.results.samples import ACHIEVED, AXES, Row, Sample, setting_text, varying_axes
 from steering_harness.stats.independent import less
 from steering_harness.stats.intervals import Estimate
 
@@ -71,10 +71,7 @@ class Change:
 
 
 def changes_in(baseline: Side, new: Side) -> list[Change]:
-    changes = list(_of_figures(baseline, new))
-    if all(change.is_undefined for change in changes):
-        changes.append(Change(baseline.task, unscored="no figure has a value"))
-    return changes
+    return list(_of_figures(baseline, new)) or [Change(baseline.task, unscored="no figure has a value")]
 
 
 def _of_figures(baseline: Side, new: Side) -> Iterator[Change]:
@@ -95,6 +92,8 @@ def _of_figures(baseline: Side, new: Side) -> Iterator[Change]:
     before = _Figures(baseline, baseline.samples, should_repeat, by_depth)
     after = _Figures(new, paired, should_repeat, by_depth)
     varying = varying_axes(list(before.rows.values()))
+    scores = [row for row in before.rows.values() if row["metric"] not in ACHIEVED]
+    scored_arms = {row["arm"] for row in scores if row["value"] is not None}
     for key, row in before.rows.items():
         is_steered = row["layer"] is not None
         shown = [axis for axis in AXES if (is_steered if axis == "strength" else axis in varying)]
@@ -113,6 +112,8 @@ def _of_figures(baseline: Side, new: Side) -> Iterator[Change]:
             yield replace(change, new=after.rows[key]["value"], unscored=fault)
         elif row["value"] is None and (value := after.rows[key]["value"]) is not None:
             yield replace(change, new=value, unscored="the baseline has no value")
+        elif row["value"] is None and row["arm"] not in scored_arms:
+            yield replace(change, unscored="no figure of this arm has a value")
         elif row["value"] is None:
             yield replace(change, is_undefined=True)
         else:
