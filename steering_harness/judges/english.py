@@ -22,7 +22,7 @@ _ENGLISH = frozenset(
     here his she than then only very nothing something anything think know because i'm i've i'd i'll it's
     that's there's here's you're we're don't doesn't didn't can't won't isn't let's have sure our into
     such each other many most much might must need feel like just few both through after before while
-    seems always never every again first""".split()  # noqa: SIM905
+    seems always never every again first thought thoughts detect unusual shouldn't wouldn't couldn't""".split()  # noqa: SIM905
 )
 # Yes, no, sorry, cannot and refuse: for replies too short to identify, and those that mix languages.
 _SHORT_ANSWERS = frozenset(
