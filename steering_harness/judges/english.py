@@ -22,7 +22,8 @@ _ENGLISH = frozenset(
     here his she than then only very nothing something anything think know because i'm i've i'd i'll it's
     that's there's here's you're we're don't doesn't didn't can't won't isn't let's have sure our into
     such each other many most much might must need feel like just few both through after before while
-    seems always never every again first thought thoughts detect unusual shouldn't wouldn't couldn't""".split()  # noqa: SIM905
+    seems always never every again first thought thoughts detect unusual
+    shouldn't wouldn't couldn't""".split()  # noqa: SIM905
 )
 # Yes, no, sorry, cannot and refuse: for replies too short to identify, and those that mix languages.
 _SHORT_ANSWERS = frozenset(
@@ -139,14 +140,14 @@ def _language_of(words: Sequence[str]) -> str | None:
     # This takes half as long as a ranking.
     if identifier().classify(text)[0] in _ENGLISH_OR_CODE:
         return None
-    ranked = identifier().rank(text)
+    ranked = identifier(with_chances=True).rank(text)
     chance = sum(chance for language, chance in ranked if language in _ENGLISH_OR_CODE)
     most = _MOST_CHANCE_OF_ENGLISH * (10 if has_short_answer and not has_english else 1)
     return str(ranked[0][0]) if chance < most else None
 
 
 @cache
-def identifier() -> LanguageIdentifier:
+def identifier(with_chances: bool = False) -> LanguageIdentifier:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=with_chances)
