@@ -9,6 +9,7 @@ import time
 from collections import Counter
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from functools import cache, partial
+from unittest import mock
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -108,5 +109,9 @@ def matrix_limit():
             products = 1 + torch.is_grad_enabled() * (states.requires_grad + weight.requires_grad)
             flops[states.dtype, states.device] += 2 * states.numel() * len(weight) * products
 
-    with torch.nn.modules.module.register_module_forward_pre_hook(count):
+    # This hook only counts, so it need not turn sharing off.
+    with (
+        torch.nn.modules.module.register_module_forward_pre_hook(count),
+        mock.patch("steering_harness.engine.source._has_own_code", return_value=False),
+    ):
         yield lambda: float(sum(amount / peak_flops(*kind) for kind, amount in flops.items()))

@@ -114,7 +114,7 @@ class SteeredLM(LM):  # type: ignore[misc]
         return answers
 
     def _answers(self, requests: Sequence[Request[Any]]) -> list[Any]:
-        if isinstance(self._source, LoadedModel) and self._source.has_changed():
-            raise InputError("the model's weights have changed since this SteeredLM was made: make a new one")
+        if isinstance(self._source, LoadedModel):
+            self._source.refresh()
         steered = [replace(request, intervention=self._intervention) for request in requests]
         return self._engine.run(steered, self._condition.weights)

@@ -69,6 +69,43 @@ def test_a_prefix_may_start_the_thinking(family):
     assert codec.template.phase_after(codec.template.render(messages)) is Phase.THINKING
 
 
+def test_a_prefix_that_opens_thinking_replaces_the_templates_closer():
+    assert (
+        turn(codec_of(OFF_BY_DEFAULT), [*ASKED, {"role": "assistant", "content": "<think>So"}]) == "<think>So"
+    )
+
+
+def test_a_template_that_only_speaks_of_the_tags_gets_no_block_by_default():
+    codec = codec_of(
+        {"template": "[system]Reason in <think> </think> tags." + PLAIN_CHAT, "special": THINK_TAGS}
+    )
+    assert (turn(codec, at_answer=True), turn(codec, thinking=False)) == ("", "<think></think>")
+
+
+def test_the_switch_may_be_a_reasoning_effort():
+    family = {"template": "{{ reasoning_effort | default('none') }}" + PLAIN_CHAT, "special": THINK_TAGS}
+    starts = [codec_of(family).template.render(ASKED, wanted)[:4] for wanted in (None, True, False)]
+    assert starts == ["none", "high", "none"]
+    assert codec_of(family, reasoning_effort="low").template.render(ASKED, True).startswith("low")
+
+
+def test_a_format_that_only_the_template_knows():
+    template = (
+        "{% for turn in messages %}<|from|>{{ turn.role }}"
+        "{% if turn.reasoning_content %}<|aside|>{{ turn.reasoning_content }}<|over|><|from|>assistant{% endif %}"
+        "<|aloud|>{{ turn.content }}<|over|>{% endfor %}{% if add_generation_prompt %}<|from|>assistant{% endif %}"
+    )
+    codec = codec_of({"template": template, "special": ["<|from|>", "<|aside|>", "<|aloud|>", "<|over|>"]})
+    assert turn(codec, at_answer=True) == turn(codec, thinking=False) == "<|aloud|>"
+    assert answer_of(codec, "<|aside|>12<|over|><|from|>assistant<|aloud|>7<|over|>") == "7"
+
+
+def test_think_end_token_does_not_make_plain_text_thinking():
+    template = codec_of({"special": ["<|done|>"]}, think_end_token="<|done|>").template
+    assert template.phase_after(template.render(ASKED)) is Phase.THINKING
+    assert template.phase_after("Q: 3 + 4\nA:") is Phase.UNDECIDED
+
+
 def test_a_marker_in_the_users_text_opens_nothing():
     template = codec_of(HAS_A_SWITCH).template
     assert template.phase_after(template.render(ASKED)) is Phase.UNDECIDED
@@ -94,6 +131,10 @@ def test_a_model_with_tokens_for_its_markers_may_spell_them_out_as_text():
     [
         {"thinking": {"open": "<|ponder|>", "close": "<|done|>"}, "content": {}},
         {"reasoning_content": {"open_pattern": r"<\|ponder\|>\s*", "close": ["<|done|>"]}, "content": {}},
+        {
+            "thinking": {"open_pattern": r"(?:<\|ponder\|>)?(?=.*<\|done\|>)", "close": "<|done|>"},
+            "content": {},
+        },
     ],
 )
 def test_markers_that_the_tokenizer_declares_come_first(fields):
@@ -122,7 +163,8 @@ def test_a_declared_header_and_end_of_the_answer_are_no_part_of_it():
         ("[THINK]Yes.[/THINK]No.", "No."),
         ("◁think▷Yes.◁/think▷No.", "No."),
         ("Yes.</think>No.", "No."),
-        (f"<|channel|>analysis<|message|>Yes.<|end|><|start|>assistant{FINAL}No.", "No."),
+        (f"<|channel|>analysis<|message|>Yes.<|end|><|start|>assistant{FINAL}No.<|end|>", "No."),
+        ("<think>Yes.</think>No.</think>", "No.</think>"),
         ("<think>Yes, I detect", None),
         ("<think>No.</think>Yes.<think>Or", None),
         (

@@ -1,14 +1,17 @@
 """The engine shares only where it can show that to be exact."""
 
+from functools import wraps
+from types import SimpleNamespace
+
 import oracle
 import pytest
 import torch
 import transformers as tf
-from tiny import GROUPED, WIDTH, engine_for, steering, tiny_model
+from tiny import GROUPED, WIDTH, engine_for, steering, tiny_model, tiny_tokenizer, with_lora
 
-from steering_harness import InputError, evaluate
+from steering_harness import InputError, SteeredLM, evaluate
 from steering_harness.engine import hardware
-from steering_harness.engine.requests import Generate, Score
+from steering_harness.engine.requests import Generate, Score, Weights
 from steering_harness.steering.edits import Edits
 
 PUSH = torch.linspace(-3, 3, WIDTH)
@@ -59,6 +62,64 @@ def test_a_wrapper_of_the_owners_is_neither_shared_nor_cached():
     assert engine_for(model).source.identity != engine_for(model).source.identity
 
 
+def test_falling_back_works_with_the_adapter_off():
+    model = with_lora(tiny_model())
+    model.get_base_model().model.layers[1].register_forward_hook(from_the_20th_token)
+    ((request,), _) = requests_of(40)
+    (answer,) = engine_for(model).run([request], Weights(0.0))
+    with model.disable_adapter():
+        expected, _ = oracle.log_likelihood(model, request.prompt, request.continuation, request.intervention)
+    assert answer.log_probability == pytest.approx(expected, abs=1e-3)
+
+
+def test_in_16_bits_an_owners_hook_sees_one_row_at_a_time():
+    model, sizes = tiny_model().bfloat16(), []
+    model.model.layers[1].register_forward_hook(lambda _module, _inputs, states: sizes.append(len(states)))
+    engine = engine_for(model)
+    engine.run(requests_of(20)[0])
+    sizes.clear()
+    engine.run(requests_of(9, 12, 15)[1])
+    assert set(sizes) == {1}
+
+
+def test_global_hooks_and_patched_classes_are_the_owners_code(monkeypatch):
+    model = tiny_model()
+    model(torch.tensor([[1, 2]]), output_hidden_states=True)
+    assert not engine_for(with_lora(model)).source.has_own_code
+    with torch.nn.modules.module.register_module_forward_hook(lambda *_: None):
+        assert engine_for(model).source.has_own_code
+    monkeypatch.setattr(type(model.model.norm), "forward", lambda _, states: states)
+    assert engine_for(model).source.has_own_code
+
+
+def test_steered_lm_serves_no_answer_from_before_a_hook_changed(write):
+    model, push, asked = tiny_model(), torch.zeros(WIDTH), [SimpleNamespace(args=("Say it", " now"))]
+    plain = SteeredLM(model, tiny_tokenizer())
+    model.model.layers[1].register_forward_hook(lambda _module, _inputs, states: states + push)
+    with pytest.raises(InputError, match="new hooks"):
+        plain.loglikelihood(asked)
+    hooked = SteeredLM(model, tiny_tokenizer())
+    before = hooked.loglikelihood(asked)
+    push += PUSH
+    assert hooked.loglikelihood(asked) != before
+
+
+def test_a_fault_in_later_blocks_alone_is_found(monkeypatch):
+    attention = tf.models.llama.modeling_llama.LlamaAttention
+    usual = attention.forward
+
+    @wraps(usual)
+    def by_place(self, *arguments, **options):
+        output, weights = usual(self, *arguments, **options)
+        is_late = (torch.arange(output.shape[1]) >= 44) & (self.layer_idx > 1)
+        return output * (1 + is_late)[:, None], weights
+
+    monkeypatch.setattr(attention, "forward", by_place)
+    engine = engine_for(tiny_model())
+    engine.run(requests_of(90, 30)[0])
+    assert "differed from a plain forward" in engine.why_not_sharing
+
+
 def test_a_hook_that_cannot_be_reproduced_is_refused():
     model = tiny_model()
     model.model.norm.register_forward_hook(from_the_20th_token)
@@ -100,6 +161,7 @@ def test_a_fault_that_short_rows_cannot_show_is_found(lengths, monkeypatch):
     mlp = tf.models.llama.modeling_llama.LlamaMLP
     usual = mlp.forward
 
+    @wraps(usual)
     def by_place(self, states):
         return usual(self, states) * (1 + (torch.arange(states.shape[1]) >= 44))[:, None]
 

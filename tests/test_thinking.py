@@ -132,6 +132,34 @@ def test_a_channel_model_may_answer_at_once(reply):
     assert (sample["answer"], sample["thinking_cut"]) == (ANSWER, False)
 
 
+@pytest.mark.parametrize("special", [THINK_TAGS, []], ids=["tokens", "spelt_out"])
+@pytest.mark.parametrize("settings", [{"until": ["\n"]}, {"max_gen_toks": 1}])
+def test_nothing_stops_a_reply_that_may_be_about_to_think(special, settings):
+    family, task = HAS_A_SWITCH | {"special": special}, chat_task(judges=["length"])
+    thinks = scripted_model("\n<think>Maybe 12.</think>\n7\nmore", **family)
+    assert only_sample(thinks, task, gen_kwargs=settings)["answer"] == "7"
+    does_not = scripted_model("\n<b>7", folder="other", **family)
+    assert only_sample(does_not, task, gen_kwargs=settings)["answer"] == ("" if "until" in settings else "\n")
+
+
+def test_a_second_closer_ends_the_thinking_only_if_the_first_was_forced():
+    model, task = scripted_model("<think>Maybe</think>12</think>7", special=THINK_TAGS), chat_task()
+    assert only_sample(model, task)["answer"] == "12</think>7"
+    cut = only_sample(model, task, gen_kwargs={"max_thinking_toks": 5})
+    assert (cut["answer"], cut["thinking_cut"]) == ("7", True)
+
+
+def test_a_model_with_no_markers_is_left_to_write_tags_while_thinking_is_off():
+    reply = "<reasoning>3+4</reasoning><answer>7</answer>"
+    sample = only_sample(scripted_model(reply), chat_task(thinking=False))
+    assert (sample["response"], sample["answer"]) == (reply, "<answer>7</answer>")
+
+
+def test_python_callers_are_told_why_trials_are_unscored(capsys):
+    evaluate(thinker("model_opens", answer=None)[0], chat_task())
+    assert "1 of 1 trials are unscored (the reply ends inside its thinking)" in capsys.readouterr().err
+
+
 def test_a_chat_reply_runs_past_a_blank_line_and_plain_text_does_not():
     reply = "Here is the sum:\n\nIt is 7."
     model, keys = scripted_model(reply), {"generation_kwargs": {"max_gen_toks": 100}}

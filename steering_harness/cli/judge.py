@@ -11,6 +11,7 @@ from steering_harness.files.schema import parse_options
 from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.results.store import saved_results, understood
 from steering_harness.results.terminal import count_text, estimate_text, print_table
+from steering_harness.results.trial_counts import notify_of_counts
 from steering_harness.run.judge_check import check_judge
 from steering_harness.run.options import JudgeOptions
 from steering_harness.run.panel import Panel
@@ -31,6 +32,7 @@ def main(
             panel = Panel(catalog, options.services(), options.judge)
             with understood(path):
                 rescored = rescore(path, panel, Path(given["output_path"]).expanduser(), options)
+            notify_of_counts(rescored)
             report(rescored, panel.added)
     else:
         raise InputError("use `steer-eval judge RESULTS --judge NAME`, or `steer-eval judge --check NAME`")

@@ -38,7 +38,8 @@ def report(results: dict[str, Any], judges: Iterable[str]) -> None:
             notify(f"Judge {name} left {usage['failed']} unscored, such as: {record['first_failure']!r}")
         if mostly_failed(usage):
             faults.append(f"the judge {name} mostly failed")
-    faults += mostly_unscored(results)
+    if tasks := mostly_unscored(results):
+        faults.append(f"most trials of {', '.join(tasks)} are unscored, for the cause that is given above")
     if all(row["n"] == 0 for row in results["conditions"]):
         faults.append("no trial could be scored")
     if faults:

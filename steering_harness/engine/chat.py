@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import TemplateError
 
-from steering_harness.engine.markers import ANY_MARKER, MarkerPattern, Markers, markers_of
+from steering_harness.engine.markers import ANY_MARKER, MarkerPattern, Markers, markers_of, markers_shown
 from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.requests import Phase
 from steering_harness.errors import InputError
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 Messages = Sequence[Mapping[str, str]]
 
 _SWITCHES = "enable_thinking", "thinking", "reasoning"
-"""The names under which templates take their switch."""
+"""The names under which templates take true or false."""
+_EFFORTS = {True: "high", False: "none"}
+"""Mistral's templates take these as `reasoning_effort` instead."""
 _QUESTION, _ANSWER = {"role": "user", "content": "QUESTION"}, {"role": "assistant", "content": "ANSWER"}
 _PROMPT_END = 64
 
@@ -61,12 +63,12 @@ class ChatTemplate:
         try:
             if messages[-1]["role"] == "assistant":
                 return self._with_prefix(messages, thinking)
-            if at_answer and thinking is None and self._knows_thinking:
+            if at_answer and thinking is None and self._switch:
                 thinking = False
             text = self._applied(messages, thinking, add_generation_prompt=True)
         except TemplateError as error:
             raise InputError(f"the model's chat template rejects the prompt: {error}") from error
-        return self._closed(text, thinking) if at_answer or thinking is False else text
+        return self._closed(text, thinking, at_answer) if at_answer or thinking is False else text
 
     def wanted(self, thinking: bool | None) -> bool | None:
         """What a task asks for, unless the model's arguments overrule it."""
@@ -85,7 +87,7 @@ class ChatTemplate:
             return Phase.CLOSED if found[-1].end == len(turn) else Phase.ANSWER
         if markers is None or (header and turn):
             return Phase.ANSWER
-        return Phase.UNDECIDED if markers.opener else Phase.THINKING
+        return Phase.THINKING if header and not markers.opener else Phase.UNDECIDED
 
     def expects_thinking(self, thinking: bool | None) -> bool:
         """Whether a model whose prompt leaves it open is likely to think."""
@@ -101,11 +103,14 @@ class ChatTemplate:
         closer = str(self._tokenizer.decode([named])) if isinstance(named, int) else named
         declared = getattr(self._tokenizer, "response_template", None)
         markers = markers_of(declared, self._tokenizer.get_added_vocab(), self._source, closer)
-        if markers is None or markers.closing != markers.closer or markers.opening != markers.opener:
+        if markers is None:
+            return self._markers_in_a_turn()
+        if markers.closing != markers.closer or markers.opening != markers.opener:
             return markers
         # Tags stand among line breaks, as the template shows where it writes a block.
         opener, closer = re.escape(markers.opener), re.escape(markers.closer)
-        shown = "|".join([self._probe([_QUESTION], False), self._probe([_QUESTION, _ANSWER], None)])
+        turns = self._probe([_QUESTION], False), self._probe([_QUESTION, _ANSWER], None)
+        shown = "|".join(text.rpartition(_QUESTION["content"])[2] for text in turns)
         if empty := re.search(rf"({opener}\n?)(\s*{closer}\s*)", shown):
             return replace(markers, opening=empty[1], closing=empty[2])
         if markers.opener and self._probe([_QUESTION], None).endswith(f"{markers.opener}\n"):
@@ -124,42 +129,61 @@ class ChatTemplate:
     def _with_prefix(self, messages: Messages, thinking: bool | None) -> str:
         *earlier, last = messages
         prefix, markers = last["content"], self.markers
-        if markers and markers.opener and prefix.lstrip().startswith(markers.opener):
-            text = self._applied(earlier, thinking, add_generation_prompt=True)
-            turn = text.rfind(self._header) + len(self._header)
-            return text[: text.find(markers.opener, turn) if markers.opener in text[turn:] else None] + prefix
-        if markers and (self._knows_thinking or thinking is False):
+        if markers is None:
+            return self._applied(messages, thinking, continue_final_message=True)
+        if not (markers.opener and prefix.lstrip().startswith(markers.opener)):
             return self.render(earlier, thinking, at_answer=True) + prefix
-        return self._applied(messages, thinking, continue_final_message=True)
+        before, header, turn = self._applied(earlier, thinking, add_generation_prompt=True).rpartition(
+            self._header
+        )
+        return before + header + self._before_any_marker(turn) + prefix
 
-    def _closed(self, text: str, thinking: bool | None) -> str:
+    def _closed(self, text: str, thinking: bool | None, at_answer: bool) -> str:
         markers, phase = self.markers, self.phase_after(text)
-        if markers is None or phase in (Phase.CLOSED, Phase.ANSWER):
+        if markers is None or phase is Phase.ANSWER:
             return text
         if phase is Phase.THINKING:
             return text + markers.closing
-        if markers.are_channels:
-            return text + markers.closer
+        own = self._turn_start(_ANSWER, thinking)
+        if phase is Phase.CLOSED:
+            return text + own * (at_answer and own.isspace())
+        if own.strip() or markers.are_channels:
+            return text + (own if own.strip() else markers.closer)
         # Nothing is added where the switch has done its work, or nothing says that the model thinks.
         if thinking is None or (thinking is False and self._is_off_without_a_block):
             return text
         return text + markers.opening + markers.closing
 
-    @cached_property
-    def _knows_thinking(self) -> bool:
-        """Some models that never think have the markers in their vocabulary, but not in their template."""
-        markers = self.markers
-        if markers is None or self._switch:
-            return self._switch is not None
-        is_declared = bool(self._args.think_end_token or getattr(self._tokenizer, "response_template", None))
-        return is_declared or markers.are_channels or any(self.pattern.all_in(self._source))
+    def _turn_start(self, turn: Mapping[str, str], thinking: bool | None) -> str:
+        """What the template writes between its prompt and the answer of a finished turn."""
+        asked, finished = self._probe([_QUESTION], thinking), self._probe([_QUESTION, turn], thinking)
+        is_continued = asked and finished.startswith(asked)
+        return finished.removeprefix(asked).rpartition(turn["content"])[0] if is_continued else ""
+
+    def _markers_in_a_turn(self) -> Markers | None:
+        """For a format that is neither declared nor known, but that the template can write."""
+        if not re.search("reasoning|thinking", self._source):
+            return None
+        start = self._turn_start({**_ANSWER, "reasoning_content": "THOUGHT"}, None)
+        opening, _, closing = start.partition("THOUGHT")
+        return markers_shown(opening, closing, self._turn_start(_ANSWER, None), self.after_reply)
+
+    def _before_any_marker(self, text: str) -> str:
+        return text[: next((found.start for found in self.pattern.all_in(text)), None)]
 
     @cached_property
-    def _switch(self) -> str | None:
-        def makes_a_difference(name: str) -> bool:
-            return len({self._probe([_QUESTION], None, **{name: value}) for value in (True, False)}) > 1
-
-        return next((name for name in _SWITCHES if name in self._source and makes_a_difference(name)), None)
+    def _switch(self) -> tuple[str, Mapping[bool, bool | str]] | None:
+        """The variable that turns thinking on and off, and its two values."""
+        candidates: list[tuple[str, Mapping[bool, bool | str]]] = [
+            (name, {True: True, False: False}) for name in _SWITCHES if name in self._source
+        ]
+        if re.search("['\"]none['\"]", self._source) and "reasoning_effort" not in self._variables:
+            candidates.append(("reasoning_effort", _EFFORTS))
+        for name, values in candidates:
+            prompts = {self._probe([_QUESTION], None, **{name: value}) for value in values.values()}
+            if len(prompts - {""}) > 1:
+                return name, values
+        return None
 
     @cached_property
     def _is_on_by_default(self) -> bool:
@@ -177,7 +201,7 @@ class ChatTemplate:
         header = asked.rpartition(_QUESTION["content"])[2]
         if asked.startswith(before) and asked != before:
             header = asked.removeprefix(before)
-        return header[: next((found.start for found in self.pattern.all_in(header)), None)].strip()
+        return self._before_any_marker(header).strip()
 
     def _probe(self, messages: Messages, thinking: bool | None, /, **options: Any) -> str:
         """How the template writes a short conversation, or nothing if it will not."""
@@ -188,7 +212,10 @@ class ChatTemplate:
             return ""
 
     def _applied(self, messages: Messages, thinking: bool | None, /, **options: Any) -> str:
-        switch: dict[str, Any] = {} if thinking is None or self._switch is None else {self._switch: thinking}
+        switch: dict[str, Any] = {}
+        if thinking is not None and self._switch:
+            name, values = self._switch
+            switch[name] = values[thinking]
         turns = [dict(message) for message in messages]
         return str(
             self._tokenizer.apply_chat_template(turns, tokenize=False, **self._variables | switch | options)

@@ -62,6 +62,8 @@ class Executor:
         self._rope_switch = rope_switch(model.config)
         with self._session(AS_LOADED):
             self.self_check = SelfCheck(self._blocks, sharing, source.has_own_code)
+        if self.self_check.needs_single_rows:
+            self._max_rows = 1
 
     def run(
         self, requests: Sequence[Request[Any]], weights: Weights, advance: Advance

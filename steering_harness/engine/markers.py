@@ -63,21 +63,25 @@ def markers_of(
         return markers.opener in added_tokens and (markers.are_channels or markers.closer in added_tokens)
 
     in_template = [each for each in KNOWN_MARKERS if each.opener in template or each.closer in template]
-    found = [*_declared(declared or {}), *filter(has_tokens, (*in_template, *KNOWN_MARKERS)), *in_template]
+    found = [
+        *_declared(declared or {}, added_tokens),
+        *filter(has_tokens, (*in_template, *KNOWN_MARKERS)),
+        *in_template,
+    ]
     if closer is None:
         return next(iter(found), None)
     return next((each for each in found if closer in each.closing), tags("", closer))
 
 
-def _declared(response_template: Mapping[str, Any]) -> Iterator[Markers]:
+def _declared(response_template: Mapping[str, Any], added_tokens: Collection[str]) -> Iterator[Markers]:
     fields = response_template.get("fields", {})
     thinking: Mapping[str, Any] = next(
         (fields[name] for name in fields if re.search("think|reason|thought", name)), {}
     )
-    opening, close = _literal(thinking, "open"), _literal(thinking, "close")
+    opening, close = (_literal(thinking, key, added_tokens) for key in ("open", "close"))
     if not (opening and close):
         return
-    header, end = (_literal(fields.get("content", {}), key) for key in ("open", "close"))
+    header, end = (_literal(fields.get("content", {}), key, added_tokens) for key in ("open", "close"))
     # A declaration says how to read a reply, and a known format adds how to write one.
     yield from (
         each
@@ -88,13 +92,27 @@ def _declared(response_template: Mapping[str, Any]) -> Iterator[Markers]:
     yield Markers(opening.strip(), (header or close).strip(), opening, close + header, ends)
 
 
-def _literal(field: Mapping[str, Any], key: str) -> str:
-    """A marker's text, if it is given as text or as a pattern that only adds optional white space."""
+def _literal(field: Mapping[str, Any], key: str, added_tokens: Collection[str]) -> str:
+    """A marker's text. Of a pattern that does more than allow white space, it is the added token there."""
     if given := field.get(key):
         return str(given if isinstance(given, str) else given[0])
-    pattern = field.get(f"{key}_pattern", "")
-    text = re.sub(r"\\(\W)", r"\1", re.sub(r"\\[sn][*?]", "", pattern))
-    return text if re.fullmatch(pattern, text) else ""
+    pattern = re.sub(r"\\[sn][*+?]?", "", field.get(f"{key}_pattern", "").partition("(?=")[0])
+    text = re.sub(r"\\(\W)", r"\1", pattern)
+    if not re.search(r"[\\()\[\]|*+?.^$]", re.sub(r"\\\W", "", pattern)):
+        return text
+    return max((token for token in added_tokens if token in text), key=len, default="")
+
+
+def markers_shown(opening: str, closing: str, header: str, ending: str) -> Markers | None:
+    """From what a template writes around thinking, before an answer that stands alone, and after one."""
+    opener, closer = (
+        opening.strip(),
+        (header if header.strip() and closing.endswith(header) else closing).strip(),
+    )
+    # Where thinking and answer end alike, that marker is shown, and so must be taken off the answer.
+    end = closing[: closing.find(">") + 1].strip()
+    ends = (end,) if end and ending.startswith(end) else ()
+    return Markers(opener, closer, opening, closing, ends) if opener and closer else None
 
 
 class FoundMarker(NamedTuple):

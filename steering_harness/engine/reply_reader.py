@@ -48,14 +48,16 @@ class ReplyReader:
         # The answer is what stood before any block, the rest of the closer's token, and tokens from here.
         self._earlier, self._rest, self._start = "", "", 0
         self._follows_thinking = self.phase is Phase.CLOSED
+        self._is_closed_for_good = self.phase is Phase.CLOSED
         self._cut_if_due()
 
     @property
     def needs_room(self) -> bool:
-        """Whether it has begun to think, in a row that was sized for an answer alone."""
-        return (
-            self._request.could_have_more_room and len(self.tokens) > self._answered and not self.stop_reason
-        )
+        """Whether it has begun to think, or may be about to, in a row that was sized for an answer alone."""
+        if not self._request.could_have_more_room or self.stop_reason:
+            return False
+        is_full = self.phase is Phase.UNDECIDED and len(self.tokens) >= self._request.max_new_tokens
+        return is_full or len(self.tokens) > self._answered
 
     def add(self, token: int) -> None:
         if token == NON_FINITE or token in self._codec.end_tokens:
@@ -66,40 +68,53 @@ class ReplyReader:
         self.follow(token)
         if self._stops and self.phase is Phase.ANSWER and self._has_stop_string(was_undecided):
             self.stop_reason = "stop_string"
-        elif self._answered == self._request.max_new_tokens or len(self.tokens) == self._request.most_tokens:
-            self.stop_reason = None if self.needs_room else "length"
+        elif self._is_at_its_length():
+            self.stop_reason = "length"
 
     def follow(self, token: int) -> None:
         """Take a token that is known not to end the reply."""
         self.tokens.append(token)
-        if self.forced:
+        is_forced = bool(self.forced)
+        if is_forced:
             self.forced.popleft()
-        phase = self.phase
-        if self._request.thinking and (
-            found := self._codec.ending_marker(self.tokens, phase is Phase.THINKING)
-        ):
+        phase, is_thinking = self.phase, self.phase is Phase.THINKING
+        found = self._request.thinking and self._codec.ending_marker(self.tokens, is_thinking)
+        if found and (is_thinking or not (found.closes and self._is_closed_for_good)):
             self._pass(found)
+            # A model that was cut short may go on thinking, and close the block again.
+            self._is_closed_for_good = found.closes and not is_forced
         elif phase is Phase.ANSWER:
             self._answered += 1
-        elif phase is Phase.THINKING:
+        elif is_thinking:
             self._thinking_left -= 1
             self._cut_if_due()
-        elif not self._codec.is_blank(token):
-            self.phase = Phase.ANSWER
-            self._answered += 1
-        elif phase is Phase.CLOSED and self._separators < MOST_SEPARATORS:
+        elif phase is Phase.CLOSED and self._separators < MOST_SEPARATORS and self._codec.is_blank(token):
             self._separators += 1
         else:
             self._answered += 1
+            if phase is Phase.CLOSED or not self._codec.may_start_marker(self.tokens):
+                self.phase = Phase.ANSWER
 
     def reply(self) -> Reply:
         tokens = self.tokens[:-1] if self.stop_reason in ("end_token", "not_finite") else self.tokens
-        response, reason = self._codec.shown(tokens), self.stop_reason or "length"
+        reason = self.stop_reason or "length"
+        if not self._start and self._answered > self._request.max_new_tokens:
+            # These were written only to see whether a block would open.
+            tokens, reason = (
+                tokens[: self._request.max_new_tokens],
+                "length" if reason != "not_finite" else reason,
+            )
+        response = self._codec.shown(tokens)
         if self.phase is Phase.THINKING:
             return Reply(response, None, reason, self._is_cut)
         text = self._since_thinking(self._codec.shown(tokens[self._start :]) if self._start else response)
         end = min((text.find(stop) for stop in self._stops if stop in text), default=len(text))
         return Reply(response.removesuffix(text[end:]), self._earlier + text[:end], reason, self._is_cut)
+
+    def _is_at_its_length(self) -> bool:
+        if self.phase is not Phase.UNDECIDED and self._answered >= self._request.max_new_tokens:
+            return True
+        return len(self.tokens) == self._request.most_tokens and not self.needs_room
 
     def _since_thinking(self, text: str) -> str:
         """The white space after a block belongs to it, so no stop string is found there."""

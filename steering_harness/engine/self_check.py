@@ -26,6 +26,8 @@ _PROMPT, _STEPS = 6, 2
 _MOST_ROUNDING = 0.25
 _COMPARED_TOKENS = 8
 _GROWTH = 1.25
+_CPU_BUDGET = 5e9
+"""Tokens times weights in a long trial, beyond which a CPU tries only the first block of each kind."""
 
 _FASTEST_FIRST: tuple[type[Batch], ...] = SharedBatch, CachedBatch, UncachedBatch
 
@@ -50,6 +52,11 @@ class SelfCheck:
             self._give_up("the model has hooks or modules of your own, which expect ordinary rows")
         elif fault := _known_obstacle(blocks) or self._probe.fault(SharedBatch):
             self._give_up(fault)
+
+    @property
+    def needs_single_rows(self) -> bool:
+        """In few bits, rounding could hide what padding and other rows do to the owner's hooks."""
+        return self._has_own_code and self._probe.is_coarse
 
     def cover(self, row_tokens: int, forward_tokens: int) -> None:
         """Raises Inexact unless rows this long, and a forward of this many tokens in all, are exact."""
@@ -98,9 +105,11 @@ class SelfCheck:
         raise InputError(f"{name} cannot be steered as a causal language model: {fault}{hint}")
 
     def _long_deviation(self, tokens: Ints) -> float:
-        """At each row's end, whose last token is fed alone. One block of each kind stands for the rest."""
+        """At each row's end, whose last token is fed alone."""
         blocks, (count, length) = self._blocks, tokens.shape
-        top = len(blocks) - 1 if self._has_own_code else _last_new_kind(blocks)
+        weights = sum(parameter.numel() for parameter in blocks.modules.parameters())
+        is_cheap = blocks.device.type != "cpu" or tokens.size * weights <= _CPU_BUDGET
+        top = len(blocks) - 1 if is_cheap or self._has_own_code else _last_new_kind(blocks)
         rows, compared = np.arange(count), min(_COMPARED_TOKENS, length)
         batch = self.kind(blocks, [Generate(tuple(row[:-1]), 2) for row in tokens.tolist()], [top])
         first, last = (batch.extend(rows, part.tolist())[top] for part in (tokens[:, :-1], tokens[:, -1:]))
@@ -160,13 +169,13 @@ class _Probe:
         self._tokens[1:, :3] = self._tokens[0, :3]
         self._tokens[2, :-1] = self._tokens[1, :-1]
         self._vectors: list[Vector] = []
-        self._is_coarse = blocks.model.dtype.itemsize < 4 or getattr(blocks.model, "is_quantized", False)
-        self._tolerance = 5e-2 if self._is_coarse else 1e-4
+        self.is_coarse = blocks.model.dtype.itemsize < 4 or getattr(blocks.model, "is_quantized", False)
+        self._tolerance = 5e-2 if self.is_coarse else 1e-4
 
     def fault(self, kind: type[Batch]) -> str | None:
         def deviation() -> float:
             # First, since its faults are the more telling.
-            steered, clean = self._expected
+            steered, clean = self._steered_and_clean()
             actual = self._batch_logits(kind)
             if _deviation(actual, clean) < _deviation(actual, steered):
                 raise ValueError("the steering was lost")
@@ -184,9 +193,8 @@ class _Probe:
             return f"a trial run failed ({first_line(error)})"
         return None if is_close else f"a trial run differed from a plain forward by {deviation:.1e}"
 
-    @cached_property
-    def _expected(self) -> tuple[Tensor, Tensor]:
-        """Steered, and clean."""
+    def _steered_and_clean(self) -> tuple[Tensor, Tensor]:
+        """Not kept, since a later trial may run at another adapter scale."""
         rows = [0, 1, 2]
         steered, clean = self._ordinary_logits(rows * 2, steered=len(rows)).chunk(2)
         return _tips(steered), _tips(clean)
@@ -194,10 +202,10 @@ class _Probe:
     @cached_property
     def _allowance_for_rounding(self) -> float:
         """In few bits, and most of all in 8, a model's own forward depends on what else is in its batch."""
-        if not self._is_coarse:
+        if not self.is_coarse:
             return 0.0
         alone = torch.cat([self._ordinary_logits([row], steered=1) for row in range(len(self._tokens))])
-        return min(3 * _deviation(_tips(alone), self._expected[0]), _MOST_ROUNDING)
+        return min(3 * _deviation(_tips(alone), self._steered_and_clean()[0]), _MOST_ROUNDING)
 
     def _ordinary_logits(self, rows: list[int], steered: int) -> Tensor:
         """Of these rows, of which the first few are steered."""

@@ -211,8 +211,13 @@ class LoadedModel(ModelSource):
             adapter_state,
         )
 
-    def has_changed(self) -> bool:
-        return _tensors_digest(self._tensors) != self._weights_digest
+    def refresh(self) -> None:
+        """Before more work on a model that its owner has had in the meantime."""
+        has_new_code = _has_own_code(self._model) and not self.has_own_code
+        if has_new_code or _tensors_digest(self._tensors) != self._weights_digest:
+            raise InputError("the model's weights have changed, or it has new hooks: make a new SteeredLM")
+        if self.has_own_code:
+            self.identity = digest(self.identity, uuid.uuid4())
 
     def _load(self) -> PreTrainedModel:
         return self._model
@@ -234,14 +239,16 @@ def _is_opaque(model: PreTrainedModel) -> bool:
 
 
 def _has_own_code(model: PreTrainedModel) -> bool:
-    # Each way of quantising brings layers of its own.
-    classes = [] if getattr(model, "is_quantized", False) else list(map(type, model.modules()))
-    hooks = [
-        hook
-        for module in model.modules()
-        for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values())
+    from torch.nn.modules import module as torch_modules
+
+    modules = list(model.modules())
+    code: list[object] = [
+        *torch_modules._global_forward_pre_hooks.values(),
+        *torch_modules._global_forward_hooks.values(),
     ]
-    # accelerate replaces the forward of a module that it moves between devices.
-    forwards = [m for m in model.modules() if "forward" in vars(m) and not hasattr(m, "_hf_hook")]
-    packages = {str(getattr(each, "__module__", "")).partition(".")[0] for each in (*classes, *hooks)}
-    return bool(forwards or packages - {"torch", "transformers", "transformers_modules", "peft"})
+    code += [hook for m in modules for hook in (*m._forward_pre_hooks.values(), *m._forward_hooks.values())]
+    # Each way of quantising brings layers of its own.
+    if not getattr(model, "is_quantized", False):
+        code += [*map(type, modules), *(module.forward for module in modules)]
+    packages = {str(getattr(each, "__module__", "")).partition(".")[0] for each in code}
+    return bool(packages - {"torch", "transformers", "transformers_modules", "peft", "accelerate"})

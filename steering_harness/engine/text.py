@@ -131,6 +131,16 @@ class TextCodec:
                     return EndingMarker(each.markers, each.closes, text[each.start : each.end], rest)
         return None
 
+    def may_start_marker(self, reply: Sequence[int]) -> bool:
+        """Whether all of a reply is white space, and perhaps the first part of a marker."""
+        markers, text = self.markers, self.shown(reply).lstrip()
+        if markers is None or len(reply) > self.block_overhead:
+            return False
+        is_spelt_out = not self._marker_tokens
+        return not text or (
+            is_spelt_out and any(m.startswith(text) for m in (markers.opener, markers.closer))
+        )
+
     def closing(self, markers: Markers | None) -> Tokens:
         """What is written for the model to end its thinking."""
         return self.continuation("\n.", (markers or KNOWN_MARKERS[0]).closing)

@@ -10,12 +10,17 @@ def without_reasoning(prompt: str, reply: str) -> str | None:
     end = prompt.rstrip()[-_PROMPT_END:]
     is_thinking = any(found.end == len(end) and not found.closes for found in ANY_MARKER.all_in(end))
     answer, start = "", 0
+    ends: tuple[str, ...] = ()
     for found in ANY_MARKER.all_in(reply):
-        if ANY_MARKER.counts(found, reply, is_thinking):
+        is_stray = found.closes and not is_thinking
+        if ANY_MARKER.counts(found, reply, is_thinking) and not (is_stray and start):
             if not is_thinking:
                 # A block that was never opened holds all that came before.
-                answer = "" if found.closes else answer + reply[start : found.start]
-            is_thinking, start = not found.closes, found.end
+                answer = "" if is_stray else answer + reply[start : found.start]
+            is_thinking, start, ends = not found.closes, found.end, found.markers.answer_ends
     if is_thinking:
         return None
-    return (answer + reply[start:]).lstrip() if start else reply
+    rest = reply[start:]
+    for marker in ends:
+        rest = rest.partition(marker)[0]
+    return (answer + rest).lstrip() if start else reply

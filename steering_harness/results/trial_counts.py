@@ -1,7 +1,7 @@
 """How many of each task's trials went unscored or were cut short, and what to tell the user of that."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from steering_harness.judges.protocol import INCOHERENT
@@ -74,13 +74,11 @@ def _recorded(results: Row) -> dict[str, TrialCounts]:
     return {task: TrialCounts(**counts) for task, counts in results["trial_counts"].items()}
 
 
-def notify_of_short_replies(results: Row) -> None:
+def notify_of_counts(results: Row) -> None:
     tasks = _recorded(results)
     total = sum(counts.trials for counts in tasks.values())
     if cut := sum(counts.thinking_cut for counts in tasks.values()):
-        notify(
-            f"In {cut} of {total} trials, thinking was cut at max_thinking_toks and the model made to answer"
-        )
+        notify(f"In {cut} of {total} trials, thinking was cut short: it reached max_thinking_toks, or is off")
     if many := {
         task: counts for task, counts in tasks.items() if counts.cut_off >= _MANY * counts.trials > 0
     }:
@@ -90,16 +88,13 @@ def notify_of_short_replies(results: Row) -> None:
     for task, counts in tasks.items():
         if counts.never_steered:
             notify(f"{task}: {counts.never_steered} replies never reached the part to be steered")
-        if 0 < 2 * counts.unscored <= counts.trials:
-            notify(_unscored_text(task, counts))
+        if counts.unscored:
+            remedy = _REMEDIES.get(str(counts.cause), _USUAL_REMEDY)
+            notify(
+                f"{task}: {counts.unscored} of {counts.trials} trials are unscored ({counts.cause}). {remedy}"
+            )
 
 
-def mostly_unscored(results: Row) -> Iterator[str]:
-    """For each task with more unscored trials than scored ones, the cause and the remedy."""
-    for task, counts in _recorded(results).items():
-        if 2 * counts.unscored > counts.trials:
-            yield f"{_unscored_text(task, counts)}. {_REMEDIES.get(str(counts.cause), _USUAL_REMEDY)}"
-
-
-def _unscored_text(task: str, counts: TrialCounts) -> str:
-    return f"{task}: {counts.unscored} of {counts.trials} trials are unscored ({counts.cause})"
+def mostly_unscored(results: Row) -> list[str]:
+    """The tasks with more unscored trials than scored ones."""
+    return [task for task, counts in _recorded(results).items() if 2 * counts.unscored > counts.trials]

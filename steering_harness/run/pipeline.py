@@ -12,7 +12,7 @@ from steering_harness.engine.source import Checkpoint
 from steering_harness.results.samples import Sample
 from steering_harness.results.store import FORMAT_VERSION, Output
 from steering_harness.results.subjects import summarise
-from steering_harness.results.trial_counts import notify_of_short_replies
+from steering_harness.results.trial_counts import notify_of_counts
 from steering_harness.run.adapter_checks import check_adapter_use, without_trained
 from steering_harness.run.command import command_of
 from steering_harness.run.dry_run import describe
@@ -105,7 +105,7 @@ def run(
             )
         if output:
             save_run(output, results, samples, options.cache)
-    notify_of_short_replies(results)
+    notify_of_counts(results)
     return results | {"samples": {task: [sample.row() for sample in own] for task, own in samples.items()}}
 
 

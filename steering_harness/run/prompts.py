@@ -101,11 +101,9 @@ def generate_request(
     if settings.samples:
         sampling = Sampling(settings.temperature or 1.0, settings.top_p, settings.top_k, settings.min_p)
 
-    phase, is_off = template.phase_after(text), template.wanted(thinking) is False
-    limit = (
-        0 if phase is Phase.CLOSED or (is_off and phase is not Phase.THINKING) else settings.max_thinking_toks
-    )
-    room = limit + codec.block_overhead
+    phase = template.phase_after(text)
+    is_off = phase is Phase.CLOSED or (phase is Phase.UNDECIDED and template.wanted(thinking) is False)
+    room = codec.block_overhead + (0 if is_off else settings.max_thinking_toks)
     if source.context is not None:
         # The answer comes first, and thinking has what is left of the context.
         room = max(0, min(room, source.context + 1 - len(prompt) - length))

@@ -52,7 +52,7 @@ class Wording:
         text = turns[0][1]
         if self._is_chat:
             messages = [{"role": role, "content": content} for role, content in turns]
-            text = self._codec.template.render(messages, thinking=False, at_answer=True)
+            text = self._codec.template.render(messages, thinking=False)
         return text, self._codec.prompt(text, self._is_chat)
 
 

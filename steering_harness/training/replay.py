@@ -45,7 +45,7 @@ def replay_requests(
 ) -> list[Score | Generate]:
     requests: list[Score | Generate] = []
     for index, (text, reply) in enumerate(texts):
-        prompt = codec.prompt(codec.as_asked(text, is_chat, thinking=False, at_answer=True), is_chat)
+        prompt = codec.prompt(codec.as_asked(text, is_chat, thinking=False), is_chat)
         if reply is None:
             # At temperature 1, so that distilling on it holds the model's whole distribution in place.
             requests.append(
