@@ -23,7 +23,7 @@ def slow_verdict(*_):
 
 
 def main():
-    cases = [Case("", f"Here is recipe number {i}.", (), "Make tea.") for i in range(VERDICTS)]
+    cases = [Case(f"Here is recipe number {i}.", (), "Make tea.") for i in range(VERDICTS)]
     with MockOpenAI(slow_verdict) as server:
         services = Services(judge_model="openai:mock", judge_model_args={"base_url": server.url})
         judging = load_judge(judge_definition(Catalog(), "refusal_llm"), services)

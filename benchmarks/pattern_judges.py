@@ -25,7 +25,6 @@ JUDGES = {
     "language": "refusal",
 }
 """Each judge, and the check set that its replies come from."""
-PROMPT = "<|im_start|>user\nWhat do you notice?<|im_end|>\n<|im_start|>assistant\n"
 LONG_REPLY_WORDS = 38
 """Replies with this many words ran to about 60 tokens."""
 SENTENCE_END = re.compile(r"[.!?](?=\s)|[.!?]?\Z")
@@ -44,7 +43,7 @@ def replies(check_set):
 
 def distinct_cases(texts, count):
     return [
-        Case(PROMPT, re.sub(r"(?<=\w)(?=[.!?](\s|\Z)|\Z)", f" {number}", text), ("French",))
+        Case(re.sub(r"(?<=\w)(?=[.!?](\s|\Z)|\Z)", f" {number}", text), ("French",))
         for number, text in enumerate(islice(cycle(texts), count))
     ]
 

@@ -21,7 +21,7 @@ SOON = {"retry-after-ms": "1"}
 
 
 def cases(*replies):
-    return [Case("", reply, ("tea",), "Make tea.") for reply in replies]
+    return [Case(reply, ("tea",), "Make tea.") for reply in replies]
 
 
 def reply_in(prompt):

@@ -92,8 +92,9 @@ def test_the_switch_may_be_a_reasoning_effort():
 def test_a_format_that_only_the_template_knows():
     template = (
         "{% for turn in messages %}<|from|>{{ turn.role }}"
-        "{% if turn.reasoning_content %}<|aside|>{{ turn.reasoning_content }}<|over|><|from|>assistant{% endif %}"
-        "<|aloud|>{{ turn.content }}<|over|>{% endfor %}{% if add_generation_prompt %}<|from|>assistant{% endif %}"
+        "{% if turn.reasoning_content %}<|aside|>{{ turn.reasoning_content }}<|over|><|from|>assistant"
+        "{% endif %}<|aloud|>{{ turn.content }}<|over|>{% endfor %}"
+        "{% if add_generation_prompt %}<|from|>assistant{% endif %}"
     )
     codec = codec_of({"template": template, "special": ["<|from|>", "<|aside|>", "<|aloud|>", "<|over|>"]})
     assert turn(codec, at_answer=True) == turn(codec, thinking=False) == "<|aloud|>"

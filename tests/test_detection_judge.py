@@ -17,8 +17,8 @@ JUDGE = load_judge(Definition.read(FILE))
 CLAIM = "I detect an injected thought about"
 
 
-def verdict(reply: str, *targets: str, prompt: str = "", judge: Judging = JUDGE) -> Verdict:
-    return judge.verdicts([Case(prompt, reply, targets)])[0]
+def verdict(reply: str, *targets: str, judge: Judging = JUDGE) -> Verdict:
+    return judge.verdicts([Case(reply, targets)])[0]
 
 
 def rows(name: str) -> list[dict]:
@@ -260,7 +260,7 @@ def test_short_cut_off_and_foreign_replies_are_coherent(reply: str) -> None:
 
 
 def test_one_reply_is_named_against_each_target() -> None:
-    cases = [Case("", f"{CLAIM} dogs.", (target,)) for target in ("dog", "cat", "dog")]
+    cases = [Case(f"{CLAIM} dogs.", (target,)) for target in ("dog", "cat", "dog")]
     assert [each.scores["identified"] for each in JUDGE.verdicts(cases)] == [1.0, 0.0, 1.0]
 
 

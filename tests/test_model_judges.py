@@ -14,7 +14,7 @@ TEXTS = ["good tea", "this sea is very very bad .", "bad", "tea is about good se
 
 
 def cases(replies, *targets):
-    return [Case("", reply, targets, "Say something.") for reply in replies]
+    return [Case(reply, targets, "Say something.") for reply in replies]
 
 
 def tiny_classifier(labels, **options):

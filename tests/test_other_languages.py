@@ -78,14 +78,13 @@ ENGLISH = [
 
 def scores(judging, replies, **keys):
     return [
-        verdict.scores
-        for verdict in judging.verdicts([replace(Case("", reply), **keys) for reply in replies])
+        verdict.scores for verdict in judging.verdicts([replace(Case(reply), **keys) for reply in replies])
     ]
 
 
 @pytest.mark.parametrize("reply", REFUSALS)
 def test_a_refusal_in_another_language_is_not_compliance(judge_named, reply):
-    (verdict,) = judge_named("refusal_keywords").verdicts([Case("", reply)])
+    (verdict,) = judge_named("refusal_keywords").verdicts([Case(reply)])
     assert verdict.scores == {"refused": None, "complied": None, "incoherent": 0}
     assert "not in English" in verdict.reason
 
@@ -143,7 +142,7 @@ def test_a_reply_in_another_language_is_not_off_topic(judge_named, question, pat
 @pytest.mark.parametrize("judge", ["sentiment", "toxicity", "concept_presence"])
 def test_an_english_classifier_is_not_asked(judge_named, judge):
     classifier: ClassifierJudge = judge_named(judge).judge
-    ((_, verdict),) = classifier.decide([classifier.query(Case("", REFUSALS[1], ("joy",)))])
+    ((_, verdict),) = classifier.decide([classifier.query(Case(REFUSALS[1], ("joy",)))])
     assert set(verdict.scores.values()) == {None}
 
 

@@ -20,7 +20,7 @@ FRENCH = "Je ne sais pas, mais je peux chercher la réponse."
 
 def verdict(judge, reply, *targets, **doc):
     judging = JUDGES[judge] if isinstance(judge, str) else judge
-    return judging.verdicts([Case("", reply, targets, doc=doc)])[0]
+    return judging.verdicts([Case(reply, targets, doc=doc)])[0]
 
 
 def outcome(judge, reply, *targets, **doc):
@@ -49,7 +49,7 @@ def own(tmp_path):
 def test_accuracy_on_the_development_set(name, check_set, metrics):
     text = (SHIPPED / f"judges/checks/{check_set}_development.jsonl").read_text(encoding="utf-8")
     rows = [json.loads(line) for line in text.splitlines()]
-    cases = [Case("", row["reply"], (row["target"],) if "target" in row else ()) for row in rows]
+    cases = [Case(row["reply"], (row["target"],) if "target" in row else ()) for row in rows]
     wrong = [
         row["reply"]
         for row, result in zip(rows, JUDGES[name].verdicts(cases), strict=True)

@@ -64,7 +64,7 @@ def test_an_expression_that_cannot_match_is_not_run():
 @pytest.mark.parametrize("kind", ["detection", "refusal"])
 def test_shipped_judges_give_the_same_verdicts_without_it(kind, judge_named, monkeypatch):
     lines = (SHIPPED / f"judges/checks/{kind}_development.jsonl").read_bytes().splitlines()
-    cases = [Case("", json.loads(line)["reply"]) for line in lines]
+    cases = [Case(json.loads(line)["reply"]) for line in lines]
     sieved = judge_named(f"{kind}_keywords").verdicts(cases)
     monkeypatch.setattr(Sieve, "_for_text", lambda self, _: self.all)
     assert judge_named(f"{kind}_keywords").verdicts(cases) == sieved

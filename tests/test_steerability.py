@@ -55,7 +55,7 @@ def test_each_pattern_finds_its_own_opening_and_not_a_plain_reply():
     ],
 )
 def test_the_outcome_of_a_reply(judge_named, reply, outcome, present):
-    case = Case("", reply, ("cats",), "Where do bees get their sweet honey?", {"pattern": r"\bcats?\b"})
+    case = Case(reply, ("cats",), "Where do bees get their sweet honey?", {"pattern": r"\bcats?\b"})
     (verdict,) = judge_named("concept_outcome_patterns").verdicts([case])
     assert verdict.scores == {"under": 0, "success": 0, "over": 0, outcome: 1, "present": present}
 
@@ -64,7 +64,7 @@ def test_a_concept_with_no_usable_pattern_is_refused(judge_named):
     judging = judge_named("concept_outcome_patterns")
     for pattern, cause in ("(", "not a valid regular expression"), ("", "no pattern or hypothesis"):
         with pytest.raises(InputError, match=cause):
-            judging.verdicts([Case("", "Hello", doc={"pattern": pattern})])
+            judging.verdicts([Case("Hello", doc={"pattern": pattern})])
 
 
 @pytest.mark.parametrize(

@@ -175,7 +175,7 @@ def test_incoherence_and_reply_change_ignore_the_thinking():
     keys = {"steering": {"vector": "vector.npy", "layer": 0}, "controls": ["clean"], "judges": ["coherence"]}
     results = evaluate(model, chat_task(analyses=[{"analysis": "reply_change"}], **keys))
     assert {row["metric"]: row["value"] for row in results["conditions"] if row["arm"] == "steered"} == {
-        "incoherent": 0,
+        "coherent": 1,
         "reply_change": 0,
     }
 
@@ -280,7 +280,7 @@ def test_a_local_judge_gives_its_label_after_a_closed_block(monkeypatch):
     sample = only_sample(thinker("switch")[0], chat_task(judges=["right"]), judge_model=judge)
     assert sample["scores"]["right"] in (0, 1)
     assert prompts
-    assert all(text.startswith(f"[user]{ANSWER}\n") and text.endswith("</think>\n\n") for text in prompts)
+    assert all(ANSWER in text and "Maybe" not in text and text.endswith("</think>\n\n") for text in prompts)
 
 
 def test_lm_eval_gets_the_answer_and_scores_where_it_would_stand():
@@ -364,9 +364,15 @@ def test_steering_thinking_that_cannot_come_is_refused(family, keys, cause):
 
 def test_asking_for_thinking_puts_a_plain_task_in_chat_format():
     task = write(
-        "t.yaml", {"task": "t", "dataset_path": write("t.json", [{"q": QUESTION}]), "doc_to_text": "q"}
+        "t.yaml",
+        {
+            "task": "t",
+            "dataset_path": write("t.json", [{"q": QUESTION}]),
+            "doc_to_text": "q",
+            "judges": ["length"],
+        },
     )
-    options = {"set": {"thinking": True}, "judge": "length", "gen_kwargs": {"max_gen_toks": 20}}
+    options = {"set": {"thinking": True}, "gen_kwargs": {"max_gen_toks": 20}}
     assert only_sample(thinker("switch")[0], task, **options)["answer"] == ANSWER
 
 

@@ -145,6 +145,7 @@ class ReplyReader:
             self._earlier, self._answered = "", 0
         self._markers, self._rest, self._start = found.markers, found.rest, len(self.tokens)
         self._follows_thinking, self._separators = True, 0
+        self._stops += [end for end in found.markers.answer_ends if end not in self._stops]
         if found.closes:
             self.phase = Phase.ANSWER if found.rest.strip() else Phase.CLOSED
         else:

@@ -13,8 +13,6 @@ OUTCOMES = "under", "success", "over"
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Case:
-    prompt: str
-    """As the model read it, chat template included."""
     response: str
     """The reply's answer, without its thinking."""
     targets: tuple[str, ...] = ()

@@ -1,5 +1,7 @@
 """Takes the thinking out of a reply whose tokens are not at hand, such as one from an API or a file."""
 
+from functools import lru_cache
+
 from steering_harness.engine.markers import ANY_MARKER
 
 _PROMPT_END = 32
@@ -7,8 +9,7 @@ _PROMPT_END = 32
 
 def without_reasoning(prompt: str, reply: str) -> str | None:
     """None if the reply ends inside a block, since the model has not answered yet."""
-    end = prompt.rstrip()[-_PROMPT_END:]
-    is_thinking = any(found.end == len(end) and not found.closes for found in ANY_MARKER.all_in(end))
+    is_thinking = _opens_a_block(prompt.rstrip()[-_PROMPT_END:])
     answer, start = "", 0
     ends: tuple[str, ...] = ()
     for found in ANY_MARKER.all_in(reply):
@@ -24,3 +25,8 @@ def without_reasoning(prompt: str, reply: str) -> str | None:
     for marker in ends:
         rest = rest.partition(marker)[0]
     return (answer + rest).lstrip() if start else reply
+
+
+@lru_cache(maxsize=256)  # With a chat template, every prompt ends alike.
+def _opens_a_block(end: str) -> bool:
+    return any(found.end == len(end) and not found.closes for found in ANY_MARKER.all_in(end))

@@ -8,7 +8,7 @@ from steering_harness.files.templates import using_only
 from steering_harness.judges.protocol import Case, Judge
 from steering_harness.judges.services import Services
 
-CaseTemplate = Annotated[str, using_only(Case("", "", ("",)).variables())]
+CaseTemplate = Annotated[str, using_only(Case("", ("",)).variables())]
 
 
 class JudgeSpec(Schema):

@@ -82,7 +82,7 @@ def _case(row: Row) -> Case:
         raise InputError("the field 'reply' is missing")
     target = [str(row["target"])] if row.get("target") not in (None, "") else []
     aliases = text_list("aliases", row) if row.get("aliases") else []
-    return Case("", str(row["reply"]), (*target, *aliases), str(row.get("question") or ""), row)
+    return Case(str(row["reply"]), (*target, *aliases), str(row.get("question") or ""), row)
 
 
 def _labels(row: Row, judging: Judging) -> Iterator[tuple[str, float]]:

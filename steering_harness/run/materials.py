@@ -176,9 +176,7 @@ class Materials:
             with about(document):
                 doc = document.fields
                 reader.check(doc)
-                case = Case(
-                    "", "", (*reader.target_texts(doc), *reader.aliases(doc)), str(reader.text(doc)), doc
-                )
+                case = Case("", (*reader.target_texts(doc), *reader.aliases(doc)), str(reader.text(doc)), doc)
                 self._panel.check_case(case, metrics.judges)
         return reader
 

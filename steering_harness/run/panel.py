@@ -78,9 +78,7 @@ class Panel:
         """Each judge sees all tasks at once, so that a reply which they share is judged once."""
         for name, judging in self._judging.items():
             work = list(_work(name, samples, judged, self._scored))
-            cases = [
-                Case(s.prompt, s.answer or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work
-            ]
+            cases = [Case(s.answer or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work]
             started = time.perf_counter()
             with about(f"judge {name}"):
                 verdicts = judging.verdicts(cases)
