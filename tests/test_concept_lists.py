@@ -19,7 +19,7 @@ TESTS = Path(__file__).resolve().parent
 TASK = TESTS.parent / "tasks" / "awareness"
 
 # Task version -> SHA-256 of the held-out rows. Add entries; never edit one.
-FROZEN = {1: "a0e06b2066fc46b0a8843b24e4dbe4e70bb3e25b46d1c697eb9dd5be51889ab1"}
+FROZEN = dict.fromkeys([1, 2], "a0e06b2066fc46b0a8843b24e4dbe4e70bb3e25b46d1c697eb9dd5be51889ab1")
 
 STOP_WORDS = {"a", "an", "and", "for", "from", "in", "of", "the", "to", "where"}
 SUFFIXES = ("s", "es", "ed", "ing", "er", "est", "ly", "y", "ness", "ful", "ous", "al", "ic", "ion", "ship")

@@ -56,7 +56,7 @@ def test_ranks_mark_ties_and_always_saying_yes_earns_none(cli, real):
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
-        (("versions", "awareness_clean"), 2, "version"),
+        (("versions", "awareness_clean"), 99, "version"),
         (("hashes", "awareness_jargon", "documents"), "other", "data"),
         (("configs", "awareness_noise", "limit"), 5, "limit"),
         (("judges", "detection_keywords", "hash"), "12345678", "judges"),
