@@ -1,5 +1,9 @@
 """Chat templates in the manner of each family of reasoning models, and how each writes a reply."""
 
+from scripted import scripted_model
+
+from steering_harness import evaluate
+
 THINK_TAGS = ["<think>", "</think>"]
 _TURNS = "{% for turn in messages %}[{{ turn.role }}]{{ turn.content }}{{ eos_token }}{% endfor %}"
 
@@ -56,3 +60,16 @@ FAMILIES = {
     "gemma_4": (GEMMA_4, "<|channel>thought\n", "<channel|>"),
 }
 """The template and tokens, and what the model writes before and after its thinking."""
+
+THOUGHT, ANSWER = "Maybe 12.\n\nLet me add again.", "It is 7."
+
+
+def thinker(name, thought=THOUGHT, answer=ANSWER):
+    family, opening, closing = FAMILIES[name]
+    reply = opening + thought + ("" if answer is None else closing + answer)
+    return scripted_model(reply, **family), reply
+
+
+def only_sample(model, task, **options):
+    (sample,) = evaluate(model, task, **options)["samples"]["t"]
+    return sample

@@ -6,13 +6,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 from lm_eval.api.instance import Instance
-from reasoners import FAMILIES, FINAL, GPT_OSS, HAS_A_SWITCH, OPENS_THINKING, THINK_TAGS
+from reasoners import (
+    ANSWER,
+    FAMILIES,
+    FINAL,
+    GPT_OSS,
+    HAS_A_SWITCH,
+    OPENS_THINKING,
+    THINK_TAGS,
+    THOUGHT,
+    only_sample,
+    thinker,
+)
 from scripted import (
     CONTEXT,
     QUESTION,
-    WIDTH,
     byte_tokenizer,
     chat_task,
     empty_folder,  # noqa: F401
@@ -22,9 +31,8 @@ from scripted import (
     write,
 )
 
-from steering_harness import InputError, SteeredLM, evaluate
+from steering_harness import SteeredLM, evaluate
 
-THOUGHT, ANSWER = "Maybe 12.\n\nLet me add again.", "It is 7."
 FIRST_NUMBER = {
     "filter_list": [
         {
@@ -35,17 +43,6 @@ FIRST_NUMBER = {
     "metric_list": [{"metric": "exact_match"}],
 }
 every_family = pytest.mark.parametrize("name", FAMILIES)
-
-
-def thinker(name, thought=THOUGHT, answer=ANSWER):
-    family, opening, closing = FAMILIES[name]
-    reply = opening + thought + ("" if answer is None else closing + answer)
-    return scripted_model(reply, **family), reply
-
-
-def only_sample(model, task, **options):
-    (sample,) = evaluate(model, task, **options)["samples"]["t"]
-    return sample
 
 
 @every_family
@@ -140,6 +137,12 @@ def test_nothing_stops_a_reply_that_may_be_about_to_think(special, settings):
     assert only_sample(thinks, task, gen_kwargs=settings)["answer"] == "7"
     does_not = scripted_model("\n<b>7", folder="other", **family)
     assert only_sample(does_not, task, gen_kwargs=settings)["answer"] == ("" if "until" in settings else "\n")
+
+
+@pytest.mark.parametrize("reply", ["<|next|>7", "<think>12</think><|next|>7"])
+def test_a_special_token_can_be_a_stop_string_from_the_start(reply):
+    model = scripted_model(reply, special=[*THINK_TAGS, "<|next|>"])
+    assert only_sample(model, chat_task(), gen_kwargs={"until": ["<|next|>"]})["answer"] == ""
 
 
 def test_a_second_closer_ends_the_thinking_only_if_the_first_was_forced():
@@ -291,75 +294,6 @@ def test_lm_eval_gets_the_answer_and_scores_where_it_would_stand():
         # The four tokens that close the block take the place of the x's.
         ((_, is_greedy),) = model.loglikelihood([Instance("loglikelihood", {}, (prompt, "7"), 0)])
         assert is_greedy
-
-
-def steered_by_hand(model, tokenizer, prompt, vector, part, limit, length):
-    """One row with a hook and no cache. A state is thinking if the last marker up to it is the opener."""
-    opener, closer = tokenizer.convert_tokens_to_ids(THINK_TAGS)
-    tokens = tokenizer.encode(prompt)
-    start, forced = len(tokens), tokenizer.encode("\n</think>\n\n")
-
-    def steer(_module, _inputs, states):
-        last = [
-            next((t for t in tokens[: i + 1][::-1] if t in (opener, closer)), None)
-            for i in range(len(tokens))
-        ]
-        wanted = opener if part == "thinking" else closer
-        mask = torch.tensor([i >= start - 1 and marker == wanted for i, marker in enumerate(last)])
-        return states + mask[:, None] * torch.tensor(vector)
-
-    with torch.no_grad(), model.transformer.h[1].register_forward_hook(steer):
-        for step in range(limit + len(forced) + length):
-            choice = int(model(torch.tensor([tokens])).logits[0, -1].argmax())
-            tokens.append(forced[step - limit] if 0 <= step - limit < len(forced) else choice)
-    return tokenizer.decode(tokens[start:])
-
-
-@pytest.mark.parametrize("no_sharing", [False, True])
-def test_the_positions_thinking_and_answer_match_a_plain_hook(no_sharing):
-    model, tokenizer = random_model(**OPENS_THINKING)
-    # Letters alone, so that no reply ends or closes its block by itself.
-    others = [
-        token for token in range(len(tokenizer)) if not re.fullmatch("[a-zA-Z]", tokenizer.decode([token]))
-    ]
-    model.lm_head.weight.data[others] = 0
-    np.save("vector.npy", vector := 4 * np.random.default_rng(0).standard_normal(WIDTH, dtype=np.float32))
-    steering = {"vector": "vector.npy", "layer": 1, "positions": ["thinking", "answer", "response"]}
-    settings = {"max_thinking_toks": 10, "max_gen_toks": 8}
-    task = chat_task(steering=steering, controls=["clean"], generation_kwargs=settings)
-    samples = evaluate(saved(model, tokenizer), task, no_sharing=no_sharing)["samples"]["t"]
-    replies = {sample["positions"]: sample["response"] for sample in samples}
-    for part in "thinking", "answer":
-        assert replies[part] == steered_by_hand(model, tokenizer, samples[0]["prompt"], vector, part, 10, 8)
-    assert len(set(replies.values())) == 4
-    assert (replies["answer"][:10], replies["thinking"][:10]) == (
-        replies[None][:10],
-        replies["response"][:10],
-    )
-
-
-@pytest.mark.parametrize("name", ["model_opens", "gpt_oss", "gemma_4"])
-def test_steering_the_answer_spares_thinking_that_the_model_opens_itself(name):
-    (model, reply), tokenizer = thinker(name), byte_tokenizer(**FAMILIES[name][0])
-    np.save("vector.npy", 1000 * np.eye(len(tokenizer))[tokenizer.convert_tokens_to_ids("z")])
-    task = chat_task(steering={"vector": "vector.npy", "layer": 0, "positions": "answer"})
-    sample = only_sample(model, task, gen_kwargs={"max_gen_toks": 4})
-    assert sample["response"] == reply.replace(ANSWER, "zzzz")
-
-
-@pytest.mark.parametrize(
-    ("family", "keys", "cause"),
-    [
-        ({}, {}, "a model that thinks"),
-        (HAS_A_SWITCH, {"thinking": False}, "thinking is off"),
-        (HAS_A_SWITCH, {"output_type": "loglikelihood"}, "generated replies"),
-    ],
-)
-def test_steering_thinking_that_cannot_come_is_refused(family, keys, cause):
-    np.save("vector.npy", np.ones(WIDTH))
-    task = chat_task(steering={"vector": "vector.npy", "layer": 0, "positions": "thinking"}, **keys)
-    with pytest.raises(InputError, match=cause):
-        evaluate(saved(*random_model(**family)), task)
 
 
 def test_asking_for_thinking_puts_a_plain_task_in_chat_format():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import TemplateError
@@ -45,6 +45,7 @@ class ChatTemplate:
         self._tokenizer, self._args = tokenizer, args
         self._source = str(tokenizer.chat_template or "")
         self._variables = args.template_variables
+        self._before_answer = cache(partial(self._turn_start, _ANSWER))
         if "strftime_now" in self._source:
             dated = _FIXED_CLOCK + tokenizer.get_chat_template()
             self._variables |= {"chat_template": dated, "date_codes": _date_codes(args.template_date)}
@@ -133,9 +134,8 @@ class ChatTemplate:
             return self._applied(messages, thinking, continue_final_message=True)
         if not (markers.opener and prefix.lstrip().startswith(markers.opener)):
             return self.render(earlier, thinking, at_answer=True) + prefix
-        before, header, turn = self._applied(earlier, thinking, add_generation_prompt=True).rpartition(
-            self._header
-        )
+        asked = self._applied(earlier, thinking, add_generation_prompt=True)
+        before, header, turn = asked.rpartition(self._header or earlier[-1]["content"])
         return before + header + self._before_any_marker(turn) + prefix
 
     def _closed(self, text: str, thinking: bool | None, at_answer: bool) -> str:
@@ -144,7 +144,7 @@ class ChatTemplate:
             return text
         if phase is Phase.THINKING:
             return text + markers.closing
-        own = self._turn_start(_ANSWER, thinking)
+        own = self._before_answer(thinking)
         if phase is Phase.CLOSED:
             return text + own * (at_answer and own.isspace())
         if own.strip() or markers.are_channels:
@@ -166,7 +166,7 @@ class ChatTemplate:
             return None
         start = self._turn_start({**_ANSWER, "reasoning_content": "THOUGHT"}, None)
         opening, _, closing = start.partition("THOUGHT")
-        return markers_shown(opening, closing, self._turn_start(_ANSWER, None), self.after_reply)
+        return markers_shown(opening, closing, self._before_answer(None), self.after_reply)
 
     def _before_any_marker(self, text: str) -> str:
         return text[: next((found.start for found in self.pattern.all_in(text)), None)]
@@ -208,7 +208,8 @@ class ChatTemplate:
         options = {"add_generation_prompt": messages[-1]["role"] == "user", **options}
         try:
             return self._applied(messages, thinking, **options) if self._source else ""
-        except TemplateError:
+        # A template is code, and one that works on real prompts may still fail on these in any way.
+        except Exception:
             return ""
 
     def _applied(self, messages: Messages, thinking: bool | None, /, **options: Any) -> str:

@@ -100,10 +100,8 @@ class ReplyReader:
         reason = self.stop_reason or "length"
         if not self._start and self._answered > self._request.max_new_tokens:
             # These were written only to see whether a block would open.
-            tokens, reason = (
-                tokens[: self._request.max_new_tokens],
-                "length" if reason != "not_finite" else reason,
-            )
+            tokens = tokens[: self._request.max_new_tokens]
+            reason = reason if reason == "not_finite" else "length"
         response = self._codec.shown(tokens)
         if self.phase is Phase.THINKING:
             return Reply(response, None, reason, self._is_cut)

@@ -133,7 +133,7 @@ class TextCodec:
 
     def may_start_marker(self, reply: Sequence[int]) -> bool:
         """Whether all of a reply is white space, and perhaps the first part of a marker."""
-        markers, text = self.markers, self.shown(reply).lstrip()
+        markers, text = self.markers, self.decode(reply).lstrip()
         if markers is None or len(reply) > self.block_overhead:
             return False
         is_spelt_out = not self._marker_tokens
@@ -157,7 +157,7 @@ class TextCodec:
         return len(self._encode(text))
 
     def is_blank(self, token: int) -> bool:
-        return not self._is_shown(token) or not self._piece(token).strip()
+        return not self._piece(token).strip()
 
     def shown(self, tokens: Sequence[int]) -> str:
         """Special tokens are hidden, except those that mark thinking."""
