@@ -202,6 +202,7 @@ FILES = {
         {"layer": 2},
         {2: 0},
     ),
+    "layers as a range": (lambda: saved("v.pt", {"v": ROWS[0], "layers": "1-2"}), {}, {1: 0, 2: 0}),
     "layer by name": (lambda: saved("v.pt", {"v": ROWS[0], "layer": "layer_2"}), {}, {2: 0}),
     "JSON": (lambda: saved("v.json", {"vector": ROWS[0] * 2, "layer": 2, "scale": 0.5}), {}, {2: 0}),
     "JSON list": (lambda: saved("v.json", ROWS[0]), {"layer": 2}, {2: 0}),

@@ -90,6 +90,8 @@ def _agreed(
 
 
 def _layers(key: str, value: Any) -> tuple[int, ...]:
+    if span := re.fullmatch(r"(\d{1,4})-(\d{1,4})", str(value)):
+        value = list(range(int(span[1]), int(span[2]) + 1)) or value
     items = value.strip("[]").split(",") if isinstance(value, str) else np.ravel(value).tolist()
     layers = []
     for item in items:
