@@ -69,6 +69,11 @@ def test_a_prefix_may_start_the_thinking(family):
     assert codec.template.phase_after(codec.template.render(messages)) is Phase.THINKING
 
 
+def test_after_examples_that_show_no_thinking_the_block_is_opened_if_it_is_asked_for():
+    codec, shots = codec_of(HAS_A_SWITCH), [*ASKED, {"role": "assistant", "content": "7"}, *ASKED]
+    assert [turn(codec, shots, thinking=wanted) for wanted in (None, True, False)] == ["", "<think>\n", EMPTY]
+
+
 def test_a_prefix_that_opens_thinking_replaces_the_templates_closer():
     assert (
         turn(codec_of(OFF_BY_DEFAULT), [*ASKED, {"role": "assistant", "content": "<think>So"}]) == "<think>So"

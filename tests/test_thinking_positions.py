@@ -21,6 +21,7 @@ from scripted import (
     empty_folder,  # noqa: F401
     random_model,
     saved,
+    scripted_model,
 )
 
 from steering_harness import InputError, evaluate
@@ -93,3 +94,12 @@ def test_steering_thinking_that_cannot_come_is_refused(family, keys, cause):
     task = chat_task(steering={"vector": "vector.npy", "layer": 0, "positions": "thinking"}, **keys)
     with pytest.raises(InputError, match=cause):
         evaluate(saved(*random_model(**family)), task)
+
+
+def test_a_run_fails_if_the_model_never_thinks_where_thinking_is_steered(cli):
+    np.save("vector.npy", np.ones(len(byte_tokenizer(**HAS_A_SWITCH))))
+    task = chat_task(
+        steering={"vector": "vector.npy", "layer": 0, "positions": "thinking"}, controls=["clean"]
+    )
+    status, _, error = cli("--model", scripted_model(ANSWER, **HAS_A_SWITCH), "--tasks", task)
+    assert (status, "lack the part to be steered" in error) == (1, True)

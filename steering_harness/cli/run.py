@@ -10,7 +10,7 @@ from steering_harness.progress import notify
 from steering_harness.results.samples import axis_text
 from steering_harness.results.table import print_results
 from steering_harness.results.terminal import print_table
-from steering_harness.results.trial_counts import mostly_unscored
+from steering_harness.results.trial_counts import failures
 
 
 def main(version: bool = False, **options: Any) -> None:
@@ -38,8 +38,7 @@ def report(results: dict[str, Any], judges: Iterable[str]) -> None:
             notify(f"Judge {name} left {usage['failed']} unscored, such as: {record['first_failure']!r}")
         if mostly_failed(usage):
             faults.append(f"the judge {name} mostly failed")
-    if tasks := mostly_unscored(results):
-        faults.append(f"most trials of {', '.join(tasks)} are unscored, for the cause that is given above")
+    faults += failures(results)
     if all(row["n"] == 0 for row in results["conditions"]):
         faults.append("no trial could be scored")
     if faults:

@@ -69,7 +69,13 @@ class ChatTemplate:
             text = self._applied(messages, thinking, add_generation_prompt=True)
         except TemplateError as error:
             raise InputError(f"the model's chat template rejects the prompt: {error}") from error
-        return self._closed(text, thinking, at_answer) if at_answer or thinking is False else text
+        if at_answer or thinking is False:
+            return self._closed(text, thinking, at_answer)
+        # Earlier answers are shown without thinking, and a model that is left to choose copies them.
+        has_examples = any(message["role"] == "assistant" for message in messages)
+        if thinking and has_examples and self.markers and self.phase_after(text) is Phase.UNDECIDED:
+            return text + self.markers.opening
+        return text
 
     def wanted(self, thinking: bool | None) -> bool | None:
         """What a task asks for, unless the model's arguments overrule it."""

@@ -1,7 +1,7 @@
 """How many of each task's trials went unscored or were cut short, and what to tell the user of that."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from steering_harness.judges.protocol import INCOHERENT
@@ -9,6 +9,7 @@ from steering_harness.progress import notify
 from steering_harness.results.samples import NO_ANSWER, NOT_FINITE, Row, Sample
 
 _MANY = 0.2
+_PARTS = "thinking", "answer"
 _LONGEST_CAUSE = 160
 _REMEDIES = {
     NO_ANSWER: "Turn thinking off with --set thinking=false, or check --model_args think_end_token",
@@ -28,8 +29,10 @@ class TrialCounts:
     cut_off: int
     """Replies that reached `max_gen_toks`."""
     thinking_cut: int
+    steered_in_part: int
+    """Trials whose `positions` are `thinking` or `answer`."""
     never_steered: int
-    """Replies that had none of the part that `positions` names."""
+    """Those of them whose reply had no such part."""
 
 
 def trial_counts(samples: Mapping[str, Sequence[Sample]], configs: Row) -> dict[str, Row]:
@@ -38,13 +41,15 @@ def trial_counts(samples: Mapping[str, Sequence[Sample]], configs: Row) -> dict[
 
 def _counted(samples: Sequence[Sample], is_sensitive: bool | None) -> TrialCounts:
     causes = Counter(_cause(sample, is_sensitive) for sample in samples if _is_unscored(sample))
+    in_part = [s for s in samples if s.axes.get("positions") in _PARTS and s.axes["strength"]]
     return TrialCounts(
         trials=len(samples),
         unscored=causes.total(),
         cause=max(causes, key=causes.__getitem__, default=None),
         cut_off=sum(sample.stop_reason == "length" for sample in samples),
         thinking_cut=sum(sample.thinking_cut for sample in samples),
-        never_steered=sum(map(_was_never_steered, samples)),
+        steered_in_part=len(in_part),
+        never_steered=sum(not sample.achieved for sample in in_part),
     )
 
 
@@ -63,11 +68,6 @@ def _cause(sample: Sample, is_sensitive: bool | None) -> str:
     source, reason = next(iter(sample.reasons.items()), ("its metrics", "no finite value"))
     # A judge's complaint can quote the reply.
     return f"{source} gave no score" if is_sensitive else f"{source}: {reason}"[:_LONGEST_CAUSE]
-
-
-def _was_never_steered(sample: Sample) -> bool:
-    is_steered = sample.axes.get("positions") in ("thinking", "answer") and bool(sample.axes["strength"])
-    return is_steered and not sample.achieved
 
 
 def _recorded(results: Row) -> dict[str, TrialCounts]:
@@ -95,6 +95,10 @@ def notify_of_counts(results: Row) -> None:
             )
 
 
-def mostly_unscored(results: Row) -> list[str]:
-    """The tasks with more unscored trials than scored ones."""
-    return [task for task, counts in _recorded(results).items() if 2 * counts.unscored > counts.trials]
+def failures(results: Row) -> Iterator[str]:
+    """Why a task's figures say little. `notify_of_counts` has given the details."""
+    for task, counts in _recorded(results).items():
+        if 2 * counts.unscored > counts.trials:
+            yield f"most trials of {task} are unscored, for the cause that is given above"
+        if 2 * counts.never_steered > counts.steered_in_part:
+            yield f"most replies of {task} lack the part to be steered: use positions: response"
