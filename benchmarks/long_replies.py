@@ -56,6 +56,7 @@ def main():
             "task": "long",
             "dataset_path": str(SHIPPED / "tasks/audit/requests.jsonl"),
             "limit": len(requests),
+            "shuffle": False,
         }
         task |= {"prompt_format": "auto", "doc_to_text": "request", "judges": ["coherence"]}
         (folder / "long.yaml").write_text(
