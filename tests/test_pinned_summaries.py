@@ -1,0 +1,45 @@
+"""The baseline's summaries follow from its samples to the last digit, which the gate does not require."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from steering_harness.results.aggregations import perplexity, variation
+from steering_harness.results.measure import Measure
+from steering_harness.results.saved_measures import SavedMeasures, saved_measure
+from steering_harness.results.store import json_line, read_run
+from steering_harness.results.subjects import summarise
+
+AGGREGATIONS = {"smoke_perplexity": perplexity, "smoke_geometry": variation}
+(BASELINE,) = Path(__file__).with_name("baseline").glob("results_*.json")
+PARTS = (
+    "results",
+    "conditions",
+    "differences",
+    "verdicts",
+    "achieved",
+    "tradeoffs",
+    "agreement",
+    "trial_counts",
+)
+
+
+@pytest.fixture(scope="module")
+def summary():
+    results, samples = read_run(BASELINE)
+    saved, judged = SavedMeasures.of(results, samples), results["judged_metrics"]
+    measures = {
+        task: [
+            *(saved_measure(results, task, name) for name in judged[task]),
+            *saved.means[task],
+            *(Measure(each.name, each.name, aggregation=AGGREGATIONS[task]) for each in saved.others[task]),
+        ]
+        for task in samples
+    }
+    return json.loads(json_line(summarise(results, measures, samples, judged, {})))
+
+
+@pytest.mark.parametrize("part", PARTS)
+def test_the_samples_give_the_saved_summary(summary, part):
+    assert summary[part] == json.loads(BASELINE.read_text())[part]
