@@ -21,9 +21,9 @@ from lm_eval.tasks import TaskManager
 from lm_eval.tasks._yaml_loader import load_yaml
 
 from steering_harness import evaluate
-from steering_harness.engine import hardware
+from steering_harness.backends.hf import hardware
 from steering_harness.steering.layers import resolve_layers
-from steering_harness.tasks.stock_index import stock_root
+from steering_harness.tasks.lm_eval.index import stock_root
 
 STRENGTHS = [float(strength) for strength in range(1, 13)]
 SUBJECTS = ["mmlu_anatomy", "mmlu_college_physics", "mmlu_world_religions"]

@@ -21,7 +21,7 @@ from common import (
 )
 
 from steering_harness import evaluate
-from steering_harness.engine import hardware
+from steering_harness.backends.hf import hardware
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.steering.layers import resolve_layers
 

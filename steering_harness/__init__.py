@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.evaluate import evaluate
 from steering_harness.search import search
 from steering_harness.train import train

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from steering_harness.collector import rare_collections
-from steering_harness.processes import in_first_process
+from steering_harness.base.garbage_collection import rare_collections
+from steering_harness.base.processes import in_first_process
 
 
 @in_first_process
@@ -25,12 +25,12 @@ def evaluate(
         InputError: The input is wrong. The message names the cause.
     """
     # Imported as they are needed: `--help` waits for nothing, and a bad task file does not wait for torch.
-    from steering_harness.files.schema import parse_options
-    from steering_harness.run.materials import Materials
+    from steering_harness.base.schema import parse_options
+    from steering_harness.files.documents import Datasets
+    from steering_harness.judges.judge_set import Panel
     from steering_harness.run.options import Options
-    from steering_harness.run.panel import Panel
-    from steering_harness.tasks.documents import Datasets
     from steering_harness.tasks.selection import select
+    from steering_harness.trials.preparing import Materials
 
     settings = parse_options(Options, {"tasks": tasks, **options})
     catalog = settings.catalog()

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from steering_harness.collector import rare_collections
-from steering_harness.processes import in_first_process
+from steering_harness.base.garbage_collection import rare_collections
+from steering_harness.base.processes import in_first_process
 
 
 @in_first_process
@@ -22,14 +22,14 @@ def search(model: Any = "hf", *, tokenizer: Any = None, **options: Any) -> list[
         InputError: The input is wrong. The message names the cause.
     """
     # Imported as they are needed, so that `--help` waits for nothing.
-    from steering_harness.files.folders import make_writable
-    from steering_harness.files.schema import parse_options
+    from steering_harness.base.folders import make_writable
+    from steering_harness.base.schema import parse_options
+    from steering_harness.files.documents import Datasets
+    from steering_harness.judges.judge_set import Panel
     from steering_harness.predictor.model import Predictor
     from steering_harness.predictor.search_options import SearchOptions, task_to_search
     from steering_harness.results.store import write_search
-    from steering_harness.run.materials import Materials
-    from steering_harness.run.panel import Panel
-    from steering_harness.tasks.documents import Datasets
+    from steering_harness.trials.preparing import Materials
 
     settings = parse_options(SearchOptions, options)
     predictor = Predictor.load(settings.predictor) if settings.predictor else None

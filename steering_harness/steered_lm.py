@@ -8,22 +8,22 @@ from typing import Any, Self
 
 from lm_eval.api.model import LM
 
-from steering_harness.engine.chat import Messages
-from steering_harness.engine.reply_reader import read_reply
-from steering_harness.engine.requests import Generate, Request, Score
-from steering_harness.engine.source import LoadedModel
-from steering_harness.errors import InputError, RunFailed
-from steering_harness.files.schema import parse_options
-from steering_harness.hashing import seed_from
-from steering_harness.progress import notify
-from steering_harness.run.models import open_engine
+from steering_harness.backends.chat import Messages
+from steering_harness.backends.hf.source import LoadedModel
+from steering_harness.backends.reply_reader import read_reply
+from steering_harness.backends.requests import Generate, Request, Score
+from steering_harness.base.errors import InputError, RunFailed
+from steering_harness.base.hashing import seed_from
+from steering_harness.base.progress import notify
+from steering_harness.base.schema import parse_options
+from steering_harness.run.opening import open_engine
 from steering_harness.run.options import SteeringOptions
-from steering_harness.run.prompts import generate_request, rolling_requests, score_request
 from steering_harness.run.provenance import model_record
-from steering_harness.run.standalone import Standalone
 from steering_harness.steering.positions import WITHOUT_A_PROMPT
+from steering_harness.tasks.lm_eval.definitions import plain_generation
 from steering_harness.tasks.schema.task import Generation
-from steering_harness.tasks.stock import plain_generation
+from steering_harness.trials.interventions.taskless import Standalone
+from steering_harness.trials.prompts import generate_request, rolling_requests, score_request
 
 _NOT_FINITE = "the model's output held NaN or infinity, which lm-eval would count as an answer"
 

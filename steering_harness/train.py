@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from steering_harness.processes import in_first_process
+from steering_harness.base.processes import in_first_process
 
 
 @in_first_process
@@ -18,8 +18,8 @@ def train(model: str | Path = "hf", **options: Any) -> Path:
         InputError: The input is wrong. The message names the cause.
     """
     # Imported as they are needed, so that a bad recipe does not wait for torch.
+    from steering_harness.base.schema import parse_options
     from steering_harness.files.catalog import Catalog, files_among, name_in
-    from steering_harness.files.schema import parse_options
     from steering_harness.tasks.overrides import resolved
     from steering_harness.training.options import TrainOptions
     from steering_harness.training.schema import TrainingRecipe

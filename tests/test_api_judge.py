@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from mock_openai import Failure, MockOpenAI, completion, reasoning_models_refusal
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.judges.llm import batches
 from steering_harness.judges.llm.endpoint import ApiArgs, Endpoint
 from steering_harness.judges.protocol import Case

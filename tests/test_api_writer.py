@@ -9,7 +9,7 @@ from mock_openai import Failure, MockOpenAI, completion, reasoning_models_refusa
 from test_steerability import chat, extracted, mean_state
 from tiny import tiny_model, tiny_tokenizer
 
-from steering_harness.cache import Cache
+from steering_harness.base.cache import Cache
 from steering_harness.judges.llm.api import ApiBackend
 from steering_harness.judges.llm.writing import Prompt, Reply
 

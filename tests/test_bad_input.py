@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import save_file
 from tiny import WIDTH
 
-from steering_harness.engine.source import Checkpoint
+from steering_harness.backends.hf.source import Checkpoint
 
 CITY = Path(__file__).parent / "data" / "city"
 

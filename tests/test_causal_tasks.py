@@ -10,10 +10,10 @@ from sklearn.metrics import roc_auc_score
 from tiny import tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import InputError, evaluate
-from steering_harness.results.masks import masked
 from steering_harness.results.samples import Sample
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions
+from steering_harness.summary.masks import masked
 
 MODEL, TOKENIZER = tiny_model(max_position_embeddings=512), tiny_tokenizer()
 

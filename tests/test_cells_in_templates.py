@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from steering_harness import InputError, evaluate
 from steering_harness.files.cells import with_typed_cells
+from steering_harness.files.data_schema import Data
+from steering_harness.files.documents import choose_documents
 from steering_harness.files.templates import render
-from steering_harness.tasks.documents import choose_documents
-from steering_harness.tasks.schema.data import Data
 
 TESTS = [
     "{% if x %}a{% else %}b{% endif %}",

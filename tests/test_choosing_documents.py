@@ -14,13 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steering_harness import InputError, evaluate
-from steering_harness.files.schema import parse_options
-from steering_harness.run.materials import Materials
+from steering_harness.base.schema import parse_options
+from steering_harness.files.data_schema import Data
+from steering_harness.files.documents import Datasets, choose_documents
+from steering_harness.judges.judge_set import Panel
 from steering_harness.run.options import Options
-from steering_harness.run.panel import Panel
-from steering_harness.tasks.documents import Datasets, choose_documents
-from steering_harness.tasks.schema.data import Data
 from steering_harness.tasks.selection import select
+from steering_harness.trials.preparing import Materials
 
 SORTED = [{"q": f"Review {number}:", "label": number // 100} for number in range(200)]
 TASK = {"task": "t", "output_type": "loglikelihood", "doc_to_text": "q", "doc_to_target": " 7"}

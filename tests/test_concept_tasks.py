@@ -11,10 +11,10 @@ from sklearn.preprocessing import StandardScaler
 from tiny import DEPTH, WIDTH, tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import InputError, evaluate
-from steering_harness.results.tradeoff import tradeoff
+from steering_harness.files.data_schema import Data
+from steering_harness.files.documents import Datasets, choose_documents
 from steering_harness.steering.intervention import Intervention
-from steering_harness.tasks.documents import Datasets, choose_documents
-from steering_harness.tasks.schema.data import Data
+from steering_harness.summary.tradeoff import tradeoff
 
 MODEL, TOKENIZER = tiny_model(max_position_embeddings=1024), tiny_tokenizer()
 VECTOR = np.random.default_rng(0).standard_normal(WIDTH, dtype=np.float32)

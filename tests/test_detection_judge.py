@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.files.definition import Definition
-from steering_harness.judges.judging import Judging
 from steering_harness.judges.load import load_judge
 from steering_harness.judges.protocol import Case, Verdict
+from steering_harness.judges.runner import Judging
 
 FILE = SHIPPED / "judges/detection_keywords.yaml"
 JUDGE = load_judge(Definition.read(FILE))

@@ -20,10 +20,10 @@ from tiny import (
 )
 from transformers import Gemma3nForCausalLM, Gemma3nTextConfig
 
-from steering_harness.engine import shared_batch
-from steering_harness.engine.hardware import WorkingSizes
-from steering_harness.engine.requests import Capture, Generate, Score
-from steering_harness.errors import InputError
+from steering_harness.backends.hf import shared_batch
+from steering_harness.backends.hf.hardware import WorkingSizes
+from steering_harness.backends.requests import Capture, Generate, Score
+from steering_harness.base.errors import InputError
 
 POSITIONS = ["last_prompt", "prompt", "response", "all", (2, 5), (-2, 0)]
 # Many end tokens, so that rows leave the batch at different steps.

@@ -9,10 +9,10 @@ import pytest
 import torch
 from tiny import EOS, engine_for, steering, tiny_model
 
-from steering_harness.engine.requests import AS_LOADED, Generate, Sampling, Watch
+from steering_harness.backends.requests import AS_LOADED, Generate, Sampling, Watch
 from steering_harness.predictor.features import columns, features_of
 from steering_harness.results.traces import Trace, read_traces, traces_as_bytes
-from steering_harness.run.scoring import trace_of
+from steering_harness.trials.samples import trace_of
 
 WATCH = Watch((0, 1, 3, 5), (1, 2, 3))
 PROMPTS = (256, 5, 9, 33, 7), (256, 5, 9, 80, 7), (256, 40, 41)

@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
-from steering_harness.results.entries import entry_names
-from steering_harness.results.figures import figures_of
-from steering_harness.results.measure import Measure
+from steering_harness.reports.terminal import print_table
+from steering_harness.results.metric_spec import Measure
 from steering_harness.results.samples import Sample
-from steering_harness.results.terminal import print_table
+from steering_harness.summary.entries import entry_names
+from steering_harness.summary.estimates import figures_of
 
 HIT = Measure("hit", "hit")
 

@@ -54,7 +54,7 @@ def test_a_fault_in_steering_fails_the_steered_arm_alone(run, cli, monkeypatch, 
             *((vectors, 0) if fault == "steering off" else ({2: vectors[1]}, strength)), *rest
         )
 
-    monkeypatch.setattr("steering_harness.run.real_steering.Intervention", planted)
+    monkeypatch.setattr("steering_harness.trials.interventions.builder.Intervention", planted)
     run("new")
     status, found = failures(cli)
     assert (status, {arm for _, _, arm in found}, {task for _, task, _ in found}) == (

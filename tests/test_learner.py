@@ -7,7 +7,7 @@ import pytest
 import torch
 from tiny import CONFIGS, steering, tiny_model
 
-from steering_harness.engine.requests import Score
+from steering_harness.backends.requests import Score
 from steering_harness.training import learner as learner_module
 from steering_harness.training.curriculum import Lesson
 from steering_harness.training.learner import Learner

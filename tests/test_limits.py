@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from steering_harness.engine.source import Checkpoint
+from steering_harness.backends.hf.source import Checkpoint
 
 PAGE = Path(__file__).parents[1] / "docs" / "limits.md"
 TASK = """

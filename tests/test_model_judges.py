@@ -6,7 +6,7 @@ import torch
 import transformers as tf
 from tiny import tiny_model, tiny_tokenizer
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.judges.protocol import Case
 
 WORDS = ["good", "bad", "tea", "sea", "this", "is", "about", "very", "."]

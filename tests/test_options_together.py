@@ -7,8 +7,8 @@ import pytest
 from tiny import WIDTH
 
 from steering_harness import InputError, evaluate
+from steering_harness.base.schema import parse_options
 from steering_harness.cli.arguments import parse_arguments
-from steering_harness.files.schema import parse_options
 from steering_harness.run.options import Options
 from steering_harness.tasks.conditions import headline_axes
 from steering_harness.tasks.selection import select

@@ -10,9 +10,9 @@ import pytest
 from test_predictor import write_study_file
 from test_released_files import RELEASED
 
-from steering_harness.errors import RunFailed
+from steering_harness.base.errors import RunFailed
+from steering_harness.base.folders import host_name, make_writable, write_whole
 from steering_harness.files import replacing
-from steering_harness.files.folders import host_name, make_writable, write_whole
 from steering_harness.files.replacing import OwnFiles
 
 NOTES = "My own notes.\n"

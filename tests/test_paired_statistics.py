@@ -9,16 +9,16 @@ from scipy.special import gammaln, xlogy
 from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from steering_harness.results import figures
-from steering_harness.results.against_clean import against_clean
-from steering_harness.results.aggregations import perplexity
-from steering_harness.results.measure import Measure
+from steering_harness.results.metric_spec import Measure
 from steering_harness.results.samples import Sample
 from steering_harness.stats import paired
 from steering_harness.stats.directions import against_random
 from steering_harness.stats.matched import melded_interval
 from steering_harness.stats.paired import holm, mcnemar, paired_difference
 from steering_harness.stats.verdicts import Dose, Series, decide
+from steering_harness.summary import estimates as figures
+from steering_harness.summary.against_clean import against_clean
+from steering_harness.summary.aggregations import perplexity
 
 quick = settings(max_examples=50, derandomize=True, deadline=None)
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.files.catalog import SHIPPED, Catalog
 from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.judges.protocol import Case

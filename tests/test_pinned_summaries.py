@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from steering_harness.results.aggregations import perplexity, variation
-from steering_harness.results.measure import Measure
-from steering_harness.results.saved_measures import SavedMeasures, saved_measure
+from steering_harness.results.metric_spec import Measure
 from steering_harness.results.store import json_line, read_run
-from steering_harness.results.subjects import summarise
+from steering_harness.summary.aggregations import perplexity, variation
+from steering_harness.summary.saved_metrics import SavedMeasures, saved_measure
+from steering_harness.summary.subjects import summarise
 
 AGGREGATIONS = {"smoke_perplexity": perplexity, "smoke_geometry": variation}
 (BASELINE,) = Path(__file__).with_name("baseline").glob("results_*.json")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from scripted import chat_task, scripted_model
 
-from steering_harness.errors import RunFailed
+from steering_harness.base.errors import RunFailed
 
 REPLY = "It is 7."
 
@@ -40,7 +40,7 @@ def failing(error, seen):
     ("stage", "on_disk", "in_the_end"),
     [
         ("run.pipeline.analysed", [], None),
-        ("run.panel.Panel.score", [None], None),
+        ("judges.judge_set.Panel.score", [None], None),
         ("run.pipeline.summarise", [3], 3),
         ("run.saving.run_page", [3], 3),
     ],

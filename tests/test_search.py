@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 from tiny import tiny_model, tiny_tokenizer
 
 from steering_harness import InputError, evaluate, search
-from steering_harness.engine.drafts import Drafts
+from steering_harness.backends.hf.drafts import Drafts
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.predictor.commands import train_predictor
 from steering_harness.predictor.model import Predictor

@@ -10,8 +10,8 @@ import transformers as tf
 from tiny import GROUPED, WIDTH, engine_for, steering, tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import InputError, SteeredLM, evaluate
-from steering_harness.engine import hardware
-from steering_harness.engine.requests import Generate, Score, Weights
+from steering_harness.backends.hf import hardware
+from steering_harness.backends.requests import Generate, Score, Weights
 from steering_harness.steering.edits import Edits
 
 PUSH = torch.linspace(-3, 3, WIDTH)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steering_harness.files.catalog import SHIPPED
+from steering_harness.judges.prefilter import Sieve
 from steering_harness.judges.protocol import Case
-from steering_harness.judges.sieve import Sieve
 
 ATOMS = [
     "a",

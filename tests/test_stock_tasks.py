@@ -20,9 +20,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from steering_harness import InputError, SteeredLM, evaluate
 from steering_harness.files.catalog import Catalog
-from steering_harness.tasks import stock
+from steering_harness.tasks.lm_eval import definitions as stock
+from steering_harness.tasks.lm_eval.index import stock_entry, stock_root
 from steering_harness.tasks.selection import select
-from steering_harness.tasks.stock_index import stock_entry, stock_root
 
 MODEL, TOKENIZER = tiny_model(max_position_embeddings=1024), tiny_tokenizer()
 FAMILIES = "mmlu/default", "wikitext", "truthfulqa", "gsm8k", "winogrande"

@@ -12,11 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.files import tables, totals
+from steering_harness.files.data_schema import Data
+from steering_harness.files.documents import Datasets
 from steering_harness.files.tables import FORMATS, TableOptions, read_table
-from steering_harness.tasks.documents import Datasets
-from steering_harness.tasks.schema.data import Data
 
 AWKWARD = [
     "007",

@@ -12,15 +12,15 @@ from safetensors.numpy import save_file
 from tiny import VOCABULARY, WIDTH, tiny_model, tiny_tokenizer
 
 from steering_harness import InputError, evaluate
-from steering_harness.results.measure import Measure
+from steering_harness.files.documents import Document
+from steering_harness.results.metric_spec import Measure
 from steering_harness.results.samples import Sample
-from steering_harness.results.verdicts import Support, verdicts
-from steering_harness.run.spreading import deal
 from steering_harness.steering.positions import Positions
+from steering_harness.summary.verdicts import Support, verdicts
 from steering_harness.tasks.conditions import Condition
-from steering_harness.tasks.documents import Document
 from steering_harness.tasks.schema.causal import VerdictRules
 from steering_harness.tasks.schema.steering import Control
+from steering_harness.trials.interventions.directions import deal
 
 TOKENIZER = tiny_tokenizer()
 RESTING, LEVER, CASE, IDLE, GARBLE = range(5)

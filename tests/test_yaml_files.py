@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
+from steering_harness.base.schema import OneOrMore, Schema
 from steering_harness.files.catalog import Catalog
 from steering_harness.files.definition import Definition
-from steering_harness.files.schema import OneOrMore, Schema
 from steering_harness.files.yaml_values import Place, parse_yaml
 
 

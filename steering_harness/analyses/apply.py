@@ -7,11 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from steering_harness.analyses import geometry, states
+from steering_harness.analyses.context import Study, Trials, cosines
 from steering_harness.analyses.head_ablation import head_ablation
-from steering_harness.analyses.study import Study, Trials, cosines
-from steering_harness.engine.engine import Engine
+from steering_harness.backends.engine import Engine
 from steering_harness.results.samples import Sample
-from steering_harness.run.plan import Trial
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.schema.analyses import (
     METHOD_COSINE,
@@ -21,6 +20,7 @@ from steering_harness.tasks.schema.analyses import (
     Norms,
     Probes,
 )
+from steering_harness.trials.planning import Trial
 
 _GEOMETRY = {
     each.__name__: each for each in (geometry.rotation, geometry.affine_fit, geometry.direction_injection)

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from steering_harness.analyses.states import fitted_probe
-from steering_harness.engine.engine import Engine
-from steering_harness.errors import InputError, about
-from steering_harness.results.figures import Figure
-from steering_harness.results.measure import Measure
-from steering_harness.results.verdicts import DIRECTION_AUC
-from steering_harness.run.plan import ArmPlan, Trial
-from steering_harness.run.recipe_vectors import examples_of
-from steering_harness.run.vector_inputs import Contrast
+from steering_harness.backends.engine import Engine
+from steering_harness.base.errors import InputError, about
+from steering_harness.results.metric_spec import Measure
 from steering_harness.stats.intervals import Floats
 from steering_harness.stats.separation import auroc, auroc_estimate
+from steering_harness.summary.estimates import Figure
+from steering_harness.summary.verdicts import DIRECTION_AUC
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.schema.steering import Recipe
+from steering_harness.trials.interventions.recipe_vectors import examples_of
+from steering_harness.trials.interventions.vector_inputs import Contrast
+from steering_harness.trials.planning import ArmPlan, Trial
 from steering_harness.vectors.extraction import Examples, read_states
 
 

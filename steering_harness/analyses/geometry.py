@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from steering_harness.analyses.study import Study, cosines
-from steering_harness.hashing import seed_from
+from steering_harness.analyses.context import Study, cosines
+from steering_harness.base.hashing import seed_from
 from steering_harness.results.samples import Sample
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions

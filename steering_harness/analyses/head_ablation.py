@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from steering_harness.analyses.study import Study, Trials
-from steering_harness.engine.requests import Head
-from steering_harness.progress import progress_bar
+from steering_harness.analyses.context import Study, Trials
+from steering_harness.backends.requests import Head
+from steering_harness.base.progress import progress_bar
 from steering_harness.results.samples import Sample
 from steering_harness.tasks.schema.analyses import HeadAblation
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steering_harness.analyses.study import Study, Trials
-from steering_harness.errors import InputError, RunFailed
-from steering_harness.results.aggregations import variation
-from steering_harness.results.measure import Measure
+from steering_harness.analyses.context import Study, Trials
+from steering_harness.base.errors import InputError, RunFailed
+from steering_harness.results.metric_spec import Measure
 from steering_harness.results.samples import Sample
+from steering_harness.summary.aggregations import variation
 
 _TOKENS = {"norm_cv_last": slice(-1, None), "norm_cv_all": slice(None), "norm_cv_after_first": slice(1, None)}
 _PROBES = "probe_raw", "probe_unit", "probe_norm"

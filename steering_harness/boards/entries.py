@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from steering_harness.base.hashing import digest
 from steering_harness.boards.runs import Run, is_under
 from steering_harness.boards.schema import Column, Ranking
-from steering_harness.hashing import digest
-from steering_harness.results.facts import adapter_hash, model_label
-from steering_harness.results.figures import FIGURE_KEYS, estimate_in, interval_of
+from steering_harness.reports.facts import adapter_hash, model_label
 from steering_harness.results.samples import AXES, Row, setting_text, varying_axes
 from steering_harness.stats.independent import less
+from steering_harness.summary.estimates import FIGURE_KEYS, estimate_in, interval_of
 
 _OF_LOADING = "pretrained", "revision", "peft", "dtype", "device", "device_map", "trust_remote_code"
 

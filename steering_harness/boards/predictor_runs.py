@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+from steering_harness.base.hashing import digest
 from steering_harness.boards.runs import FROM_A_MIRROR, Protocol, Run, versioned
-from steering_harness.hashing import digest
-from steering_harness.results.facts import judge_text, predictor_facts
+from steering_harness.reports.facts import judge_text, predictor_facts
 from steering_harness.results.samples import Row
 
 

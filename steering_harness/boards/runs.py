@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from steering_harness.base.hashing import digest
 from steering_harness.files.publishing import public_record
-from steering_harness.hashing import digest
-from steering_harness.results.facts import facts_of, judge_text, read_a_mirror
+from steering_harness.reports.facts import facts_of, judge_text, read_a_mirror
 from steering_harness.results.samples import Row
 from steering_harness.tasks.schema.task import Generation
 

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from steering_harness.errors import unknown
-from steering_harness.files.schema import Name, OneOrMore, Schema, fault_at
-from steering_harness.tasks.schema.data import Bounds
+from steering_harness.base.errors import unknown
+from steering_harness.base.schema import Name, OneOrMore, Schema, fault_at
+from steering_harness.files.data_schema import Bounds
 
 
 class Column(Schema):

@@ -6,23 +6,23 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from steering_harness.base.errors import InputError
+from steering_harness.base.garbage_collection import rare_collections
+from steering_harness.base.progress import notify
+from steering_harness.base.schema import OneOrMore, parse_options
 from steering_harness.boards.entries import entrant_names
 from steering_harness.boards.predictor_runs import PredictorRun
 from steering_harness.boards.runs import Run
 from steering_harness.boards.schema import Board
 from steering_harness.boards.standings import Standings, standings_of
 from steering_harness.boards.tables import HOW_TO_READ, WRITERS, is_a_table, reported_title
-from steering_harness.collector import rare_collections
-from steering_harness.errors import InputError
 from steering_harness.files.catalog import Catalog, files_among, name_in
 from steering_harness.files.replacing import OwnFiles
-from steering_harness.files.schema import OneOrMore, parse_options
-from steering_harness.progress import notify
 from steering_harness.reports import charts
 from steering_harness.reports.charts import Chart, point
 from steering_harness.reports.page import is_a_page, render
+from steering_harness.reports.terminal import count_text, number_text
 from steering_harness.results.store import is_metrics, json_line, saved_results, understood
-from steering_harness.results.terminal import count_text, number_text
 from steering_harness.run.options import Names, Places, ResultsOptions, UserPath
 
 _MOST_PLOTTED = 24

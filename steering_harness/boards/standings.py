@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from steering_harness.base.hashing import digest
 from steering_harness.boards.entries import Entry, entries_of, tell_apart
 from steering_harness.boards.runs import Protocol, Run
 from steering_harness.boards.schema import Column, Ranking
-from steering_harness.hashing import digest
-from steering_harness.results.figures import estimate_in
 from steering_harness.stats.independent import ranks
+from steering_harness.summary.estimates import estimate_in
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from steering_harness.boards.entries import Entry
 from steering_harness.boards.schema import Board, Reported
 from steering_harness.boards.standings import Standings
 from steering_harness.reports.escaping import latex, markdown, markdown_table, spreadsheet
+from steering_harness.reports.terminal import figure_text
 from steering_harness.results.samples import Row
 from steering_harness.results.store import json_line
-from steering_harness.results.terminal import figure_text
 
 FORMAT_VERSION = 1
 HOW_TO_READ = (

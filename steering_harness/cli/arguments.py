@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from steering_harness.base.errors import InputError, unknown
 from steering_harness.cli.parser import (
     Parser,
     add_cache,
@@ -16,7 +17,6 @@ from steering_harness.cli.parser import (
     add_vector_key,
     add_writer,
 )
-from steering_harness.errors import InputError, unknown
 
 _EXAMPLES = """\
 other commands (each has its own --help):

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from steering_harness.errors import RunFailed
+from steering_harness.base.errors import RunFailed
 from steering_harness.gate.comparison import compare
 from steering_harness.gate.summary import as_markdown, headline, table_of
-from steering_harness.results.terminal import print_table, printable
+from steering_harness.reports.terminal import print_table, printable
 
 
 def main(markdown: bool = False, **options: Any) -> None:

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from steering_harness.base.errors import InputError, RunFailed
+from steering_harness.base.schema import parse_options
 from steering_harness.cli.run import mostly_failed, report
-from steering_harness.errors import InputError, RunFailed
 from steering_harness.files.catalog import Catalog, files_among, name_in
-from steering_harness.files.schema import parse_options
+from steering_harness.judges.against_labels import check_judge
+from steering_harness.judges.judge_set import Panel
 from steering_harness.judges.load import judge_definition, load_judge
+from steering_harness.reports.terminal import count_text, estimate_text, print_table
 from steering_harness.results.store import saved_results, understood
-from steering_harness.results.terminal import count_text, estimate_text, print_table
-from steering_harness.results.trial_counts import notify_of_counts
-from steering_harness.run.judge_check import check_judge
 from steering_harness.run.options import JudgeOptions
-from steering_harness.run.panel import Panel
 from steering_harness.run.rescoring import rescore
+from steering_harness.summary.trial_counts import notify_of_counts
 
 _LONGEST_QUOTE = 100
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from steering_harness.boards.site import write_leaderboards
 from steering_harness.boards.tables import entrant_text
-from steering_harness.results.terminal import figure_text, print_table, printable
+from steering_harness.reports.terminal import figure_text, print_table, printable
 
 _MOST_ROWS, _MOST_COLUMNS = 20, 3
 

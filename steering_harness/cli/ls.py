@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
+from steering_harness.base.progress import notify
 from steering_harness.files.catalog import KINDS, Catalog, Kind
-from steering_harness.progress import notify
-from steering_harness.results.terminal import print_table
+from steering_harness.reports.terminal import print_table
 from steering_harness.tasks.selection import Selection
 
 

@@ -5,12 +5,12 @@ import importlib
 import sys
 from collections.abc import Sequence
 
+from steering_harness.base.errors import InputError, RunFailed
+from steering_harness.base.garbage_collection import rare_collections
+from steering_harness.base.processes import in_first_process
+from steering_harness.base.redaction import redacted
 from steering_harness.cli.arguments import parse_arguments
 from steering_harness.cli.streams import Stream
-from steering_harness.collector import rare_collections
-from steering_harness.errors import InputError, RunFailed
-from steering_harness.processes import in_first_process
-from steering_harness.redaction import redacted
 
 
 @rare_collections()

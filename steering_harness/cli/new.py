@@ -3,8 +3,8 @@
 import shlex
 from pathlib import Path
 
-from steering_harness.errors import InputError
-from steering_harness.files.schema import checked_name
+from steering_harness.base.errors import InputError
+from steering_harness.base.schema import checked_name
 
 _STARTER = Path(__file__).with_name("starter")
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from steering_harness.errors import InputError, nearest
+from steering_harness.base.errors import InputError, nearest
 from steering_harness.steering.operators import OPERATORS
 
 

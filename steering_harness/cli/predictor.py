@@ -4,7 +4,7 @@ from typing import Any
 
 from steering_harness.predictor.commands import evaluate_predictor, train_predictor
 from steering_harness.reports.predictor_tables import predictor_tables
-from steering_harness.results.terminal import print_table
+from steering_harness.reports.terminal import print_table
 
 
 def main(action: str, **options: Any) -> None:

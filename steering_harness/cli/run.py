@@ -4,13 +4,13 @@ import importlib.metadata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from steering_harness.errors import InputError, RunFailed
+from steering_harness.base.errors import InputError, RunFailed
+from steering_harness.base.progress import notify
 from steering_harness.evaluate import evaluate
-from steering_harness.progress import notify
+from steering_harness.reports.run_tables import print_results
+from steering_harness.reports.terminal import print_table
 from steering_harness.results.samples import axis_text
-from steering_harness.results.table import print_results
-from steering_harness.results.terminal import print_table
-from steering_harness.results.trial_counts import failures
+from steering_harness.summary.trial_counts import failures
 
 
 def main(version: bool = False, **options: Any) -> None:

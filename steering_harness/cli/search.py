@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from steering_harness.errors import RunFailed
+from steering_harness.base.errors import RunFailed
+from steering_harness.reports.terminal import printable
 from steering_harness.results.samples import axis_text
-from steering_harness.results.terminal import printable
 from steering_harness.search import search
 
 _ENDINGS = {

@@ -3,26 +3,26 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from steering_harness.base.errors import InputError, about
 from steering_harness.boards.schema import Board
-from steering_harness.errors import InputError, about
 from steering_harness.files.catalog import Catalog, files_among, name_of, yaml_files
+from steering_harness.files.data_schema import Data
 from steering_harness.files.definition import Definition
+from steering_harness.files.documents import Datasets, is_local
 from steering_harness.files.yaml_values import Place
+from steering_harness.judges.judge_set import Panel
 from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.judges.services import Services
-from steering_harness.run.materials import Materials
 from steering_harness.run.options import DEFAULT_SEED
-from steering_harness.run.panel import Panel
-from steering_harness.tasks.documents import Datasets, is_local
 from steering_harness.tasks.overrides import Override, resolved
 from steering_harness.tasks.reading import fields_used
-from steering_harness.tasks.schema.data import Data
 from steering_harness.tasks.schema.steering import Recipe
 from steering_harness.tasks.schema.task import TaskSpec
 from steering_harness.tasks.selection import select
 from steering_harness.tasks.task import Task
 from steering_harness.tasks.vector_defaults import NeedsVector
 from steering_harness.training.schema import TrainingRecipe
+from steering_harness.trials.preparing import Materials
 
 _STAND_IN = [
     Override(f"steering.{key}", value, Place("--vector", Path()))

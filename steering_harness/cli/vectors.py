@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
+from steering_harness.base.progress import notify
+from steering_harness.base.schema import parse_options, unrepeated
 from steering_harness.files.publishing import without_secrets
-from steering_harness.files.schema import parse_options, unrepeated
 from steering_harness.files.yaml_values import Place
-from steering_harness.progress import notify
-from steering_harness.results.terminal import print_table
+from steering_harness.reports.terminal import print_table
 from steering_harness.run.options import SteeringOptions
 from steering_harness.steering.intervention import Vector
 from steering_harness.steering.layers import layer_label
@@ -38,9 +38,9 @@ def _extract(
     field: Sequence[str] = (),
     **given: Any,
 ) -> None:
-    from steering_harness.run.models import open_engine
+    from steering_harness.run.opening import open_engine
     from steering_harness.run.provenance import publishable
-    from steering_harness.run.standalone import Standalone
+    from steering_harness.trials.interventions.taskless import Standalone
 
     if bool(positive) != bool(negative) or bool(positive) == ("vector" in given):
         raise InputError("give either --recipe, or texts with both --positive and --negative")
@@ -107,7 +107,7 @@ def _convert(
     store, source = VectorStore(file), None
     check_target(target)
     if given:
-        from steering_harness.run.models import checkpoint_named
+        from steering_harness.run.opening import checkpoint_named
 
         model = given.pop("model", "hf")
         source = checkpoint_named(model, parse_options(SteeringOptions, given).all_model_args())

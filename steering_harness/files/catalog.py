@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
-from steering_harness.errors import InputError, nearest, unknown
+from steering_harness.base.errors import InputError, nearest, unknown
 from steering_harness.files.definition import Definition
 
 Kind = Literal["group", "task", "judge", "vector", "recipe", "board"]

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from steering_harness.errors import InputError, about
-from steering_harness.files.schema import KeyPath, Model, explain
+from steering_harness.base.errors import InputError, about
+from steering_harness.base.schema import KeyPath, Model, explain
 from steering_harness.files.text import read_text
 from steering_harness.files.yaml_values import Place, parse_yaml
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import PureWindowsPath
 from typing import Any, TypeVar
 
-from steering_harness.redaction import (
+from steering_harness.base.redaction import (
     keep_credentials_secret,
     keep_secret,
     without_credentials,

@@ -6,8 +6,8 @@ from pathlib import Path
 import xxhash
 from pydantic import TypeAdapter, ValidationError
 
-from steering_harness.errors import InputError
-from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.base.errors import InputError
+from steering_harness.base.folders import make_writable, write_whole
 
 _Hashes = dict[str, list[str]]
 _LISTING = TypeAdapter(_Hashes)

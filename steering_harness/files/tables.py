@@ -12,13 +12,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from steering_harness.errors import InputError, first_line, unknown
+from steering_harness.base.errors import InputError, first_line, unknown
+from steering_harness.base.progress import notify
+from steering_harness.base.schema import Schema
 from steering_harness.files.cells import Row as Row
 from steering_harness.files.cells import is_empty
-from steering_harness.files.schema import Schema
 from steering_harness.files.text import check_size, read_text
 from steering_harness.files.totals import UNNAMED, without_totals
-from steering_harness.progress import notify
 
 Delimiter = Annotated[str, Field(min_length=1, max_length=1)]
 

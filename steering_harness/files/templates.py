@@ -1,8 +1,9 @@
 """A task's templates: a field's name, jinja2, or a function. A document's text is never itself rendered."""
 
+import ast
 import json
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -12,10 +13,10 @@ from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from pydantic import AfterValidator
 
-from steering_harness.errors import InputError, nearest, unknown
-from steering_harness.files.functions import Function
+from steering_harness.base.errors import InputError, nearest, unknown
 from steering_harness.files.tables import Row
 from steering_harness.files.template_values import FieldText, for_template, from_template, operands
+from steering_harness.plugins.function import Function
 
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
 _CONTROL_TOKEN_START = re.compile(r"<(?=\S)|\[(?=/?[A-Z_]{3,}\])")
@@ -151,3 +152,25 @@ def evaluate(source: str | Function, doc: Row, may_be_a_word: bool = False) -> A
                 f"{unknown('field', source, doc)} (for the word itself, write \"{{{{'{source}'}}}}\")"
             )
     return render(source, doc, keep_type=True)
+
+
+def names_in(source: Any) -> Iterator[str]:
+    if isinstance(source, str):
+        yield from variables(source) or [source]
+    elif isinstance(source, list):
+        yield from (name for item in source if isinstance(item, str) for name in variables(item))
+
+
+def text_list(source: str | Function | list[str], doc: Row) -> list[str]:
+    """A list, or a cell that spells one as `["a", "b"]` or `a|b`."""
+    value = [render(item, doc) for item in source] if isinstance(source, list) else evaluate(source, doc)
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            value = ast.literal_eval(value.strip())
+        except (SyntaxError, ValueError) as error:
+            raise InputError(f"{value!r:.80} is not a valid list") from error
+    elif isinstance(value, str):
+        value = [item.strip() for item in value.split("|")]
+    if not isinstance(value, list | tuple):
+        raise InputError(f"must give a list, not {value!r:.80}")
+    return [str(item) for item in value]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 
 
 def check_size(path: Path, max_megabytes: int) -> None:

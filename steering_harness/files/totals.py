@@ -8,9 +8,9 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
+from steering_harness.base.progress import notify
 from steering_harness.files.cells import Row, is_empty, is_figure, is_missing, number_in
-from steering_harness.progress import notify
 
 UNNAMED = ""
 """The key of a first column with no name, such as a data frame's index."""

@@ -11,9 +11,9 @@ from typing import Any
 
 import yaml
 
-from steering_harness.errors import InputError
-from steering_harness.files.functions import Function
-from steering_harness.files.schema import KeyPath
+from steering_harness.base.errors import InputError
+from steering_harness.base.schema import KeyPath
+from steering_harness.plugins.function import Function
 
 MAX_VALUES = 200_000
 MAX_NESTING = 40

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
+from steering_harness.base.hashing import digest
 from steering_harness.gate.directions import higher_is_better
-from steering_harness.hashing import digest
 from steering_harness.judges.protocol import INCOHERENT
-from steering_harness.results.facts import adapter_hash
-from steering_harness.results.figures import estimate_in
-from steering_harness.results.masks import is_left_out
-from steering_harness.results.measure import Measure
-from steering_harness.results.pairs import Cell, contrast, pairs_of
+from steering_harness.reports.facts import adapter_hash
+from steering_harness.results.metric_spec import Measure
 from steering_harness.results.samples import ACHIEVED, AXES, Row, Sample, setting_text, varying_axes
 from steering_harness.stats.independent import less
 from steering_harness.stats.intervals import Estimate
+from steering_harness.summary.estimates import estimate_in
+from steering_harness.summary.masks import is_left_out
+from steering_harness.summary.pairs import Cell, contrast, pairs_of
 
 
 @dataclass(frozen=True)

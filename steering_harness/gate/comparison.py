@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, NonNegativeFloat
 
-from steering_harness.collector import rare_collections
-from steering_harness.errors import InputError, unknown
+from steering_harness.base.errors import InputError, unknown
+from steering_harness.base.garbage_collection import rare_collections
+from steering_harness.base.schema import Schema, parse_options, unrepeated
 from steering_harness.files.replacing import OwnFiles
-from steering_harness.files.schema import Schema, parse_options, unrepeated
 from steering_harness.gate.changes import Change, Side, changes_in
 from steering_harness.gate.summary import as_markdown
 from steering_harness.gate.verdicts import (
@@ -21,11 +21,11 @@ from steering_harness.gate.verdicts import (
     Tolerances,
     statuses,
 )
-from steering_harness.results.facts import model_label
-from steering_harness.results.figures import interval_of
-from steering_harness.results.masks import masked_run
+from steering_harness.reports.facts import model_label
 from steering_harness.results.store import json_line, read_samples, saved_results, understood
 from steering_harness.run.options import UserPath
+from steering_harness.summary.estimates import interval_of
+from steering_harness.summary.masks import masked_run
 
 FORMAT_VERSION = 1
 _EVERY_METRIC = ""

@@ -3,8 +3,8 @@
 from collections.abc import Container
 
 from steering_harness.judges.protocol import INCOHERENT
-from steering_harness.results.masks import WHERE_CLEAN, subset_name
 from steering_harness.results.samples import Row
+from steering_harness.summary.masks import WHERE_CLEAN, subset_name
 
 _OF_QUALITY = {
     **dict.fromkeys(("acc", "acc_norm", "acc_bytes", "acc_mutual_info", "exact_match", "f1", "mcc"), True),

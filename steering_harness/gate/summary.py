@@ -4,8 +4,8 @@ from collections import Counter
 
 from steering_harness.files.publishing import without_folders
 from steering_harness.reports.escaping import markdown, markdown_table
+from steering_harness.reports.terminal import TextTable, figure_text, number_text
 from steering_harness.results.samples import Row
-from steering_harness.results.terminal import TextTable, figure_text, number_text
 
 _MOST_ROWS = 100
 """A comment on GitHub holds 65,536 characters."""

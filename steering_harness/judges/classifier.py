@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from steering_harness.errors import InputError, unknown
-from steering_harness.files.schema import Name, Schema, fault_at
+from steering_harness.base.errors import InputError, unknown
+from steering_harness.base.progress import progress_bar
+from steering_harness.base.schema import Name, Schema, fault_at
 from steering_harness.files.templates import render, variables
 from steering_harness.judges.english import other_language, unread
 from steering_harness.judges.protocol import Case, Judge, Verdict
 from steering_harness.judges.schema import CaseTemplate, JudgeSpec
 from steering_harness.judges.services import Services
-from steering_harness.progress import progress_bar
 
 if TYPE_CHECKING:
     from steering_harness.judges.classifier_model import ClassifierModel

@@ -9,10 +9,10 @@ import torch
 import transformers
 from torch import Tensor
 
-from steering_harness.engine import hardware
-from steering_harness.engine.blocks import replaced_forwards
-from steering_harness.engine.loading import device_named, load_weights, pinned
-from steering_harness.errors import InputError, first_line
+from steering_harness.backends.hf import hardware
+from steering_harness.backends.hf.blocks import replaced_forwards
+from steering_harness.backends.hf.loading import device_named, load_weights, pinned
+from steering_harness.base.errors import InputError, first_line
 
 Pair = tuple[str, str | None]
 """A text, and the hypothesis to test it against, if any."""

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import chain
 
-from steering_harness.files.schema import OneOrMore
+from steering_harness.base.schema import OneOrMore
 from steering_harness.judges.english import other_language, unread
 from steering_harness.judges.naming import NameFinder, NamingPatterns, NamingSpec
 from steering_harness.judges.patterns import compiled
+from steering_harness.judges.prefilter import Sieve
 from steering_harness.judges.protocol import Case, Judge, Verdict
 from steering_harness.judges.services import Services
-from steering_harness.judges.sieve import Sieve
 from steering_harness.judges.stance import Stance, StanceRoles, quoted, read_stance
 from steering_harness.judges.words import fold
 

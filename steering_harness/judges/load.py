@@ -2,10 +2,10 @@
 
 import importlib
 
-from steering_harness.errors import InputError, about, unknown
+from steering_harness.base.errors import InputError, about, unknown
 from steering_harness.files.catalog import Catalog
 from steering_harness.files.definition import Definition
-from steering_harness.judges.judging import Judging
+from steering_harness.judges.runner import Judging
 from steering_harness.judges.schema import JudgeSpec
 from steering_harness.judges.services import Services
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from steering_harness.errors import InputError, unknown
+from steering_harness.base.errors import InputError, unknown
 from steering_harness.files.templates import render, variables
 from steering_harness.judges.coherence import incoherence
 from steering_harness.judges.english import identifier

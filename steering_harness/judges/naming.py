@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 from pydantic import field_validator
 
-from steering_harness.errors import InputError, about
-from steering_harness.files.schema import Name, OneOrMore, Schema, fault_at
+from steering_harness.base.errors import InputError, about
+from steering_harness.base.schema import Name, OneOrMore, Schema, fault_at
 from steering_harness.files.templates import render
 from steering_harness.judges.patterns import Compiler, PhraseSpec
 from steering_harness.judges.protocol import INCOHERENT, Case

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 from pydantic import ValidationError, model_validator
 
-from steering_harness.errors import InputError
-from steering_harness.files.schema import explain, fault_at
+from steering_harness.base.errors import InputError
+from steering_harness.base.schema import explain, fault_at
 from steering_harness.files.templates import render
 from steering_harness.judges.classifier import ClassifierSpec
 from steering_harness.judges.coherence import incoherence

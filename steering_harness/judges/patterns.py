@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from pydantic import model_validator
 
-from steering_harness.errors import unknown
-from steering_harness.files.schema import KeyPath, Schema, fault_at
+from steering_harness.base.errors import unknown
+from steering_harness.base.schema import KeyPath, Schema, fault_at
+from steering_harness.judges.prefilter import Sieve
 from steering_harness.judges.schema import JudgeSpec
-from steering_harness.judges.sieve import Sieve
 from steering_harness.judges.words import fold
 
 if TYPE_CHECKING:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from steering_harness.files.schema import OneOrMore, Schema
+from steering_harness.base.schema import OneOrMore, Schema
 from steering_harness.judges.english import other_language_in_part, unread
 from steering_harness.judges.patterns import PhraseSpec, compiled
+from steering_harness.judges.prefilter import Sieve
 from steering_harness.judges.protocol import Case, Judge, Verdict
 from steering_harness.judges.services import Services
-from steering_harness.judges.sieve import Sieve
 from steering_harness.judges.stance import clauses, quoted
 from steering_harness.judges.words import fold
 

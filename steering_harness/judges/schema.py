@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from typing import Annotated, Any
 
-from steering_harness.files.schema import Name, OneOrMore, Schema
+from steering_harness.base.schema import Name, OneOrMore, Schema
 from steering_harness.files.templates import using_only
 from steering_harness.judges.protocol import Case, Judge
 from steering_harness.judges.services import Services

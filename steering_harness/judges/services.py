@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from steering_harness.cache import Cache
-from steering_harness.errors import InputError, about
+from steering_harness.base.cache import Cache
+from steering_harness.base.errors import InputError, about
 
 if TYPE_CHECKING:
-    from steering_harness.judges.llm.backend import Backend
+    from steering_harness.judges.llm.judge_model import Backend
 
 API_PREFIX = "openai:"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from steering_harness.judges.sieve import Sieve
+from steering_harness.judges.prefilter import Sieve
 from steering_harness.judges.words import single_spaced
 
 LONGEST_QUOTE = 160

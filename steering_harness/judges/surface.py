@@ -7,7 +7,7 @@ from typing import Annotated, Self
 import regex
 from pydantic import AfterValidator, Field, model_validator
 
-from steering_harness.files.schema import Name, OneOrMore, Schema, fault_at
+from steering_harness.base.schema import Name, OneOrMore, Schema, fault_at
 from steering_harness.judges.patterns import MATCHES_EVERYWHERE
 from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Verdict
 from steering_harness.judges.schema import JudgeSpec

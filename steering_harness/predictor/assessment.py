@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.judges.protocol import OUTCOMES
 from steering_harness.predictor.comparison import compare_searches
 from steering_harness.predictor.features import FAMILIES
 from steering_harness.predictor.model import BASELINES, FORMAT_VERSION, Predictor
 from steering_harness.predictor.table import SUCCESS, UNLABELLED, Table
-from steering_harness.results.figures import interval_of
 from steering_harness.results.samples import Row
 from steering_harness.stats.classification import confusions, macro_f1
 from steering_harness.stats.crossed import CrossedBootstrap
+from steering_harness.summary.estimates import interval_of
 
 _MODELS = "predictor", *BASELINES, "majority"
 

@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeInt
 
-from steering_harness.errors import InputError
-from steering_harness.files.folders import make_writable, write_whole
-from steering_harness.files.schema import parse_options
+from steering_harness.base.errors import InputError
+from steering_harness.base.folders import make_writable, write_whole
+from steering_harness.base.progress import notify
+from steering_harness.base.schema import parse_options
 from steering_harness.predictor.assessment import assess
 from steering_harness.predictor.model import BASELINES, RECORD_FILE, Predictor
 from steering_harness.predictor.sources import read_tables
 from steering_harness.predictor.training import train_on
-from steering_harness.progress import notify
 from steering_harness.reports.page import check_replaceable
 from steering_harness.reports.predictor_report import predictor_page
 from steering_harness.results.store import METRICS_FILE, json_line, report_name

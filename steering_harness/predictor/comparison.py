@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from steering_harness.base.progress import notify
 from steering_harness.predictor.features import Matrix
 from steering_harness.predictor.grids import Grids, Replayed
 from steering_harness.predictor.model import Record, SearchSetting
 from steering_harness.predictor.table import SUCCESS, Table
-from steering_harness.progress import notify
-from steering_harness.results.figures import finite, interval_of
 from steering_harness.results.samples import Row
 from steering_harness.stats.crossed import CrossedBootstrap
 from steering_harness.stats.intervals import Floats
+from steering_harness.summary.estimates import finite, interval_of
 
 THRESHOLDS = [step / 50 for step in range(46)]
 KEPT_SHARE = 0.98

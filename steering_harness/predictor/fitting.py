@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xgboost
 
+from steering_harness.base.progress import Advance
 from steering_harness.judges.protocol import OUTCOMES
 from steering_harness.predictor.features import Matrix
 from steering_harness.predictor.table import Table
-from steering_harness.progress import Advance
 from steering_harness.stats.classification import confusions, macro_f1
 
 # The study's ranges, but also shallower trees and fewer columns, which suit small tables.

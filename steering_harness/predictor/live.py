@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from typing import NamedTuple, cast
 
-from steering_harness.engine.drafts import Drafts
-from steering_harness.engine.engine import Engine
-from steering_harness.engine.hardware import halved
-from steering_harness.engine.requests import Generate, Tokens
+from steering_harness.backends.engine import Engine
+from steering_harness.backends.hf.drafts import Drafts
+from steering_harness.backends.hf.hardware import halved
+from steering_harness.backends.requests import Generate, Tokens
+from steering_harness.base.progress import Advance
 from steering_harness.judges.coherence import is_looping
 from steering_harness.predictor.features import features_of
 from steering_harness.predictor.model import Predictor
 from steering_harness.predictor.strategies import possible_tries, ranking
 from steering_harness.predictor.table import SUCCESS
-from steering_harness.progress import Advance
-from steering_harness.run.plan import Trial
-from steering_harness.run.scoring import trace_of
+from steering_harness.trials.planning import Trial
+from steering_harness.trials.samples import trace_of
 
 
 class Try(NamedTuple):

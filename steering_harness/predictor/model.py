@@ -8,8 +8,8 @@ import numpy as np
 import xgboost
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from steering_harness.errors import InputError, first_line
-from steering_harness.files.folders import write_whole
+from steering_harness.base.errors import InputError, first_line
+from steering_harness.base.folders import write_whole
 from steering_harness.files.text import read_text
 from steering_harness.predictor.features import Matrix
 from steering_harness.predictor.fitting import selected

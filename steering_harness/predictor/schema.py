@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.predictor.features import Column, columns
-from steering_harness.results.facts import adapter_hash
+from steering_harness.reports.facts import adapter_hash
 from steering_harness.results.samples import Row
 from steering_harness.tasks.schema.features import Features
 

@@ -6,15 +6,15 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
+from steering_harness.base.schema import OneOrMore
 from steering_harness.files.catalog import Catalog, name_in
-from steering_harness.files.schema import OneOrMore
+from steering_harness.files.documents import Datasets
 from steering_harness.files.tables import FORMATS, Row, TableOptions, read_table
 from steering_harness.files.text import read_text
 from steering_harness.files.yaml_values import Place
 from steering_harness.predictor.model import Record
 from steering_harness.run.options import Names, Options, UserPath
-from steering_harness.tasks.documents import Datasets
 from steering_harness.tasks.overrides import Override
 from steering_harness.tasks.reading import fields_used
 from steering_harness.tasks.selection import Selection, select

@@ -5,26 +5,26 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from steering_harness.engine.engine import Engine
-from steering_harness.engine.requests import Achieved, Tokens
-from steering_harness.errors import InputError, unknown
+from steering_harness.backends.engine import Engine
+from steering_harness.backends.requests import Achieved, Tokens
+from steering_harness.base.errors import InputError, unknown
+from steering_harness.base.progress import progress_bar
+from steering_harness.judges.judge_set import Panel
 from steering_harness.judges.protocol import INCOHERENT, OUTCOMES
 from steering_harness.predictor.live import Search, Try, by_bisection, by_rank
 from steering_harness.predictor.model import Predictor
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.search_options import SearchOptions
 from steering_harness.predictor.table import OVER, SUCCESS, UNDER, UNLABELLED, label_of
-from steering_harness.progress import progress_bar
-from steering_harness.results.degradation import is_incoherent
 from steering_harness.results.samples import Row, Sample
-from steering_harness.run.materials import Material
-from steering_harness.run.models import open_engine
-from steering_harness.run.panel import Panel
-from steering_harness.run.plan import ArmPlan, Planner, Trial
+from steering_harness.run.opening import open_engine
 from steering_harness.run.provenance import model_record
-from steering_harness.run.scoring import sample_of
-from steering_harness.run.trials import Outcome, expand_trials
-from steering_harness.run.writer import Writer
+from steering_harness.summary.degradation import is_incoherent
+from steering_harness.trials.answering import Outcome, expand_trials
+from steering_harness.trials.interventions.example_writer import Writer
+from steering_harness.trials.planning import ArmPlan, Planner, Trial
+from steering_harness.trials.preparing import Material
+from steering_harness.trials.samples import sample_of
 
 USUAL_TRIES = 10
 """Of bisection."""

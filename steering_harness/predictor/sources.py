@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from steering_harness.errors import InputError, about
-from steering_harness.hashing import digest
+from steering_harness.base.errors import InputError, about
+from steering_harness.base.hashing import digest
 from steering_harness.predictor.features import features_of
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.study_files import read_study_table
 from steering_harness.predictor.table import Costs, Table, label_of
-from steering_harness.results.facts import read_a_mirror
-from steering_harness.results.masks import is_left_out, masked_run
+from steering_harness.reports.facts import read_a_mirror
 from steering_harness.results.samples import Row, Sample
 from steering_harness.results.store import read_samples, saved_results, understood
+from steering_harness.summary.masks import is_left_out, masked_run
 from steering_harness.tasks.schema.features import Features
 
 _NOT_LABELS = "strength", "layer"

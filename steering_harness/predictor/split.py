@@ -3,8 +3,8 @@
 import numpy as np
 from pydantic import BaseModel
 
-from steering_harness.errors import InputError
-from steering_harness.hashing import seed_from
+from steering_harness.base.errors import InputError
+from steering_harness.base.hashing import seed_from
 from steering_harness.predictor.table import Mask, Table
 
 _VALIDATION_SHARE, _TEST_SHARE, _UNSEEN_SHARE = 0.14, 0.3, 0.2

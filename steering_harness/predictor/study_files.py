@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from steering_harness.errors import InputError, first_line
+from steering_harness.base.errors import InputError, first_line
+from steering_harness.base.hashing import files_digest
 from steering_harness.files.text import check_size, read_text
-from steering_harness.hashing import files_digest
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.table import OVER, UNDER, UNLABELLED, Table
 from steering_harness.results.store import MAX_MEGABYTES

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
+from steering_harness.base.progress import notify, progress_bar
 from steering_harness.judges.protocol import OUTCOMES
 from steering_harness.predictor.comparison import recommended_setting
 from steering_harness.predictor.fitting import fit
 from steering_harness.predictor.model import BASELINES, Origin, Predictor, Record
 from steering_harness.predictor.split import Split
 from steering_harness.predictor.table import SUCCESS, UNLABELLED, Table
-from steering_harness.progress import notify, progress_bar
 
 
 def train_on(table: Table, trials: int, seed: int) -> Predictor:

@@ -1,1 +1,1 @@
-"""Pages and plots, made from results files alone."""
+"""Tables for the terminal, pages and plots, made from results alone."""

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from steering_harness.collector import rare_collections
-from steering_harness.errors import InputError
-from steering_harness.files.folders import make_writable, write_whole
-from steering_harness.files.schema import parse_options
+from steering_harness.base.errors import InputError
+from steering_harness.base.folders import make_writable, write_whole
+from steering_harness.base.garbage_collection import rare_collections
+from steering_harness.base.schema import parse_options
 from steering_harness.reports.export import PlotFormat, save_plots
 from steering_harness.reports.page import check_replaceable
 from steering_harness.reports.predictor_report import predictor_page, predictor_sections

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from steering_harness.results.terminal import printable
+from steering_harness.reports.terminal import printable
 
 _MARKDOWN_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _LATEX = {

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from steering_harness.results.facts import read_a_mirror
-from steering_harness.results.findings import verdict_setting
+from steering_harness.reports.facts import read_a_mirror
+from steering_harness.reports.terminal import number_text
+from steering_harness.reports.terminal_findings import verdict_setting
 from steering_harness.results.samples import AXES, Row, setting_text, varying_axes
-from steering_harness.results.terminal import number_text
 
 _MOST_FIGURES = 6
 _VERDICTS = {

@@ -11,11 +11,11 @@ import jinja2
 from markupsafe import Markup
 from pydantic_core import to_json
 
-from steering_harness.cache import Cache
-from steering_harness.errors import InputError
+from steering_harness.base.cache import Cache
+from steering_harness.base.errors import InputError
 from steering_harness.reports.charts import THEMES, Chart
 from steering_harness.reports.findings import Finding
-from steering_harness.results.terminal import TextTable
+from steering_harness.reports.terminal import TextTable
 
 _TEMPLATES = Path(__file__).with_name("templates")
 

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from steering_harness.files.publishing import public_record
+from steering_harness.reports.facts import predictor_facts
 from steering_harness.reports.findings import Finding
 from steering_harness.reports.page import Section, render
 from steering_harness.reports.predictor_charts import predictor_charts
 from steering_harness.reports.predictor_tables import predictor_tables, strategy_text
-from steering_harness.results.facts import predictor_facts
+from steering_harness.reports.terminal import figure_text, number_text
 from steering_harness.results.samples import Row
-from steering_harness.results.terminal import figure_text, number_text
 
 
 def predictor_page(metrics: Row, cache_dir: Path | None) -> bytes:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from steering_harness.reports.terminal import TextTable, figure_text
 from steering_harness.results.samples import Row, axis_text
-from steering_harness.results.terminal import TextTable, figure_text
 
 
 def predictor_tables(metrics: Row) -> Iterator[TextTable]:

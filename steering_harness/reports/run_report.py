@@ -5,14 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from steering_harness.files.publishing import public_record
+from steering_harness.reports.facts import facts_of, model_label
 from steering_harness.reports.findings import cautions_of, findings_of
 from steering_harness.reports.page import Section, render
 from steering_harness.reports.run_charts import charts_of
 from steering_harness.reports.sample_table import sample_table
-from steering_harness.results.facts import facts_of, model_label
-from steering_harness.results.masks import masked_run
-from steering_harness.results.samples import Row, Sample
-from steering_harness.results.terminal import (
+from steering_harness.reports.terminal import (
     TextTable,
     axes_to_show,
     figure_text,
@@ -20,6 +18,8 @@ from steering_harness.results.terminal import (
     n_text,
     number_text,
 )
+from steering_harness.results.samples import Row, Sample
+from steering_harness.summary.masks import masked_run
 
 
 def run_page(results: Row, samples: Mapping[str, Sequence[Sample]], cache_dir: Path | None) -> bytes:

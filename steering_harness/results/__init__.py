@@ -1,1 +1,1 @@
-"""The result format, and the summaries and tables made from it."""
+"""Samples and results, and the files that hold them."""

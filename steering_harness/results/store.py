@@ -10,13 +10,13 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from steering_harness.errors import InputError, RunFailed, first_line
-from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.base.errors import InputError, RunFailed, first_line
+from steering_harness.base.folders import make_writable, write_whole
+from steering_harness.base.progress import notify
+from steering_harness.base.redaction import without_keys
+from steering_harness.base.schema import checked_name
 from steering_harness.files.publishing import redacted_record
-from steering_harness.files.schema import checked_name
 from steering_harness.files.text import read_text
-from steering_harness.progress import notify
-from steering_harness.redaction import without_keys
 from steering_harness.results.samples import Row, Sample
 from steering_harness.results.traces import read_traces, traces_as_bytes
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from steering_harness.errors import InputError, first_line
+from steering_harness.base.errors import InputError, first_line
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from steering_harness.judges.judge_set import Panel
 from steering_harness.run.options import JudgeOptions, Options
-from steering_harness.run.panel import Panel
 from steering_harness.run.provenance import publishable
 
 _OF_THIS_MACHINE = {"output_path", "cache_dir", "no_cache", "dataset_root", "log_samples", "device"}

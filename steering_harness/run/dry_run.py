@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from steering_harness.engine.requests import PHASES_OF_POSITIONS, Generate, Score
-from steering_harness.engine.source import ModelSource
-from steering_harness.engine.text import TextCodec
-from steering_harness.run.plan import ArmPlan
+from steering_harness.backends.hf.source import ModelSource
+from steering_harness.backends.requests import PHASES_OF_POSITIONS, Generate, Score
+from steering_harness.backends.text import TextCodec
 from steering_harness.run.selecting import narrowed
 from steering_harness.tasks.schema.analyses import HeadAblation
+from steering_harness.trials.planning import ArmPlan
 
 _REPLY_PARTS: dict[object, str] = {"thinking": "⟦<thinking>⟧<answer>", "answer": "<any thinking>⟦<answer>⟧"}
 

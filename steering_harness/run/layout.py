@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from steering_harness.errors import InputError
-from steering_harness.run.plan import ArmPlan
+from steering_harness.base.errors import InputError
 from steering_harness.run.provenance import publishable
 from steering_harness.tasks.conditions import headline_axes
 from steering_harness.tasks.selection import Group, Selection
 from steering_harness.tasks.task import Task
+from steering_harness.trials.planning import ArmPlan
 
 _NEUTRAL = ("adapter_scale", 0), ("norm_scale", 1)
 """What a sweep amounts to with no adapter, or with operators that take no such scale."""

@@ -7,29 +7,29 @@ from typing import Any
 
 from steering_harness.analyses.apply import analysed
 from steering_harness.analyses.decoding import Decoding
-from steering_harness.engine.engine import Engine
-from steering_harness.engine.source import Checkpoint
+from steering_harness.backends.engine import Engine
+from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.judges.judge_set import Panel
 from steering_harness.results.samples import Sample
 from steering_harness.results.store import FORMAT_VERSION, Output
-from steering_harness.results.subjects import summarise
-from steering_harness.results.trial_counts import notify_of_counts
-from steering_harness.run.adapter_checks import check_adapter_use, without_trained
 from steering_harness.run.command import command_of
 from steering_harness.run.dry_run import describe
 from steering_harness.run.layout import layout_of
-from steering_harness.run.materials import Material
-from steering_harness.run.measures import measures_of
-from steering_harness.run.models import open_engine
+from steering_harness.run.opening import open_engine
 from steering_harness.run.options import Options
-from steering_harness.run.panel import Panel
-from steering_harness.run.plan import ArmPlan, Planner, Trial
 from steering_harness.run.provenance import provenance
 from steering_harness.run.saving import save_run
-from steering_harness.run.scoring import add_metrics, answered_sample
 from steering_harness.run.selecting import check_candidates, narrowed, selections
-from steering_harness.run.trials import expand_trials, run_trials
-from steering_harness.run.writer import Writer
+from steering_harness.summary.subjects import summarise
+from steering_harness.summary.trial_counts import notify_of_counts
 from steering_harness.tasks.selection import Selection
+from steering_harness.trials.adapter_checks import check_adapter_use, without_trained
+from steering_harness.trials.answering import expand_trials, run_trials
+from steering_harness.trials.interventions.example_writer import Writer
+from steering_harness.trials.metric_specs import measures_of
+from steering_harness.trials.planning import ArmPlan, Planner, Trial
+from steering_harness.trials.preparing import Material
+from steering_harness.trials.samples import add_metrics, answered_sample
 
 
 def run(

@@ -7,15 +7,15 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from steering_harness.engine.engine import Engine
+from steering_harness.backends.engine import Engine
+from steering_harness.base.hashing import digest
+from steering_harness.base.processes import process_count
 from steering_harness.files.catalog import SHIPPED
-from steering_harness.files.functions import Function
 from steering_harness.files.publishing import without_secrets
-from steering_harness.hashing import digest
-from steering_harness.processes import process_count
+from steering_harness.judges.judge_set import Panel
+from steering_harness.plugins.function import Function
 from steering_harness.run.options import Options
-from steering_harness.run.panel import Panel
-from steering_harness.run.plan import ArmPlan, Trial
+from steering_harness.trials.planning import ArmPlan, Trial
 
 _PACKAGES = "steer-eval", "torch", "transformers", "peft", "lm-eval", "datasets", "numpy"
 

@@ -7,23 +7,23 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from steering_harness.errors import InputError, about
+from steering_harness.base.errors import InputError, about
+from steering_harness.base.progress import notify
 from steering_harness.files.cells import with_typed_cells
 from steering_harness.files.definition import Definition
 from steering_harness.files.yaml_values import Place
+from steering_harness.judges.judge_set import Panel
 from steering_harness.judges.load import load_judge
-from steering_harness.progress import notify
-from steering_harness.results.choice import choose
-from steering_harness.results.masks import as_judged, check_subset_names, is_left_out, masked, with_subsets
-from steering_harness.results.measure import Measure
+from steering_harness.results.metric_spec import Measure
 from steering_harness.results.samples import JudgedMetrics, Row, Sample
-from steering_harness.results.saved_measures import SavedMeasures, saved_measure
 from steering_harness.results.store import Output, read_run
-from steering_harness.results.subjects import summarise
 from steering_harness.run.command import command_of
 from steering_harness.run.options import JudgeOptions
-from steering_harness.run.panel import Panel
 from steering_harness.run.saving import save_run
+from steering_harness.summary.choice import choose
+from steering_harness.summary.masks import as_judged, check_subset_names, is_left_out, masked, with_subsets
+from steering_harness.summary.saved_metrics import SavedMeasures, saved_measure
+from steering_harness.summary.subjects import summarise
 from steering_harness.tasks.metrics import with_judge
 
 _RUN_AGAIN = "Run the task again, which takes its replies from the cache, or give the judge a new name"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from steering_harness.files.folders import write_whole
-from steering_harness.progress import notify
+from steering_harness.base.folders import write_whole
+from steering_harness.base.progress import notify
 from steering_harness.reports.run_report import run_page
 from steering_harness.results.samples import Row, Sample
 from steering_harness.results.store import Output, report_name

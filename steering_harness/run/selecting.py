@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from steering_harness.errors import InputError
-from steering_harness.progress import notify
-from steering_harness.results.choice import choose
+from steering_harness.base.errors import InputError
+from steering_harness.base.progress import notify
 from steering_harness.results.samples import Sample
-from steering_harness.run.measures import is_a_mean
-from steering_harness.run.plan import ArmPlan
+from steering_harness.summary.choice import choose
 from steering_harness.tasks.schema.analyses import UnlessClean
+from steering_harness.trials.metric_specs import is_a_mean
+from steering_harness.trials.planning import ArmPlan
 
 
 def check_candidates(plans: Sequence[ArmPlan]) -> None:

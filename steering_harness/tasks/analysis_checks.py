@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from steering_harness.errors import InputError, about, unknown
-from steering_harness.results.masks import check_subset_names
-from steering_harness.results.measure import SCORED_IN_PARTS, paired_name
+from steering_harness.base.errors import InputError, about, unknown
+from steering_harness.results.metric_spec import SCORED_IN_PARTS, paired_name
+from steering_harness.summary.masks import check_subset_names
 from steering_harness.tasks.metrics import DEFAULT_METRICS, OTHER_METRICS, PERPLEXITY, Metrics
 from steering_harness.tasks.schema.analyses import (
     FITTED,

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from steering_harness.errors import InputError, unknown
+from steering_harness.base.errors import InputError, unknown
 from steering_harness.judges.protocol import INCOHERENT
 from steering_harness.results.samples import JudgedMetrics
+from steering_harness.tasks.lm_eval.definitions import is_as_shipped
 from steering_harness.tasks.schema.task import Metric, OutputType
 from steering_harness.tasks.selection import Group
-from steering_harness.tasks.stock import is_as_shipped
 from steering_harness.tasks.task import Task
 
 LOG_ODDS, PERPLEXITY = "log_odds", "perplexity"

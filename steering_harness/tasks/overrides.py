@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from steering_harness.errors import InputError, about
+from steering_harness.base.errors import InputError, about
 from steering_harness.files.catalog import Catalog, files_among
+from steering_harness.files.data_schema import SOURCE_KEYS
 from steering_harness.files.definition import Definition
 from steering_harness.files.tables import BUILDERS
 from steering_harness.files.yaml_values import TEXT_KEYS, Place, parse_yaml
-from steering_harness.tasks.schema.data import SOURCE_KEYS
 
 _LENGTH_KEYS = "max_gen_toks", "max_new_tokens"
 

@@ -1,15 +1,14 @@
 """What a task makes of one document: its text, choices, target and aliases."""
 
-import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from steering_harness.errors import InputError, about
-from steering_harness.files.functions import Function
+from steering_harness.base.errors import InputError, about
+from steering_harness.files.data_schema import TextQuery
 from steering_harness.files.tables import Row
-from steering_harness.files.templates import evaluate, refuse_single_braces, render, variables
-from steering_harness.tasks.schema.data import TextQuery
+from steering_harness.files.templates import evaluate, names_in, refuse_single_braces, render, text_list
+from steering_harness.plugins.function import Function
 from steering_harness.tasks.schema.steering import Recipe, VectorFile
 from steering_harness.tasks.schema.task import TaskSpec
 
@@ -38,13 +37,6 @@ def fields_used(spec: TaskSpec) -> set[str]:
         sides = vector.positive, vector.negative
         sources += [side.document_templates if isinstance(side, TextQuery) else side for side in sides]
     return {name for source in sources for name in names_in(source)}
-
-
-def names_in(source: Any) -> Iterator[str]:
-    if isinstance(source, str):
-        yield from variables(source) or [source]
-    elif isinstance(source, list):
-        yield from (name for item in source if isinstance(item, str) for name in variables(item))
 
 
 class Reader:
@@ -191,18 +183,3 @@ def _readings(target: Any, choices: list[str]) -> tuple[int | None, int | None]:
     digits = text.strip().removesuffix(".0")
     number = int(target) if isinstance(target, int) else int(digits) if digits.isdecimal() else -1
     return by_text, number if 0 <= number < len(choices) else None
-
-
-def text_list(source: str | Function | list[str], doc: Row) -> list[str]:
-    """A list, or a cell that spells one as `["a", "b"]` or `a|b`."""
-    value = [render(item, doc) for item in source] if isinstance(source, list) else evaluate(source, doc)
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        try:
-            value = ast.literal_eval(value.strip())
-        except (SyntaxError, ValueError) as error:
-            raise InputError(f"{value!r:.80} is not a valid list") from error
-    elif isinstance(value, str):
-        value = [item.strip() for item in value.split("|")]
-    if not isinstance(value, list | tuple):
-        raise InputError(f"must give a list, not {value!r:.80}")
-    return [str(item) for item in value]

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
 
-from steering_harness.errors import InputError, about, unknown
+from steering_harness.base.errors import InputError, about, unknown
+from steering_harness.base.hashing import digest
+from steering_harness.base.progress import notify
 from steering_harness.files.catalog import Catalog, Kind, name_in
 from steering_harness.files.definition import Definition
-from steering_harness.hashing import digest
-from steering_harness.progress import notify
+from steering_harness.tasks.lm_eval.definitions import Stock, find_stock, is_as_shipped
+from steering_harness.tasks.lm_eval.index import stock_names
 from steering_harness.tasks.overrides import Override, resolved
 from steering_harness.tasks.schema.group import GroupSpec
-from steering_harness.tasks.stock import Stock, find_stock, is_as_shipped
-from steering_harness.tasks.stock_index import stock_names
 from steering_harness.tasks.task import Task, load_task
 from steering_harness.tasks.vector_defaults import OpenVectors
 from steering_harness.vectors.files import VectorStore

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from steering_harness.errors import InputError, about
+from steering_harness.base.errors import InputError, about
 from steering_harness.files.catalog import Catalog
+from steering_harness.files.data_schema import Data
 from steering_harness.files.definition import Definition
+from steering_harness.tasks.lm_eval.definitions import is_as_shipped
 from steering_harness.tasks.overrides import Override, resolved, written_at
-from steering_harness.tasks.schema.data import Data
 from steering_harness.tasks.schema.steering import Control, Steering
 from steering_harness.tasks.schema.task import TaskSpec
-from steering_harness.tasks.stock import is_as_shipped
 from steering_harness.tasks.vector_defaults import OpenVectors, with_vector_defaults
 from steering_harness.vectors.files import VectorStore
 

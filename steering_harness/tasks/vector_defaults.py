@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from steering_harness.errors import InputError, about
+from steering_harness.base.errors import InputError, about
 from steering_harness.files.definition import Definition
 from steering_harness.steering.layers import layer_label
 from steering_harness.vectors.files import VectorStore

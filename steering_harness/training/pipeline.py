@@ -13,24 +13,24 @@ from typing import Any
 
 import torch
 
-from steering_harness.cache import Cache
-from steering_harness.engine import hardware
-from steering_harness.engine.batching import split_among
-from steering_harness.engine.engine import Engine
-from steering_harness.engine.loading import device_named
-from steering_harness.engine.source import Checkpoint
-from steering_harness.engine.training_record import TrainingRecord
-from steering_harness.errors import InputError, RunFailed
+from steering_harness.backends.batching import split_among
+from steering_harness.backends.engine import Engine
+from steering_harness.backends.hf import hardware
+from steering_harness.backends.hf.loading import device_named
+from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends.training_record import TrainingRecord
+from steering_harness.base.cache import Cache
+from steering_harness.base.errors import InputError, RunFailed
+from steering_harness.base.hashing import digest, seed_from
+from steering_harness.base.processes import Crew
+from steering_harness.base.progress import notify, progress_bar
 from steering_harness.files.definition import Definition
-from steering_harness.hashing import digest, seed_from
-from steering_harness.processes import Crew
-from steering_harness.progress import notify, progress_bar
-from steering_harness.run.models import checkpoint_named
+from steering_harness.files.documents import Datasets
+from steering_harness.run.opening import checkpoint_named
 from steering_harness.run.provenance import publishable
-from steering_harness.tasks.documents import Datasets
 from steering_harness.tasks.schema.steering import positions_of
-from steering_harness.training.course import Course
 from steering_harness.training.curriculum import Curriculum, Lesson
+from steering_harness.training.data import Course
 from steering_harness.training.folder import AdapterFolder
 from steering_harness.training.learner import Learner, Step
 from steering_harness.training.options import TrainOptions

@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
-from steering_harness.files.schema import Name, OneOrMore, Schema, fault_at
+from steering_harness.base.schema import Name, OneOrMore, Schema, fault_at
+from steering_harness.files.data_schema import Data, PromptFormat, TextQuery
 from steering_harness.files.templates import using_only
-from steering_harness.tasks.schema.data import Data, PromptFormat, TextQuery
 from steering_harness.tasks.schema.steering import Layer, PositionsSpec, Recipe
 from steering_harness.tasks.schema.task import Message
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.files.cells import number_in
 from steering_harness.vectors.containers import Container
 from steering_harness.vectors.hook_points import HOOK_KEYS, block_of, elsewhere

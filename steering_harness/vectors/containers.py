@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from safetensors import safe_open
 
-from steering_harness.errors import InputError, first_line
+from steering_harness.base.errors import InputError, first_line
 from steering_harness.files.text import check_size
 from steering_harness.vectors.pickled_arrays import STAND_INS, PickledArray
 

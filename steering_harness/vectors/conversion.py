@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.steering.intervention import Vector, vector_fault
 from steering_harness.steering.layers import resolve_layers
 from steering_harness.vectors.files import VectorStore

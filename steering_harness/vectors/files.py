@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from steering_harness.errors import InputError, about
-from steering_harness.progress import notify
+from steering_harness.base.errors import InputError, about
+from steering_harness.base.progress import notify
 from steering_harness.steering.intervention import vector_fault
 from steering_harness.vectors.containers import open_container
 from steering_harness.vectors.layouts import layout_of

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.files.text import read_text
 
 BLOCK_MODULE = re.compile(r"(?:\w+\.)*(?:layers|h|blocks)\.(\d+)")

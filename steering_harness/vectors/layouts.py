@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from steering_harness.errors import InputError, unknown
-from steering_harness.progress import notify
+from steering_harness.base.errors import InputError, unknown
+from steering_harness.base.progress import notify
 from steering_harness.steering.intervention import Vector
 from steering_harness.vectors.annotations import Annotations, annotations_of
 from steering_harness.vectors.containers import Container

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from steering_harness.errors import InputError
+from steering_harness.base.errors import InputError
 from steering_harness.steering.intervention import Vector
 from steering_harness.steering.layers import layer_label
 

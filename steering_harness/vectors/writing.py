@@ -6,8 +6,8 @@ from pathlib import Path
 
 from safetensors.numpy import save
 
-from steering_harness.errors import InputError
-from steering_harness.files.folders import make_writable, write_whole
+from steering_harness.base.errors import InputError
+from steering_harness.base.folders import make_writable, write_whole
 from steering_harness.files.publishing import without_secrets
 from steering_harness.steering.intervention import Vector
 from steering_harness.vectors.layouts import DIRECTION, FORMAT_KEY, FORMAT_VERSION

@@ -5,7 +5,7 @@ from collections import Counter
 
 from datasets import Dataset
 
-from steering_harness.progress import notify
+from steering_harness.base.progress import notify
 
 _WORDS = {
     "high": 1.0,

@@ -4,19 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from steering_harness.cache import Cache
-from steering_harness.errors import InputError
-from steering_harness.files.schema import parse_options
-from steering_harness.judges.llm.backend import Answer, Fields
+from steering_harness.base.cache import Cache
+from steering_harness.base.errors import InputError
+from steering_harness.base.progress import progress_bar
+from steering_harness.base.redaction import redacted, without_keys
+from steering_harness.base.schema import parse_options
 from steering_harness.judges.llm.batches import Batches
 from steering_harness.judges.llm.chat import limited_body, read_answer, request_body
 from steering_harness.judges.llm.completion import Failure, Result
 from steering_harness.judges.llm.direct import DirectRequests, Name
 from steering_harness.judges.llm.endpoint import ApiArgs, Endpoint
+from steering_harness.judges.llm.judge_model import Answer, Fields
 from steering_harness.judges.llm.parameters import Body, Parameters
 from steering_harness.judges.llm.writing import Prompt, Reply, limited_replies
-from steering_harness.progress import progress_bar
-from steering_harness.redaction import redacted, without_keys
 
 _LONGEST_NOTE = 500
 

@@ -10,13 +10,13 @@ from typing import Any, Final, NamedTuple
 
 import openai
 
-from steering_harness.cache import Cache
-from steering_harness.hashing import digest
+from steering_harness.base.cache import Cache
+from steering_harness.base.hashing import digest
+from steering_harness.base.progress import notify
 from steering_harness.judges.llm.completion import Failure, Result, read_result
 from steering_harness.judges.llm.direct import Name
 from steering_harness.judges.llm.endpoint import Endpoint
 from steering_harness.judges.llm.parameters import Body, Parameters
-from steering_harness.progress import notify
 
 MAX_REQUESTS = 50_000
 MAX_BYTES = 190_000_000

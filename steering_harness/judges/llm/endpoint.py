@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import openai
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from steering_harness.errors import InputError
-from steering_harness.files.schema import Schema
-from steering_harness.redaction import keep_secret
+from steering_harness.base.errors import InputError
+from steering_harness.base.redaction import keep_secret
+from steering_harness.base.schema import Schema
 
 OPENAI_URL = "https://api.openai.com/v1"
 

@@ -4,9 +4,9 @@ import re
 import threading
 from typing import Any
 
+from steering_harness.base.progress import notify
 from steering_harness.judges.llm.completion import Failure
 from steering_harness.judges.llm.endpoint import ApiArgs
-from steering_harness.progress import notify
 
 Body = dict[str, Any]
 

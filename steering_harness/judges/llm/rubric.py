@@ -7,11 +7,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from steering_harness.errors import unknown
-from steering_harness.files.schema import Name, OneOrMore, Schema, fault_at
+from steering_harness.base.errors import unknown
+from steering_harness.base.schema import Name, OneOrMore, Schema, fault_at
 from steering_harness.files.templates import render_quoted
 from steering_harness.files.yaml_values import plain_value
-from steering_harness.judges.llm.backend import Label, VerdictField
+from steering_harness.judges.llm.judge_model import Label, VerdictField
 from steering_harness.judges.protocol import Case, Judge, Verdict
 from steering_harness.judges.schema import CaseTemplate, JudgeSpec
 from steering_harness.judges.services import Services

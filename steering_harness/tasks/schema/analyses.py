@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from steering_harness.errors import unknown
-from steering_harness.files.schema import Name, OneOrMore, Schema
-from steering_harness.tasks.schema.data import TextQuery
+from steering_harness.base.errors import unknown
+from steering_harness.base.schema import Name, OneOrMore, Schema
+from steering_harness.files.data_schema import TextQuery
 
 METHOD_COSINE = "cosine_to_mean_diff"
 

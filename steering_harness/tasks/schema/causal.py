@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from steering_harness.files.schema import Name, Schema, fault_at
+from steering_harness.base.schema import Name, Schema, fault_at
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 

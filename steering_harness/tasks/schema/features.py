@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from steering_harness.files.schema import Schema, Sweep
+from steering_harness.base.schema import Schema, Sweep
 
 
 def _from_zero(numbers: list[int]) -> list[int]:

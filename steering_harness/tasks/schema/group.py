@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from steering_harness.files.schema import Name, OneOrMore, Schema, Sweep, fault_at
+from steering_harness.base.schema import Name, OneOrMore, Schema, Sweep, fault_at
 from steering_harness.tasks.schema.steering import Headline
 
 

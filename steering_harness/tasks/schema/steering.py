@@ -15,13 +15,13 @@ from pydantic import (
     model_validator,
 )
 
-from steering_harness.errors import unknown
-from steering_harness.files.schema import Name, Schema, Sweep, fault_at
+from steering_harness.base.errors import unknown
+from steering_harness.base.schema import Name, Schema, Sweep, fault_at
+from steering_harness.files.data_schema import PromptFormat, Texts
 from steering_harness.steering.layers import LAYER_FORMS, LAYER_SPEC
 from steering_harness.steering.operators import OPERATORS, TAKES_NORM_SCALE
 from steering_harness.steering.positions import NamedPositions, Positions
 from steering_harness.steering.sites import NamedSite
-from steering_harness.tasks.schema.data import PromptFormat, Texts
 from steering_harness.vectors.methods import METHODS
 
 Pooling = Literal["last", "mean", "mean_after_first"]

@@ -1,0 +1,110 @@
+"""Cutting requests into batches that fit in memory, keeping together the rows that share the most."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from steering_harness.backends.requests import Request, Tokens
+
+MAX_ROWS = 2048
+_UNEVENNESS = 0.1
+"""The share of its work that a process may gain or lose, so that a prompt's rows stay together."""
+
+
+@dataclass(frozen=True)
+class Capacity:
+    rows: int
+    token_blocks: int
+    """How many (token, block) pairs of keys and values fit."""
+    block_count: int
+
+
+def sharing_order(request: Request[Any]) -> tuple[Tokens, float, str]:
+    """Rows with one prompt stand together, and among them those whose replies are likeliest to agree."""
+    steering = request.intervention
+    return (request.prompt, steering.strength, steering.digest) if steering else (request.prompt, 0.0, "")
+
+
+def plain_batches(requests: Sequence[Request[Any]], capacity: Capacity) -> Iterator[list[Request[Any]]]:
+    """Longest first, so that rows of a batch need little padding."""
+    ordered = sorted(requests, key=lambda request: -request.length)
+    start = 0
+    while start < len(ordered):
+        fitting = capacity.token_blocks // (ordered[start].length * capacity.block_count)
+        size = max(1, min(capacity.rows, fitting))
+        yield ordered[start : start + size]
+        start += size
+
+
+def shared_batches(
+    requests: Sequence[Request[Any]], capacity: Capacity, lower_blocks: int
+) -> Iterator[list[Request[Any]]]:
+    """A row is charged only for the tokens that it cannot share with an earlier row of its batch."""
+    batch: list[Request[Any]] = []
+    latest: dict[str, Request[Any]] = {}
+    used = 0
+
+    def cost(request: Request[Any], steering: str) -> int:
+        if not batch:
+            return request.length * capacity.block_count
+        lower = _common_length(batch[-1].inputs, request.inputs)
+        upper = max(_steered_alike(other, request) for other in (batch[-1], latest.get(steering, batch[-1])))
+        shared = lower * lower_blocks + upper * (capacity.block_count - lower_blocks)
+        return request.length * capacity.block_count - shared
+
+    for request in sorted(requests, key=sharing_order):
+        steering = sharing_order(request)[2]
+        needed = cost(request, steering)
+        if batch and (len(batch) == capacity.rows or used + needed > capacity.token_blocks):
+            yield batch
+            batch, latest, used = [], {}, 0
+            needed = cost(request, steering)
+        batch.append(request)
+        latest[steering] = request
+        used += needed
+    yield batch
+
+
+def _common_length(first: Sequence[object], second: Sequence[object]) -> int:
+    shorter = min(len(first), len(second))
+    if first[:shorter] == second[:shorter]:
+        return shorter
+    return next(i for i in range(shorter) if first[i] != second[i])
+
+
+def _steered_alike(first: Request[Any], second: Request[Any]) -> int:
+    """How many leading tokens are the same, and steered the same, in both requests."""
+    common = _common_length(first.inputs, second.inputs)
+    masks = [r.intervention.positions.mask(len(r.prompt), common) for r in (first, second) if r.intervention]
+    if not masks:
+        return common
+    same_steering = sharing_order(first)[2] == sharing_order(second)[2]
+    differs = masks[0] != masks[-1] if same_steering else masks[0] | masks[-1]
+    return int(differs.argmax()) if differs.any() else common
+
+
+def split_among(requests: Sequence[Request[Any]], count: int) -> list[list[Request[Any]]]:
+    """Shares of about equal work, for several processes. Each kind of request is cut up by itself."""
+    if count == 1:
+        return [list(requests)]
+    by_kind = defaultdict(list)
+    for request in sorted(requests, key=sharing_order):
+        by_kind[type(request)].append(request)
+    shares: list[list[Request[Any]]] = [[] for _ in range(count)]
+    for ordered in by_kind.values():
+        for share, (start, end) in zip(shares, pairwise(_cuts(ordered, count)), strict=True):
+            share += ordered[start:end]
+    return shares
+
+
+def _cuts(ordered: Sequence[Request[Any]], count: int) -> list[int]:
+    """The bounds of `count` runs of requests. A prompt's rows are parted only if they are many."""
+    work = np.cumsum([0, *(request.length for request in ordered)])
+    parts_a_prompt = np.array([False, *(a.prompt == b.prompt for a, b in pairwise(ordered)), False])
+    even = work[-1] / count
+    penalties = parts_a_prompt * even * _UNEVENNESS
+    return [0, *(int((abs(work - even * n) + penalties).argmin()) for n in range(1, count)), len(ordered)]

@@ -1,0 +1,256 @@
+"""The engine's front: checks requests, answers what it can from the cache, and computes the rest once."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import ExitStack, closing
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+from steering_harness.backends.batching import split_among
+from steering_harness.backends.hf.adapters import scales_linearly
+from steering_harness.backends.hf.source import Checkpoint, ModelSource
+from steering_harness.backends.requests import (
+    ACHIEVED_LAYOUT,
+    AS_LOADED,
+    Achieved,
+    Capture,
+    Generate,
+    Geometry,
+    Phase,
+    Request,
+    Score,
+    Weights,
+)
+from steering_harness.base.cache import Cache
+from steering_harness.base.errors import InputError
+from steering_harness.base.hashing import digest
+from steering_harness.base.processes import Crew, process_count
+from steering_harness.base.progress import notify, progress_bar
+from steering_harness.steering.intervention import vector_fault
+from steering_harness.steering.operators import OPERATORS
+from steering_harness.steering.positions import Positions
+
+if TYPE_CHECKING:
+    from steering_harness.backends.hf.drafts import Drafts
+    from steering_harness.backends.hf.executor import Executor
+
+Answer = TypeVar("Answer")
+
+ANSWER_VERSION = 4
+"""Raise this with any change that alters an answer or its raw form, so that cached ones are not reused."""
+
+
+class _Share(NamedTuple):
+    """One process's part of the work."""
+
+    keys: dict[Request[Any], str]
+    weights: Weights
+    label: str | None
+
+
+class Engine:
+    """Weights load on the first request that the cache cannot answer."""
+
+    def __init__(
+        self,
+        source: ModelSource,
+        cache: Cache | None = None,
+        batch_size: int | None = None,
+        sharing: bool = True,
+    ) -> None:
+        self.source = source
+        self.computed = 0
+        self.seconds_per_watched_reply: float | None = None
+        self.why_not_sharing: str | None = None
+        self._batch_size, self._sharing = batch_size, sharing
+        self._resources = ExitStack()
+        self._cache = self._resources.enter_context(cache or Cache())
+        self._crew: Crew[Engine] = Crew(self)
+        # A model that the caller holds exists in no other process.
+        if isinstance(source, Checkpoint) and process_count() > 1:
+            self._crew = Crew(
+                self, partial(_helper, source.elsewhere, self._cache.directory, batch_size, sharing)
+            )
+            self._resources.push(self._crew.dismiss)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._resources.__exit__(*(error or (None, None, None)))
+        # Frees the weights, since a judge's may be loaded next.
+        vars(self).pop("_executor", None)
+
+    def run(
+        self, requests: Sequence[Request[Answer]], weights: Weights = AS_LOADED, label: str | None = "Running"
+    ) -> list[Answer]:
+        """With no `label`, the caller shows the progress."""
+        return [answer for answer, _, _ in self.observe(requests, weights, label)]
+
+    def observe(
+        self, requests: Sequence[Request[Answer]], weights: Weights, label: str | None
+    ) -> list[tuple[Answer, Achieved, Geometry | None]]:
+        """Each answer, with what steering did to the states on the way to it, and any that were watched."""
+        self.check_adapter_scale(weights.adapter_scale)
+        # A run without sharing is a check, so it takes no answer that was computed with it.
+        keys = [self.key(request, weights) + ("" if self._sharing else "-unshared") for request in requests]
+        raw = self._raw_answers(dict(zip(keys, requests, strict=True)), weights, label)
+        end = -ACHIEVED_LAYOUT.size
+        return [
+            (
+                request.read(raw[key][:end]),
+                Achieved(*ACHIEVED_LAYOUT.unpack(raw[key][end:])),
+                request.geometry(raw[key]),
+            )
+            for key, request in zip(keys, requests, strict=True)
+        ]
+
+    def _raw_answers(
+        self, requests: dict[str, Request[Any]], weights: Weights, label: str | None
+    ) -> dict[str, bytes]:
+        raw = self._cache.get(requests)
+        if lacking := [key for key in requests if key not in raw]:
+            # On another machine, a process has a cache of its own.
+            raw |= self._kept(self._crew.each(Engine._cached, [[], *[lacking] * (len(self._crew) - 1)]))
+        missing = {request: key for key, request in requests.items() if key not in raw}
+        for request in missing:
+            self.check(request)
+        if raw and label:
+            notify(f"{label}: {len(raw)} of {len(requests)} found in the cache")
+        if missing:
+            shares = [
+                _Share({request: missing[request] for request in own}, weights, None if number else label)
+                for number, own in enumerate(split_among(list(missing), len(self._crew)))
+            ]
+            own, *others = self._crew.each(Engine._compute, shares)
+            raw |= own | self._kept(others)
+            self.computed += len(missing)
+        return raw
+
+    def _cached(self, keys: Sequence[str]) -> dict[str, bytes]:
+        return self._cache.get(keys)
+
+    def _kept(self, received: Sequence[dict[str, bytes]]) -> dict[str, bytes]:
+        entries = {key: answer for each in received for key, answer in each.items()}
+        if entries:
+            self._cache.put(entries)
+        return entries
+
+    def _compute(self, share: _Share) -> dict[str, bytes]:
+        """Each answer is cached as soon as it is there."""
+        raw: dict[str, bytes] = {}
+        if not share.keys:
+            return raw
+        executor, started = self._executor, time.perf_counter()
+        label = share.label and share.label + f", in 1 of {len(self._crew)} processes" * (len(self._crew) > 1)
+        with (
+            progress_bar(label, len(share.keys)) as advance,
+            closing(executor.run(list(share.keys), share.weights, advance)) as finished,
+        ):
+            for answers in finished:
+                raw |= self._kept([{share.keys[request]: answer for request, answer in answers.items()}])
+        self.why_not_sharing = executor.self_check.why_not_sharing
+        watched = sum(isinstance(r, Generate) and r.watch is not None for r in share.keys)
+        # A few clean replies may be timed with them, but not another task.
+        if watched >= 0.9 * len(share.keys):
+            self.seconds_per_watched_reply = (time.perf_counter() - started) / watched
+        return raw
+
+    def drafts(
+        self, groups: Sequence[Sequence[Generate]], weights: Weights, most_finished: int
+    ) -> Generator[Drafts, None, None]:
+        """Begin replies, a few whole groups at a time. A group may finish `most_finished` of its own.
+
+        Each group has one prompt, and starts with a watched request.
+        """
+        for group in groups:
+            for request in group:
+                self.check(request)
+        return self._executor.drafts(groups, weights, most_finished)
+
+    def key(self, request: Request[Any], weights: Weights = AS_LOADED) -> str:
+        """Two requests with one key are the same trial."""
+        source, adapter_scale = self.source, weights.adapter_scale
+        is_adapted = source.adapter_configs and adapter_scale != 0
+        return digest(
+            ANSWER_VERSION,
+            source.identity,
+            (source.adapter and source.adapter.digest, float(adapter_scale)) if is_adapted else None,
+            sorted(weights.ablated_heads),
+            source.codec.digest if isinstance(request, Generate) else None,
+            type(request).__name__,
+            request.prompt,
+            request.settings(),
+            request.intervention and request.intervention.digest,
+        )
+
+    def check(self, request: Request[Any]) -> None:
+        """Refuse a request that the model cannot answer as it was asked."""
+        source = self.source
+        if not request.prompt or (isinstance(request, Score) and not request.continuation):
+            raise InputError("there is no text to read or score")
+        if isinstance(request, Generate):
+            if request.max_new_tokens < 1:
+                raise InputError("the number of tokens to generate must be at least 1")
+            if request.sampling and not request.sampling.temperature > 0:
+                raise InputError("sampling needs a temperature above 0")
+        if source.context is not None and request.length > source.context:
+            new = request.length + 1 - len(request.prompt)
+            more = f" plus {new} to generate or score" if new > 1 else ""
+            raise InputError(
+                f"a prompt of {len(request.prompt)} tokens{more} is longer than the model's context "
+                f"of {source.context}"
+            )
+        tokens = request.prompt + request.continuation if isinstance(request, Score) else request.prompt
+        if max(tokens) >= source.vocabulary_size:
+            raise InputError("the tokenizer gives tokens that the model's vocabulary lacks")
+        if isinstance(request, Capture):
+            self._check_layers(request.layers)
+        if (steering := request.intervention) is not None:
+            self._check_layers(steering.vectors)
+            if fault := OPERATORS[steering.operator].fault(steering.strength):
+                raise InputError(fault)
+            for layer, vector in steering.vectors.items():
+                if fault := vector_fault(vector, source.width):
+                    raise InputError(f"the vector for layer {layer} {fault}")
+            if fault := self.positions_fault(steering.positions, request):
+                raise InputError(fault)
+
+    def positions_fault(self, positions: Positions, request: Request[Any]) -> str | None:
+        """Why these positions could leave the request unsteered, if they could."""
+        if positions.which == "thinking":
+            if not isinstance(request, Generate):
+                return "positions: thinking needs generated replies; a given text stands in the answer"
+            if request.thinking is None or request.thinking.phase is Phase.ANSWER:
+                return "positions: thinking needs a model that thinks, and no gen_prefix"
+            if request.thinking.phase is Phase.CLOSED or not request.thinking.limit:
+                return "positions: thinking steers nothing while thinking is off: add --set thinking=true"
+        return positions.fault(len(request.prompt), request.length)
+
+    def _check_layers(self, layers: Iterable[int]) -> None:
+        count = self.source.block_count
+        for layer in layers:
+            if not 0 <= layer < count:
+                raise InputError(f"layer {layer} does not exist: the model has {count} blocks")
+
+    def check_adapter_scale(self, scale: float) -> None:
+        if scale not in (0, 1) and not all(map(scales_linearly, self.source.adapter_configs)):
+            raise InputError("only a plain LoRA adapter can take an adapter scale other than 0 or 1")
+
+    @cached_property
+    def _executor(self) -> Executor:
+        # A fully cached run never pays for importing the modelling code.
+        from steering_harness.backends.hf.executor import Executor
+
+        notify(f"Loading {self.source.name}")
+        model = self._resources.enter_context(self.source.loaded())
+        return Executor(model, self.source, self._batch_size, self._sharing)
+
+
+def _helper(
+    source: Callable[[], Checkpoint], cache_dir: Path | None, batch_size: int | None, sharing: bool
+) -> Engine:
+    return Engine(source(), Cache(cache_dir), batch_size, sharing)

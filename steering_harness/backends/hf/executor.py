@@ -1,0 +1,225 @@
+"""Computes requests on a loaded model: groups them, picks a kind of batch for each group, and runs it."""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import torch
+from transformers import PreTrainedModel
+
+from steering_harness.backends.batching import MAX_ROWS, Capacity, plain_batches, shared_batches
+from steering_harness.backends.description import rope_switch
+from steering_harness.backends.hf import hardware, loops
+from steering_harness.backends.hf.adapters import scaled_adapter
+from steering_harness.backends.hf.batch import Batch
+from steering_harness.backends.hf.blocks import Blocks, replaced_forwards
+from steering_harness.backends.hf.drafts import Drafts
+from steering_harness.backends.hf.inner_sites import ablated, check_writes
+from steering_harness.backends.hf.plain_batch import CachedBatch, UncachedBatch
+from steering_harness.backends.hf.replay import replays_of
+from steering_harness.backends.hf.replies import generate
+from steering_harness.backends.hf.self_check import Inexact, SelfCheck
+from steering_harness.backends.hf.shared_batch import SharedBatch
+from steering_harness.backends.hf.source import ModelSource
+from steering_harness.backends.requests import (
+    ACHIEVED_LAYOUT,
+    AS_LOADED,
+    Capture,
+    Diverge,
+    Generate,
+    Request,
+    Sampling,
+    Tokens,
+    Watch,
+    Weights,
+)
+from steering_harness.base.progress import Advance
+
+
+class _Group(NamedTuple):
+    """What the rows of one batch must have in common."""
+
+    request_type: type
+    kind: type[Batch]
+    layers: tuple[int, ...]
+    sampling: Sampling | None
+    watch: Watch | None
+    prompt_length: int | None
+    is_long: bool
+
+
+class Executor:
+    def __init__(
+        self, model: PreTrainedModel, source: ModelSource, max_rows: int | None, sharing: bool
+    ) -> None:
+        self._model, self._codec = model, source.codec
+        self._blocks = Blocks(model, source.args.blocks)
+        self._linear_forwards = hardware.onednn_forwards(model, weights_are_fixed=True)
+        self._linear_forwards |= hardware.widening_forwards(model)
+        self._max_rows = max_rows or MAX_ROWS
+        self._rope_switch = rope_switch(model.config)
+        with self._session(AS_LOADED):
+            self.self_check = SelfCheck(self._blocks, sharing, source.has_own_code)
+        if self.self_check.needs_single_rows:
+            self._max_rows = 1
+
+    def run(
+        self, requests: Sequence[Request[Any]], weights: Weights, advance: Advance
+    ) -> Generator[dict[Request[Any], bytes], None, None]:
+        """Yield raw answers as they finish, each followed by what its steering achieved.
+
+        The model is as it was once the iterator ends or is closed.
+        """
+        with self._session(weights):
+            if any(r.intervention and r.intervention.site not in ("output", "embedding") for r in requests):
+                check_writes(self._blocks)
+            yield from self._answers(requests, advance)
+
+    def drafts(
+        self, groups: Sequence[Sequence[Generate]], weights: Weights, most_finished: int
+    ) -> Generator[Drafts, None, None]:
+        def held_tokens(members: Sequence[Generate]) -> tuple[int, int]:
+            """Those of the prompts, and those of the drafts, their replays and the finished replies."""
+            first = members[0]
+            assert first.watch is not None
+            drafted = 2 * len(members) * first.watch.length
+            longest = max(request.most_tokens for request in members)
+            return (len(members) + 1) * len(first.prompt), drafted + most_finished * longest
+
+        alike: dict[_Group, list[Sequence[Generate]]] = defaultdict(list)
+        with self._session(weights):
+            lengths = [request.length for members in groups for request in members]
+            self.self_check.settled_kind(max(lengths), sum(lengths))
+            for members in groups:
+                alike[self._group(members[0])].append(members)
+            for group, waiting in alike.items():
+                room = self._capacity(group).token_blocks // len(self._blocks)
+                size = min(
+                    room // max(sum(held_tokens(each)) for each in waiting), self._max_rows // len(waiting[0])
+                )
+                for start in range(0, len(waiting), max(1, size)):
+                    taken = waiting[start : start + max(1, size)]
+                    rows = _watched_first([request for members in taken for request in members])
+                    batch = group.kind(self._blocks, [*rows, *replays_of(rows)], group.layers)
+                    batch.tokens_to_come = sum(held_tokens(members)[1] for members in taken)
+                    yield Drafts(batch, rows, self._codec, self._rerun, can_wait=group.kind is SharedBatch)
+                    del batch
+
+    def _rerun(self, requests: Sequence[Generate]) -> list[Tokens]:
+        unwatched = [replace(request, watch=None) for request in requests]
+        raw = {r: each for answers in self._answers(unwatched, lambda _: None) for r, each in answers.items()}
+        return [request.read(raw[request][: -ACHIEVED_LAYOUT.size]) for request in unwatched]
+
+    def _answers(
+        self, requests: Sequence[Request[Any]], advance: Advance
+    ) -> Iterator[dict[Request[Any], bytes]]:
+        # Each request as it is run, which may come to have room for thinking, and as it was asked.
+        waiting = {request: request for request in requests}
+        while waiting:
+            for group, rows in self._batches(list(waiting)):
+                try:
+                    for answers in self._batch_answers(group, rows, advance):
+                        yield {waiting.pop(request): raw for request, raw in answers.items()}
+                except Inexact:
+                    break
+                except RuntimeError as error:
+                    self._max_rows = hardware.halved(len(rows), error)
+                    break
+                # What is left of them has begun to think.
+                for row in filter(waiting.__contains__, rows):
+                    assert isinstance(row, Generate)
+                    waiting[row.with_room()] = waiting.pop(row)
+
+    def _batch_answers(
+        self, group: _Group, rows: list[Request[Any]], advance: Advance
+    ) -> Iterator[dict[Request[Any], bytes]]:
+        """Its keys and values go when this ends, before the next batch is sized or made."""
+        rows = _watched_first(rows)
+        batch = group.kind(self._blocks, [*rows, *_unsteered_partners(rows)], group.layers)
+        batch.check_size = None if group.is_long else self.self_check.cover
+        for answers in self._loop(batch, rows, advance):
+            yield {rows[row]: raw + batch.achieved[row].tobytes() for row, raw in answers.items()}
+
+    @contextmanager
+    def _session(self, weights: Weights) -> Iterator[None]:
+        with ExitStack() as stack:
+            for module in self._model.modules():
+                if module.training:
+                    stack.callback(setattr, module, "training", True)
+            self._model.eval()
+            stack.enter_context(scaled_adapter(self._model, weights.adapter_scale))
+            stack.enter_context(ablated(self._blocks, weights.ablated_heads))
+            stack.enter_context(torch.inference_mode())
+            stack.enter_context(self._blocks.attached())
+            stack.enter_context(replaced_forwards(self._linear_forwards))
+            yield
+
+    def _loop(self, batch: Batch, rows: list[Any], advance: Advance) -> loops.Answers:
+        if isinstance(rows[0], Generate):
+            return generate(batch, rows, self._codec, advance)
+        if isinstance(rows[0], Diverge):
+            return loops.diverge(batch, rows, advance)
+        return (loops.capture if isinstance(rows[0], Capture) else loops.score)(batch, rows, advance)
+
+    def _batches(self, requests: Sequence[Request[Any]]) -> Iterator[tuple[_Group, list[Request[Any]]]]:
+        groups: dict[_Group, list[Request[Any]]] = defaultdict(list)
+        watch = next((r.watch for r in requests if isinstance(r, Generate) and r.watch), None)
+        for request in requests:
+            groups[self._group(request, watch)].append(request)
+        for group, members in groups.items():
+            capacity = self._capacity(group)
+            if group.kind is SharedBatch:
+                for cut, steered in _by_untouched_blocks(members, len(self._blocks) - 1).items():
+                    yield from ((group, rows) for rows in shared_batches(steered, capacity, cut + 1))
+            else:
+                yield from ((group, rows) for rows in plain_batches(members, capacity))
+
+    def _capacity(self, group: _Group) -> Capacity:
+        token_bytes = hardware.key_value_bytes(self._model)
+        if group.kind is not SharedBatch:
+            # Such a batch is one forward, so its activations count too.
+            token_bytes += 2 * self._model.config.get_text_config().hidden_size * self._model.dtype.itemsize
+        return Capacity(self._max_rows, hardware.batch_bytes(self._model) // token_bytes, len(self._blocks))
+
+    def _group(self, request: Request[Any], usual_watch: Watch | None = None) -> _Group:
+        """Clean replies join those under `usual_watch`, as a batch of their own takes as many steps."""
+        kind = self.self_check.kind
+        generates = isinstance(request, Generate)
+        is_long = request.length > self._rope_switch
+        if is_long and kind is not UncachedBatch:
+            kind = CachedBatch if len(request.inputs) > self._rope_switch else UncachedBatch
+        sampling, watch = (request.sampling, request.watch) if isinstance(request, Generate) else (None, None)
+        watch = usual_watch if generates and request.intervention is None else watch
+        read = *(watch.layers if watch else ()), len(self._blocks) - 1
+        return _Group(
+            type(request),
+            kind,
+            request.layers if isinstance(request, Capture) else read,
+            sampling,
+            watch,
+            len(request.prompt) if generates and kind is not SharedBatch else None,
+            is_long,
+        )
+
+
+def _watched_first(rows: list[Any]) -> list[Any]:
+    return sorted(rows, key=lambda row: getattr(row, "watch", None) is None)
+
+
+def _unsteered_partners(rows: list[Any]) -> Sequence[Request[Any]]:
+    if isinstance(rows[0], Diverge):
+        return [Diverge(row.prompt) for row in rows]
+    return replays_of(rows) if isinstance(rows[0], Generate) else []
+
+
+def _by_untouched_blocks(requests: list[Request[Any]], last_block: int) -> dict[int, list[Request[Any]]]:
+    """Clean rows join the rows that are steered deepest, with which they share the most."""
+    deepest = max(
+        (r.intervention.last_untouched_block for r in requests if r.intervention), default=last_block
+    )
+    groups = defaultdict(list)
+    for request in requests:
+        groups[request.intervention.last_untouched_block if request.intervention else deepest].append(request)
+    return groups

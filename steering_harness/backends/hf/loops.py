@@ -1,0 +1,84 @@
+"""For each request that takes one forward, a pass over a batch that yields raw answers by row."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steering_harness.backends.hf.batch import Batch, States
+from steering_harness.backends.hf.hardware import working_sizes
+from steering_harness.backends.hf.trie import Ints
+from steering_harness.backends.requests import Capture, Diverge, Score
+from steering_harness.base.progress import Advance
+
+Answers = Iterator[dict[int, bytes]]
+
+
+def distinct_logits(batch: Batch, states: States, nodes: Ints) -> Iterator[tuple[Ints, Tensor, Tensor]]:
+    """The logits of each distinct node, a few at a time.
+
+    Yields which entries of `nodes` are served, the row of logits for each of them, and the logits.
+    """
+    distinct, inverse = np.unique(nodes, return_inverse=True)
+    step = working_sizes(batch.blocks.model).logit_rows
+    for start in range(0, len(distinct), step):
+        served = np.flatnonzero((inverse >= start) & (inverse < start + step))
+        logits = batch.blocks.logits(states.take(distinct[start : start + step]))
+        yield served, torch.tensor(inverse[served] - start, device=logits.device), logits
+
+
+def continuation_states(batch: Batch, requests: Sequence[Score]) -> tuple[States, Ints]:
+    """The last block's output, and the node that predicts each token of each continuation."""
+    (layer,) = batch.layers
+    unread = [len(request.prompt) - 1 for request in requests]
+    states = batch.extend(np.arange(len(requests)), [request.inputs for request in requests], unread)[layer]
+    spans = [states.index[row, len(r.prompt) - 1 : r.length] for row, r in enumerate(requests)]
+    return states, np.concatenate(spans)
+
+
+def score(batch: Batch, requests: Sequence[Score], advance: Advance) -> Answers:
+    states, nodes = continuation_states(batch, requests)
+    targets = np.concatenate([request.continuation for request in requests])
+    log_probabilities = np.empty(len(nodes))
+    is_greedy = np.empty(len(nodes), dtype=bool)
+    for served, source, logits in distinct_logits(batch, states, nodes):
+        wanted = torch.tensor(targets[served], device=logits.device)
+        log_probabilities[served] = logits.log_softmax(1)[source, wanted].cpu().numpy()
+        is_greedy[served] = (logits.max(1).indices[source] == wanted).cpu().numpy()
+    starts = np.cumsum([0, *(len(request.continuation) for request in requests[:-1])])
+    totals = np.add.reduceat(log_probabilities, starts), np.logical_and.reduceat(is_greedy, starts)
+    yield {row: answer.tobytes() for row, answer in enumerate(np.column_stack(totals))}
+    advance(len(requests))
+
+
+def capture(batch: Batch, requests: Sequence[Capture], advance: Advance) -> Answers:
+    by_layer = batch.extend(np.arange(len(requests)), [request.prompt for request in requests])
+    answers = {}
+    for row, request in enumerate(requests):
+        tokens = slice(request.length - 1 if request.pooling == "last" else request.start, request.length)
+        layers = [by_layer[layer] for layer in request.layers]
+        states = torch.stack([layer.take(layer.index[row, tokens]).cpu() for layer in layers]).float()
+        if request.pooling in ("mean", "norms"):
+            states = states.mean(1) if request.pooling == "mean" else states.norm(dim=2)
+        answers[row] = states.numpy().tobytes()
+    yield answers
+    advance(len(requests))
+
+
+def diverge(batch: Batch, requests: Sequence[Diverge], advance: Advance) -> Answers:
+    """After the rows of `requests`, the batch has a clean row for each."""
+    (layer,), count = batch.layers, len(requests)
+    states = batch.extend(np.arange(2 * count), [request.prompt for request in requests] * 2)[layer]
+    lengths = np.array([[request.length] for request in requests])
+    rows, columns = np.nonzero((batch.edits.numbers[:count] > 0) & (np.arange(lengths.max()) < lengths))
+    clean, steered = states.index[count + rows, columns], states.index[rows, columns]
+    totals, step = np.zeros(count), working_sizes(batch.blocks.model).logit_rows
+    for served, source, logits in distinct_logits(batch, states, clean):
+        reference = logits.log_softmax(1)
+        for start in range(0, len(served), step):
+            cells, before = served[start : start + step], reference[source[start : start + step]]
+            after = batch.blocks.logits(states.take(steered[cells])).log_softmax(1)
+            np.add.at(totals, rows[cells], (before.exp() * (before - after)).sum(1).cpu().numpy())
+    yield {row: total.tobytes() for row, total in enumerate(totals)}
+    advance(count)

@@ -1,0 +1,100 @@
+"""Generation: a batch's replies, written a token at a time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from steering_harness.backends.hf.batch import Batch, States
+from steering_harness.backends.hf.loops import Answers, distinct_logits
+from steering_harness.backends.hf.replay import Replay
+from steering_harness.backends.hf.sampling import sample, truncate
+from steering_harness.backends.hf.trie import Ints
+from steering_harness.backends.reply_reader import ReplyReader
+from steering_harness.backends.requests import NON_FINITE, PHASES_OF_POSITIONS, Generate
+from steering_harness.backends.text import TextCodec
+from steering_harness.base.progress import Advance
+
+
+class Replies:
+    """All of `requests` sample alike. Watched ones come first, and their replays follow the rest."""
+
+    def __init__(self, batch: Batch, requests: Sequence[Generate], codec: TextCodec) -> None:
+        self._batch, self._requests = batch, requests
+        self._top, self._sampling = max(batch.layers), requests[0].sampling
+        self._streams = [np.random.default_rng(r.stream) for r in requests] if self._sampling else []
+        self.replay = (
+            Replay([r for r in requests if r.watch], watch) if (watch := requests[0].watch) else None
+        )
+        self.readers = [ReplyReader(request, codec) for request in requests]
+        self.tokens = [reader.tokens for reader in self.readers]
+        self.is_finished = np.zeros(len(requests), dtype=bool)
+        """A row that needs room for thinking has ended too, but has no answer."""
+        self._steered_phases = {
+            row: PHASES_OF_POSITIONS[request.intervention.positions.which]
+            for row, request in enumerate(requests)
+            if request.intervention and request.intervention.positions.which in PHASES_OF_POSITIONS
+        }
+
+    def step(self, rows: Ints) -> None:
+        """Write a token of each. Replies may differ in length, once all are past the watched tokens."""
+        self._spare_other_phases(rows)
+        for row, token in zip(rows.tolist(), self._next_tokens(rows).tolist(), strict=True):
+            reader = self.readers[row]
+            reader.add(reader.forced[0] if reader.forced and token != NON_FINITE else token)
+            self.is_finished[row] = reader.stop_reason is not None or reader.needs_room
+
+    def steps(self) -> Iterator[Ints]:
+        """Write all replies together, and after each token yield the rows that took it."""
+        while len(rows := np.flatnonzero(~self.is_finished)):
+            self.step(rows)
+            yield rows
+
+    def raw(self, row: int) -> bytes:
+        geometry = self.replay.geometry[row].tobytes() if self.replay and self._requests[row].watch else b""
+        return geometry + np.array(self.tokens[row], dtype=np.int64).tobytes()
+
+    def _spare_other_phases(self, rows: Ints) -> None:
+        """A state belongs to the part of the reply whose next token it chooses."""
+        for row in self._steered_phases.keys() & rows.tolist() if self._steered_phases else ():
+            reader = self.readers[row]
+            if reader.phase not in self._steered_phases[row]:
+                self._batch.edits.numbers[row, len(self._requests[row].prompt) + len(reader.tokens) - 1] = 0
+
+    def _next_tokens(self, rows: Ints) -> Ints:
+        batch, written = self._batch, len(self.tokens[rows[0]])
+        inputs = [(self.tokens[row][-1],) if written else self._requests[row].prompt for row in rows]
+        last = [len(tokens) - 1 for tokens in inputs]
+        if self.replay and written < self.replay.watch.length:
+            count = np.count_nonzero(rows < len(self.replay.geometry))
+            replayed = np.concatenate([rows, rows[:count] + len(self.tokens)])
+            states = batch.extend(replayed, inputs + inputs[:count], last + last[:count])
+            self.replay.record(written, rows[:count], states, last[:count])
+        else:
+            batch.layers = (self._top,)
+            states = batch.extend(rows, inputs, last)
+        top = states[self._top]
+        return self._chosen(rows, top, top.index[np.arange(len(rows)), last])
+
+    def _chosen(self, rows: Ints, states: States, tips: Ints) -> Ints:
+        chosen = np.empty_like(rows)
+        for served, source, logits in distinct_logits(self._batch, states, tips):
+            highest, best = logits.max(1)
+            if self._sampling is None:
+                picks = best[source]
+            else:
+                streams = [self._streams[row] for row in rows[served]]
+                picks = sample(truncate(logits, self._sampling)[source], streams)
+            chosen[served] = picks.where(highest.isfinite()[source], NON_FINITE).cpu().numpy()
+        return chosen
+
+
+def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advance: Advance) -> Answers:
+    """A row that needs room for thinking is left unanswered."""
+    replies = Replies(batch, requests, codec)
+    shares = np.array([1 / request.most_tokens for request in requests])
+    for length, rows in enumerate(replies.steps(), start=1):
+        ended = rows[replies.is_finished[rows]]
+        answered = [row for row in ended.tolist() if not replies.readers[row].needs_room]
+        if answered:
+            yield {row: replies.raw(row) for row in answered}
+        advance(float(shares[rows].sum() + len(answered) - length * shares[ended].sum()))

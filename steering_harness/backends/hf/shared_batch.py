@@ -1,0 +1,99 @@
+"""A batch that computes each distinct token once.
+
+Blocks up to the first steered one see only tokens, so there rows share a node while their tokens agree.
+Above it, they share a node while their tokens and their steering agree.
+"""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steering_harness.backends.hf.attention import KeyValueStore, TreeAttention
+from steering_harness.backends.hf.batch import Batch, Mask, States
+from steering_harness.backends.hf.blocks import Blocks
+from steering_harness.backends.hf.hardware import working_sizes
+from steering_harness.backends.hf.trie import PAD, Ints, Trie
+from steering_harness.backends.requests import Request
+
+
+class _Stage:
+    """Consecutive blocks, with the tree of tokens that they have computed."""
+
+    def __init__(self, first: int, last: int, shape: tuple[int, ...]) -> None:
+        self.first, self.last = first, last
+        self.trie = Trie(*shape)
+        self.store: KeyValueStore | None = None
+
+
+class SharedBatch(Batch):
+    def __init__(self, blocks: Blocks, requests: Sequence[Request[Any]], layers: Collection[int]) -> None:
+        super().__init__(blocks, requests, layers)
+        top, cut, shape = max(layers), self.edits.last_untouched_block, self.edits.numbers.shape
+        self._lower = None if cut == -1 else _Stage(0, top if cut is None else min(cut, top), shape)
+        self._upper = None if cut is None or cut > top else _Stage(cut + 1, top, shape)
+        self._sizes = working_sizes(blocks.model)
+
+    def _forward(self, rows: Ints, tokens: Ints, edit_numbers: Ints, is_read: Mask) -> dict[int, States]:
+        states = {}
+        if self._lower is not None:
+            states = self._grow(self._lower, rows, tokens, np.zeros_like(edit_numbers), is_read, None)
+        if self._upper is not None:
+            states |= self._grow(
+                self._upper, rows, tokens, edit_numbers, is_read, states.get(self._upper.first - 1)
+            )
+        return states
+
+    def _grow(
+        self, stage: _Stage, rows: Ints, tokens: Ints, edit_numbers: Ints, is_read: Mask, below: States | None
+    ) -> dict[int, States]:
+        symbols = np.where(tokens == PAD, PAD, tokens * self.edits.count + edit_numbers)
+        growth = stage.trie.extend(rows, symbols)
+        stage.store = stage.store or KeyValueStore(stage.trie.size + self.tokens_to_come)
+        # Nothing attends to the top block's output, so only what is read or steered there needs its MLP.
+        is_needed = np.full(len(growth), stage.last < max(self.layers) or stage.last in self.edits.layers)
+        is_needed[growth.index[is_read]] = True
+        outputs: dict[int, Tensor] = {}
+        achieved = torch.zeros((len(growth), 3), device=self.blocks.device)
+
+        def read(nodes: slice, layer: int, states: Tensor) -> None:
+            if layer in self.layers or layer == stage.last:
+                if layer not in outputs:
+                    outputs[layer] = states.new_empty((len(growth), states.shape[-1]))
+                outputs[layer][nodes] = states[0]
+
+        # Nodes come after their ancestors, so any run of them can be one forward.
+        for start in range(0, len(growth), self._sizes.forward_tokens):
+            nodes = slice(start, start + self._sizes.forward_tokens)
+            cells = growth.cells[0][nodes], growth.cells[1][nodes]
+            positions = growth.positions[nodes]
+            attention = TreeAttention(
+                self.blocks.model,
+                stage.store,
+                stage.trie.paths,
+                growth.first + start,
+                growth.rows[nodes],
+                positions,
+                self._sizes.tile_keys,
+            )
+            input_ids = torch.tensor(tokens[cells][None], device=self.blocks.device)
+            with attention.installed(), self.blocks.mlp_only_for(stage.last, is_needed[nodes]):
+                self._run_blocks(
+                    stage.first,
+                    stage.last,
+                    None if below is None else below.take(below.index[cells])[None],
+                    edit_numbers[cells],
+                    achieved[nodes],
+                    partial(read, nodes),
+                    input_ids=input_ids,
+                    position_ids=torch.tensor(positions[None], device=self.blocks.device),
+                    # With no mask, transformers would take the positions for packed training sequences.
+                    attention_mask=torch.ones_like(input_ids),
+                    use_cache=False,
+                )
+        if stage is self._upper:
+            self._record(rows, tokens, States(achieved, growth.index))
+        return {layer: States(values, growth.index) for layer, values in outputs.items()}

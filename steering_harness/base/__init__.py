@@ -1,0 +1,1 @@
+"""What every package uses: errors, schemas, hashes, the cache and progress."""

@@ -1,0 +1,118 @@
+"""The judges of a run: loading each once, putting samples before them, and recording what they did."""
+
+import re
+import time
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from steering_harness.base.errors import InputError, about
+from steering_harness.base.hashing import digest
+from steering_harness.files.catalog import Catalog, name_in
+from steering_harness.judges.load import judge_definition, load_judge
+from steering_harness.judges.protocol import Case, Judge
+from steering_harness.judges.runner import Judging
+from steering_harness.judges.services import Services
+from steering_harness.results.metric_spec import Measure
+from steering_harness.results.samples import JudgedMetrics, Sample
+
+
+class Panel:
+    def __init__(self, catalog: Catalog, services: Services, added: Sequence[str] = ()) -> None:
+        """`added` are the judges that options ask for, by name or file."""
+        self._catalog, self._services = catalog, services
+        self._judging: dict[str, Judging] = {}
+        self._scored: set[Sample] = set()
+        self.seconds_per_verdict: dict[str, float] = {}
+        self.added = list(dict.fromkeys(name_in(each, "judge") for each in added))
+        for name in self.added:
+            self.judge(name)
+
+    @property
+    def uses_a_language_model(self) -> bool:
+        return any(judging.config["type"] == "llm" for judging in self._judging.values())
+
+    def judge(self, name: str) -> Judge[Any]:
+        if name not in self._judging:
+            self._judging[name] = load_judge(judge_definition(self._catalog, name), self._services)
+        return self._judging[name].judge
+
+    def offered(self, name: str, has_target: bool) -> list[str]:
+        judge = self.judge(name)
+        possible = [
+            metric for metric in judge.metrics if has_target or metric not in judge.metrics_needing_target
+        ]
+        return [*possible, *judge.reported_metrics[len(judge.metrics) :]] if possible else []
+
+    def check_added_are_used(self, judged: Iterable[JudgedMetrics]) -> None:
+        used = {judge for metrics in judged for judge, _ in metrics.values()}
+        for name in self.added:
+            if name not in used:
+                raise InputError(
+                    f"{name} has nothing to judge: it needs generated replies, and may need a target"
+                )
+
+    def fields_used(self, judges: Iterable[str]) -> set[str]:
+        """Those of a document that their templates name as `doc.FIELD`."""
+        return {
+            field for name in judges for field in re.findall(r"\bdoc\.(\w+)", str(self._judging[name].config))
+        }
+
+    def check_case(self, case: Case, judges: Iterable[str]) -> None:
+        for name in judges:
+            with about(f"judge {name}"):
+                self.judge(name).query(case)
+
+    def measures(self, judged: JudgedMetrics) -> list[Measure]:
+        return [
+            Measure(shown, shown, is_scale=own in self.judge(name).scales)
+            for shown, (name, own) in judged.items()
+        ]
+
+    def prepare(self) -> None:
+        """Find a missing key or model now, and not after the replies have been generated."""
+        for name, judging in self._judging.items():
+            with about(f"judge {name}"):
+                judging.model  # noqa: B018
+
+    def score(self, samples: Mapping[str, Sequence[Sample]], judged: Mapping[str, JudgedMetrics]) -> None:
+        """Each judge sees all tasks at once, so that a reply which they share is judged once."""
+        for name, judging in self._judging.items():
+            work = list(_work(name, samples, judged, self._scored))
+            cases = [Case(s.answer or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work]
+            started = time.perf_counter()
+            with about(f"judge {name}"):
+                verdicts = judging.verdicts(cases)
+            if cases and not judging.tally["cached"]:
+                self.seconds_per_verdict[name] = (time.perf_counter() - started) / len(cases)
+            for (sample, metrics), verdict in zip(work, verdicts, strict=True):
+                sample.scores |= {shown: verdict.scores.get(own) for shown, own in metrics.items()}
+                sample.reasons[name] = verdict.reason
+        self._scored.update(sample for rows in samples.values() for sample in rows)
+
+    def records(self, configs: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+        # A judge's complaint can quote the reply.
+        is_sensitive = any(config.get("sensitive") for config in configs.values())
+        return {
+            name: {
+                "hash": digest(judging.config),
+                "config": judging.config,
+                "model": judging.model,
+                "usage": {key: judging.tally[key] for key in ("queries", "cached", "failed")}
+                | dict(judging.judge.usage),
+                "first_failure": "see the samples"
+                if is_sensitive and judging.first_failure
+                else judging.first_failure,
+            }
+            for name, judging in self._judging.items()
+        }
+
+
+def _work(
+    name: str,
+    samples: Mapping[str, Sequence[Sample]],
+    judged: Mapping[str, JudgedMetrics],
+    done: Container[Sample],
+) -> Iterator[tuple[Sample, dict[str, str]]]:
+    for task, rows in samples.items():
+        if metrics := {shown: own for shown, (judge, own) in judged[task].items() if judge == name}:
+            yield from ((sample, metrics) for sample in rows if sample.has_answer and sample not in done)

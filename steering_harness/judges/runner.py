@@ -1,0 +1,77 @@
+"""The steps that every judge shares: incoherence, repeats and the cache."""
+
+import json
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+
+from steering_harness.base.hashing import digest
+from steering_harness.judges.coherence import incoherence
+from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Verdict
+from steering_harness.judges.services import Services
+
+VERDICT_VERSION = 2
+"""Raise this with any change that alters a cached verdict."""
+
+
+@dataclass(eq=False)
+class Judging:
+    """One judge at work, with a tally of what it has done."""
+
+    judge: Judge[Any]
+    config: Mapping[str, Any]
+    services: Services
+    tally: Counter[str] = field(default_factory=Counter)
+    first_failure: str | None = None
+
+    @cached_property
+    def model(self) -> Mapping[str, Any] | None:
+        return self.judge.prepare()
+
+    def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
+        """A verdict for each case, with a value or None for every metric."""
+        judge, fault_of = self.judge, cache(incoherence)
+        steps: list[Verdict | Hashable] = []
+        for case in cases:
+            if judge.coherent_only and (fault := fault_of(case.response)):
+                rates = {metric: 0.0 for metric in judge.metrics if metric not in judge.scales}
+                steps.append(Verdict(rates | {INCOHERENT: 1.0}, f"incoherent: {fault}"))
+            else:
+                steps.append(judge.query(case))
+        decided = self._decided(list(dict.fromkeys(step for step in steps if not isinstance(step, Verdict))))
+
+        blank = dict.fromkeys(judge.reported_metrics)
+        coherent = blank | {INCOHERENT: 0.0} if judge.coherent_only else blank
+        no_target = dict.fromkeys(judge.metrics_needing_target)
+        verdicts = []
+        for case, step in zip(cases, steps, strict=True):
+            start, verdict = (blank, step) if isinstance(step, Verdict) else (coherent, decided[step])
+            verdicts.append(
+                Verdict({**start, **verdict.scores, **({} if case.targets else no_target)}, verdict.reason)
+            )
+        return verdicts
+
+    def _decided(self, queries: list[Hashable]) -> dict[Hashable, Verdict]:
+        self.tally["queries"] += len(queries)
+        if self.model is None or (store := self.services.cache) is None:
+            decided = dict(self.judge.decide(queries) if queries else ())
+        else:
+            identity = digest(VERDICT_VERSION, self.config, self.model)
+            keys = {query: digest(identity, query) for query in queries}
+            stored = store.get(keys.values())
+            decided = {
+                query: Verdict(*json.loads(stored[key])) for query, key in keys.items() if key in stored
+            }
+            self.tally["cached"] += len(decided)
+            missing = [query for query in queries if query not in decided]
+            for query, verdict in self.judge.decide(missing) if missing else ():
+                decided[query] = verdict
+                # A failure is not kept, so that a rerun tries it again.
+                if verdict.scores:
+                    store.put({keys[query]: json.dumps([verdict.scores, verdict.reason]).encode()})
+        failures = [verdict.reason for verdict in decided.values() if not verdict.scores]
+        self.tally["failed"] += len(failures)
+        self.first_failure = self.first_failure or next(iter(failures), None)
+        return decided

@@ -1,0 +1,1 @@
+"""How users' code comes in: by `!function`, as an object, or from an installed package."""

@@ -1,0 +1,1 @@
+"""From samples to estimates, paired differences, verdicts and trade-offs."""

@@ -1,0 +1,71 @@
+"""What a task's arms are to each other, from its recorded configuration."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from steering_harness.base.hashing import digest
+from steering_harness.files.templates import is_template
+from steering_harness.results.samples import Sample
+from steering_harness.summary.pairs import Cell, pairs_of
+
+_NOISE = "noise", "manifold_noise"
+_METHOD = "steering.vector.method"
+
+
+class Arms:
+    def __init__(self, config: Mapping[str, Any], cells: Sequence[Cell]) -> None:
+        controls = [{"name": "steered", "like": "steered", "set": {}}, *config.get("controls", [])]
+        self._kinds: dict[str, str] = {}
+        self._vectors: dict[str, str] = {}
+        for control in controls:
+            self._note(control)
+        vector = (config.get("steering") or {}).get("vector") or {}
+        templates = [vector.get("key"), *(vector.get(side) for side in ("positive", "negative"))]
+        self.vector_follows_document = any(
+            each.get("same") or is_template(str(each.get("write")))
+            if isinstance(each, dict)
+            else is_template(str(each))
+            for each in templates
+        )
+        self._random: dict[Hashable, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+        for cell in cells:
+            if self._kinds.get(cell.arm) in ("random", *_NOISE):
+                same = self._random[self._setting(cell)][cell.arm]
+                # All methods' vectors are equally long, so one method's random directions stand for all.
+                same += [cell] if not same or same[0].axes["method"] == cell.axes["method"] else []
+
+    def is_direction(self, cell: Cell) -> bool:
+        return self._kinds.get(cell.arm) == "steered"
+
+    def is_noise(self, arm: str) -> bool:
+        return self._kinds.get(arm) in _NOISE
+
+    def random_arms(self, cell: Cell) -> Mapping[str, list[Cell]]:
+        """The cells of each random or noise arm that steers as this direction does, at its length."""
+        return self._random.get(self._setting(cell), {}) if self.is_direction(cell) else {}
+
+    def _note(self, control: Mapping[str, Any]) -> None:
+        # An arm that changes more than the steering has no clean arm of its own.
+        if all(key.startswith("steering.") for key in control["set"]):
+            shaping = "steering.vector", "steering.calibration"
+            changes = {k: v for k, v in control["set"].items() if k.startswith(shaping) and k != _METHOD}
+            self._kinds[control["name"]], self._vectors[control["name"]] = control["like"], digest(changes)
+
+    def _setting(self, cell: Cell) -> Hashable:
+        return self._vectors[cell.arm], cell.setting(method=None, direction=None)
+
+
+def changes_by_direction(
+    random: Sequence[Cell], clean: Cell, change: Callable[[Sample, Sample], float | None]
+) -> list[list[float]]:
+    """Noise gives each document a direction of its own, which documents with identical trials share."""
+    by_direction = defaultdict(list)
+    first_document: dict[str, int] = {}
+    for cell in random:
+        for own, partner in pairs_of(cell, clean):
+            if (value := change(own, partner)) is not None:
+                number = own.axes["direction"] if own.draw is None else own.draw
+                document = first_document.setdefault(own.trial, own.doc_id)
+                by_direction[document if number is None else number].append(value)
+    return list(by_direction.values())

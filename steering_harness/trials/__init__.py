@@ -1,0 +1,1 @@
+"""From checked tasks to trials, and from their answers to samples."""

@@ -1,0 +1,58 @@
+"""Holds tasks against the run's adapter, and the record of its training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from steering_harness.backends.hf.source import ModelSource
+from steering_harness.base.errors import InputError
+from steering_harness.base.progress import notify
+from steering_harness.judges.words import fold, single_spaced
+from steering_harness.run.options import Options
+from steering_harness.trials.preparing import Material
+
+
+def check_adapter_use(materials: Sequence[Material], source: ModelSource, options: Options) -> None:
+    specs, record = [material.task.spec for material in materials], source.training_record
+    if not source.adapter_configs:
+        if options.adapter_scale is not None:
+            raise InputError("--adapter_scale needs --adapter")
+        for spec in specs:
+            if spec.held_out and spec.adapter_scale and 0 in spec.adapter_scale:
+                notify(f"{spec.task}: with no --adapter, only the base model (adapter scale 0) is run")
+    elif record is None:
+        if any(spec.held_out for spec in specs):
+            notify("The adapter has no training record, so its layer and trained concepts are unknown")
+    else:
+        if source.revision != record.model_revision and source.name != record.model:
+            notify(f"Note: the adapter was trained on {record.model}, not {source.name}")
+        if others := [s.task for s in specs if s.held_out and s.prompt_format != record.prompt_format]:
+            notify(
+                f"Note: the adapter was trained on {record.prompt_format} prompts, unlike {', '.join(others)}"
+            )
+
+
+def without_trained(material: Material, source: ModelSource) -> Material:
+    """Without each document that has a `held_out` text, or an alias, in the adapter's record."""
+    name, record, reader = material.task.name, source.training_record, material.arms[0].reader
+    if not material.task.spec.held_out or record is None:
+        return material
+    trained = set(map(_plain, [*record.concepts, *record.questions]))
+    kept = [
+        index
+        for index, document in enumerate(material.documents)
+        if trained.isdisjoint(map(_plain, reader.held_out(document.fields) + reader.aliases(document.fields)))
+    ]
+    if not kept:
+        raise InputError(f"task {name}: the adapter was trained on every chosen document")
+    if left_out := len(material.documents) - len(kept):
+        notify(f"{name}: {left_out} documents are left out, because the adapter was trained on them")
+    arms = [
+        replace(arm, vector_inputs=arm.vector_inputs and [arm.vector_inputs[index] for index in kept])
+        for arm in material.arms
+    ]
+    documents = [material.documents[index] for index in kept]
+    return replace(material, documents=documents, arms=arms, trained_count=left_out)
+
+
+def _plain(text: str) -> str:
+    return single_spaced(fold(text))

@@ -1,0 +1,1 @@
+"""From a task's steering block to each trial's intervention."""

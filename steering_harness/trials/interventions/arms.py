@@ -1,0 +1,99 @@
+"""An arm's steering, for one model: each document's own, or the random one that stands in for it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from steering_harness.backends.engine import Engine
+from steering_harness.base.errors import InputError
+from steering_harness.base.hashing import seed_from
+from steering_harness.files.documents import Document
+from steering_harness.steering.intervention import Intervention, Vector
+from steering_harness.tasks.conditions import Condition
+from steering_harness.trials.interventions.builder import RealSteering
+from steering_harness.trials.interventions.directions import Deal
+from steering_harness.trials.interventions.example_writer import Writer
+from steering_harness.trials.interventions.recipe_vectors import States
+from steering_harness.trials.interventions.vector_inputs import Contrast, Stored, VectorInput
+from steering_harness.trials.preparing import ArmMaterial
+from steering_harness.vectors.controls import norm_matched_gaussian, norm_matched_on_manifold
+from steering_harness.vectors.extraction import Examples, read_states
+
+MIN_TEXTS_FOR_COVARIANCE = 10
+
+
+class Assignment(NamedTuple):
+    document: int
+    """Its place among the task's documents."""
+    intervention: Intervention | None
+    draw: int | None = None
+    """Which of a spread control's directions this is."""
+
+
+class ArmVectors:
+    def __init__(self, material: ArmMaterial, real: RealSteering | None, seed: int) -> None:
+        self._sources, self._kind = material.vector_inputs, material.arm.control.like
+        self._real, self.recipe, self._seed = real, real.recipe if real else None, seed
+        for source in self._sources if self._kind == "manifold_noise" else ():
+            if isinstance(source, Stored) or len(set(source.negative.contents())) < MIN_TEXTS_FOR_COVARIANCE:
+                raise InputError(
+                    f"manifold_noise takes its covariance from a recipe's negative texts, "
+                    f"and needs at least {MIN_TEXTS_FOR_COVARIANCE}"
+                )
+
+    @property
+    def examples(self) -> list[Examples]:
+        """The texts whose states `interventions` needs."""
+        return self.recipe.examples if self.recipe else []
+
+    def interventions(
+        self, conditions: Sequence[Condition], documents: Sequence[Document], dealt: Deal, states: States
+    ) -> Iterator[tuple[Condition, list[Assignment]]]:
+        """Each condition that can be met, with each document's steering."""
+        if self._real is None:
+            yield from (
+                (condition, [Assignment(index, None) for index in range(len(documents))])
+                for condition in conditions
+            )
+            return
+
+        def random_vector(like: Vector, source: VectorInput, layer: int, draw: object) -> Vector:
+            seed = seed_from(self._seed, self._kind, draw, layer)
+            if self._kind == "manifold_noise" and self.recipe and isinstance(source, Contrast):
+                return norm_matched_on_manifold(
+                    like, self.recipe.activations(source.negative, layer, states), seed
+                )
+            return norm_matched_gaussian(like, seed)
+
+        @cache
+        def stand_in(real: Intervention, source: VectorInput, draw: object) -> Intervention:
+            """It keeps the real vector's length and strength, even where that was calibrated."""
+            vectors = {
+                layer: random_vector(like, source, layer, draw) for layer, like in real.vectors.items()
+            }
+            return replace(real, vectors=vectors)
+
+        def assignment(real: Intervention, index: int, direction: int | None, draw: int | None) -> Assignment:
+            if self._kind == "steered":
+                return Assignment(index, real)
+            which = (
+                documents[index].identity if self._kind != "random" else direction if draw is None else draw
+            )
+            return Assignment(index, stand_in(real, self._sources[index], which), draw)
+
+        for condition, real in zip(conditions, self._real.interventions(conditions, states), strict=True):
+            if real is not None:
+                yield (
+                    condition,
+                    [assignment(real[self._sources[i]], i, condition.direction, draw) for i, draw in dealt],
+                )
+
+
+def states_for(arms: Sequence[ArmVectors], engine: Engine, writer: Writer) -> States:
+    """Has any example replies written, and reads the states on all of the arms' texts."""
+    recipes = list(dict.fromkeys(arm.recipe for arm in arms if arm.recipe))
+    replies = writer.replies(list(dict.fromkeys(order for recipe in recipes for order in recipe.orders)))
+    for recipe in recipes:
+        recipe.take_replies(replies)
+    return read_states(engine, (side for recipe in recipes for side in recipe.examples))

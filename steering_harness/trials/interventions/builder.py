@@ -1,0 +1,145 @@
+"""A steering block, for one model: its vectors, scaled, at strengths that are calibrated if it says so."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from steering_harness.backends.engine import Engine
+from steering_harness.backends.requests import Capture, Weights
+from steering_harness.base.errors import InputError, about
+from steering_harness.base.progress import notify
+from steering_harness.steering.intervention import Intervention, Vector, vector_fault
+from steering_harness.steering.operators import OPERATORS
+from steering_harness.tasks.conditions import Condition
+from steering_harness.tasks.schema.steering import Recipe, Targets
+from steering_harness.trials.interventions.recipe_vectors import RecipeVectors, States
+from steering_harness.trials.interventions.vector_inputs import Contrast, Stored, VectorInput
+from steering_harness.trials.preparing import ArmMaterial
+from steering_harness.vectors.calibration import Calibrator, Goal, measured_positions
+from steering_harness.vectors.saved import vector_at
+
+_Setting = tuple[VectorInput, Condition]
+
+
+class RealSteering:
+    """Shared by all arms and tasks that steer alike. Making it needs no weights."""
+
+    def __init__(
+        self, material: ArmMaterial, conditions: Sequence[Condition], engine: Engine, seed: int
+    ) -> None:
+        arm, self._source = material.arm, engine.source
+        assert arm.steering is not None
+        self._spec, self._inputs = arm.steering, list(dict.fromkeys(material.vector_inputs))
+        self._vectors: dict[tuple[VectorInput, str | None, int, float | None], Vector] = {}
+        self._made: dict[_Setting, Intervention | None] = {}
+        layers = sorted({layer for condition in conditions for layer in condition.layers})
+
+        for head in (condition.site for condition in conditions if isinstance(condition.site, int)):
+            if head >= self._source.head_count:
+                raise InputError(f"head {head} does not exist: a block has {self._source.head_count}")
+        shares = {c.strength for c in conditions if OPERATORS[str(c.operator)].strength_is == "share"}
+        if isinstance(self._spec.strength, list) and not all(0 <= share <= 1 for share in shares):
+            notify(f"Note: {arm.spec.task} ablates a share outside 0 to 1, which reverses or amplifies")
+        self.recipe: RecipeVectors | None = None
+        if isinstance(recipe := self._spec.vector, Recipe):
+            scales = {condition.adapter_scale or 0.0 for condition in conditions}
+            contrasts = [each for each in self._inputs if isinstance(each, Contrast)]
+            with about(f"{arm.definition.place('steering', 'vector')}: steering.vector"):
+                self.recipe = RecipeVectors(
+                    recipe, contrasts, layers, arm.spec.prompt_format, engine, seed, scales, arm.spec.thinking
+                )
+        for stored in self._inputs:
+            for layer in layers if isinstance(stored, Stored) else ():
+                self._vector(stored, None, layer, {}, None)
+
+        with about("steering.calibration"):
+            is_chat = self._spec.calibration.prompt_format == "chat"
+            texts = material.calibration.texts if material.calibration else ()
+            prompts = [self._source.codec.question(text, is_chat) for text in texts]
+            spans = {
+                c.positions for c in conditions if c.positions and isinstance(self._spec.strength, Targets)
+            }
+            for prompt in prompts:
+                engine.check(Capture(prompt, tuple(layers)))
+                for fault in filter(None, (span.fault(len(prompt), len(prompt)) for span in spans)):
+                    raise InputError(fault)
+            lengths = set(map(len, prompts))
+            for span in spans:
+                if not any(measured_positions(span, n).mask(n, n).any() for n in lengths):
+                    raise InputError(f"positions {span} steer no token of these texts: give longer ones")
+            if self._spec.scale == "residual" and lengths == {1}:
+                raise InputError("each text is one token, whose norm is not typical: give longer ones")
+        self._calibrator = Calibrator(engine, prompts, layers)
+
+    def interventions(
+        self, conditions: Sequence[Condition], states: States
+    ) -> list[dict[VectorInput, Intervention] | None]:
+        """For each condition, the steering with each vector, or None if it cannot be calibrated."""
+        conditions = [replace(condition, direction=None) for condition in conditions]
+        new = [
+            (each, at)
+            for at in dict.fromkeys(conditions)
+            for each in self._inputs
+            if (each, at) not in self._made
+        ]
+        made = {setting: self._uncalibrated(*setting, states) for setting in new}
+        self._made |= self._calibrated(made) if isinstance(self._spec.strength, Targets) else made
+        found = [{each: own for each in self._inputs if (own := self._made[each, at])} for at in conditions]
+        if found and not any(len(each) == len(self._inputs) for each in found):
+            raise InputError(f"no {self._spec.strengths[0]} that steering.strength lists is within reach")
+        return [each if len(each) == len(self._inputs) else None for each in found]
+
+    def _calibrated(self, made: dict[_Setting, Intervention]) -> dict[_Setting, Intervention | None]:
+        goals: dict[Weights, dict[_Setting, Goal]] = defaultdict(dict)
+        for (each, at), steering in made.items():
+            goals[at.weights][each, at] = Goal(steering, str(at.scale), at.strength)
+        calibrated: dict[_Setting, Intervention | None] = {}
+        for weights, own in goals.items():
+            for setting, strength in zip(
+                own, self._calibrator.strengths(list(own.values()), weights), strict=True
+            ):
+                calibrated[setting] = None if strength is None else replace(made[setting], strength=strength)
+        for at in dict.fromkeys(at for (_, at), steering in calibrated.items() if steering is None):
+            layer = at.axes()["layer"]
+            notify(f"Left out: {at.operator} at layer {layer} cannot reach {at.scale} {at.strength:g}")
+        return calibrated
+
+    def _uncalibrated(self, source: VectorInput, at: Condition, states: States) -> Intervention:
+        assert at.positions is not None
+        assert at.operator is not None
+        assert at.site is not None
+        scale = self.recipe.reading_scale(at.adapter_scale) if self.recipe else None
+        vectors = {layer: self._vector(source, at.method, layer, states, scale) for layer in at.layers}
+        if self._spec.scale != "raw" or OPERATORS[at.operator].strength_is == "projection":
+            norms = (
+                self._calibrator.typical_norms
+                if self._spec.scale == "residual"
+                else dict.fromkeys(vectors, 1.0)
+            )
+            vectors = {layer: v * (norms[layer] / float(np.linalg.norm(v))) for layer, v in vectors.items()}
+        return Intervention(vectors, at.strength, at.positions, at.operator, at.norm_scale or 1.0, at.site)
+
+    def _vector(
+        self, source: VectorInput, method: str | None, layer: int, states: States, scale: float | None
+    ) -> Vector:
+        if (key := (source, method, layer, scale)) not in self._vectors:
+            if isinstance(source, Stored):
+                self._vectors[key] = self._stored_vector(source, layer)
+            else:
+                assert self.recipe is not None
+                self._vectors[key] = self.recipe.vector(source, str(method), layer, states, scale)
+        return self._vectors[key]
+
+    def _stored_vector(self, stored: Stored, layer: int) -> Vector:
+        try:
+            vector = vector_at(stored.saved, layer, self._source.block_count)
+        except InputError as error:
+            raise InputError(f"{stored.name} {error}") from error
+        if fault := vector_fault(vector, self._source.width):
+            raise InputError(f"{stored.name} {fault}")
+        is_only_added = self._spec.strengths[0] == "raw" and self._spec.operator == ["add"]
+        if not np.linalg.norm(vector) > 1e-15 and not is_only_added:
+            raise InputError(f"{stored.name} is zero at layer {layer}, so it has no direction")
+        return vector

@@ -1,0 +1,93 @@
+"""Writes a recipe's example replies, with the evaluated model, another local one, or one behind an API."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from steering_harness.backends.engine import Engine
+from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends.model_args import ModelArgs
+from steering_harness.backends.reply_reader import read_reply
+from steering_harness.backends.requests import Weights
+from steering_harness.base.cache import Cache
+from steering_harness.base.errors import RunFailed, about
+from steering_harness.base.hashing import digest
+from steering_harness.base.schema import parse_options
+from steering_harness.files.data_schema import Writing
+from steering_harness.judges.services import API_PREFIX
+from steering_harness.run.options import SteeringOptions
+from steering_harness.tasks.schema.task import Generation
+from steering_harness.trials.prompts import generate_request
+
+
+class Order(NamedTuple):
+    request: str
+    writing: Writing
+
+    @property
+    def message(self) -> str:
+        return f"{self.request}\n\n{self.writing.instruction}".strip()
+
+
+class Writer:
+    def __init__(self, evaluated: Engine, options: SteeringOptions) -> None:
+        self._evaluated, self._options = evaluated, options
+        self._name = None if options.writer_model is None else str(options.writer_model)
+        self.description: Mapping[str, Any] | None = None
+        """Of a writer other than the evaluated model, once it has written."""
+
+    def replies(self, orders: Sequence[Order]) -> dict[Order, str]:
+        """A reply that is broken, or that ends while reasoning, is empty."""
+        if not orders:
+            return {}
+        if self._name is None:
+            return dict(_locally(orders, self._evaluated))
+        options, args = self._options, self._options.writer_model_args
+        with (
+            about("--writer_model"),
+            Cache(options.cache) as cache,
+        ):
+            if self._name.startswith(API_PREFIX):
+                return self._remotely(orders, self._name.removeprefix(API_PREFIX), cache)
+            settings = parse_options(ModelArgs, {"device": options.device, **args})
+            with Engine(Checkpoint(self._name, settings), cache) as engine:
+                self.description = {"name": engine.source.name, "revision": engine.source.revision}
+                return dict(_locally(orders, engine))
+
+    def _remotely(self, orders: Sequence[Order], model: str, cache: Cache) -> dict[Order, str]:
+        from steering_harness.judges.llm.api import ApiBackend
+        from steering_harness.judges.llm.writing import Prompt, Reply
+
+        backend = ApiBackend(model, self._options.writer_model_args, cache)
+        self.description = backend.description
+        prompts = {order: Prompt(order.message, order.writing.max_gen_toks) for order in orders}
+        keys = {prompt: digest("written", self.description, *prompt) for prompt in prompts.values()}
+        stored, failures = cache.get(keys.values()), []
+        for prompt, reply in backend.write([prompt for prompt, key in keys.items() if key not in stored]):
+            if isinstance(reply, Exception):
+                failures.append(reply)
+            else:
+                stored[keys[prompt]] = json.dumps(reply).encode()
+                cache.put({keys[prompt]: stored[keys[prompt]]})
+        if failures:
+            raise RunFailed(f"{len(failures)} example replies could not be written, such as: {failures[0]}")
+        codec = self._evaluated.source.codec
+        return {
+            order: Reply(*json.loads(stored[keys[prompt]])).within(prompt.max_gen_toks, codec)
+            for order, prompt in prompts.items()
+        }
+
+
+def _locally(orders: Sequence[Order], engine: Engine) -> Iterator[tuple[Order, str]]:
+    codec = engine.source.codec
+    is_chat = codec.uses_chat("auto")
+    requests = []
+    for order in orders:
+        asked = codec.as_asked(order.message, is_chat, at_answer=True) + "\n\n" * (not is_chat)
+        settings = Generation(max_gen_toks=order.writing.max_gen_toks)
+        requests.append(generate_request(engine.source, asked + order.writing.opening, is_chat, settings))
+    written = engine.run(requests, Weights(0.0), "Writing example replies")
+    for order, request, tokens in zip(orders, requests, written, strict=True):
+        reply = read_reply(tokens, request, codec)
+        is_usable = reply.answer is not None and reply.stop_reason != "not_finite"
+        yield order, f"{order.writing.opening}{reply.answer}" if is_usable else ""

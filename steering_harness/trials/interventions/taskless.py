@@ -1,0 +1,64 @@
+"""One steering setting with no task around it, for `vectors extract` and for lm-eval's own evaluator."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from steering_harness.backends.engine import Engine
+from steering_harness.base.errors import InputError
+from steering_harness.files.catalog import Catalog
+from steering_harness.files.definition import Definition
+from steering_harness.files.documents import Datasets, Document
+from steering_harness.files.tables import Row
+from steering_harness.files.yaml_values import Place
+from steering_harness.run.options import SteeringOptions
+from steering_harness.steering.intervention import Intervention
+from steering_harness.tasks.conditions import Condition
+from steering_harness.tasks.overrides import Override
+from steering_harness.tasks.reading import Reader
+from steering_harness.tasks.task import load_task
+from steering_harness.trials.interventions.arms import ArmVectors, states_for
+from steering_harness.trials.interventions.builder import RealSteering
+from steering_harness.trials.interventions.example_writer import Writer
+from steering_harness.trials.interventions.vector_inputs import VectorInputs
+from steering_harness.trials.planning import conditions_on
+from steering_harness.trials.preparing import ArmMaterial
+
+_EMPTY_TASK = Definition(
+    {"task": "steering", "dataset_path": "none/none", "doc_to_text": ""}, {(): Place("options", Path())}
+)
+
+
+class Standalone:
+    """Read and checked without a model. `fields` fill a recipe's templates, as a document's would."""
+
+    def __init__(
+        self, options: SteeringOptions, first: Iterable[Override] = (), fields: Row | None = None
+    ) -> None:
+        catalog = Catalog(options.include_path, options.recipe_files)
+        (arm,) = load_task(_EMPTY_TASK, [*first, *options.overrides()], catalog).arms
+        self.steering, self._options, self._seed = arm.steering, options, options.run_seed
+        self._documents = [Document(0, fields or {}, "")]
+        inputs = VectorInputs(Datasets(options.dataset_root, options.dataset), self._seed)
+        self._material = ArmMaterial(
+            arm,
+            Reader(arm.spec, []),
+            [],
+            inputs.of(arm, self._documents),
+            inputs.calibration(arm.steering, []),
+        )
+
+    def on(self, engine: Engine) -> tuple[Condition, Intervention | None]:
+        conditions = conditions_on(engine, self._material.arm)
+        if len(conditions) > 1:
+            raise InputError(
+                "give one setting here, not a sweep. Several layers at once are written 10-14 or 10+14"
+            )
+        real = RealSteering(self._material, conditions, engine, self._seed) if self.steering else None
+        vectors = ArmVectors(self._material, real, self._seed)
+        ((condition, (assignment,)),) = vectors.interventions(
+            conditions,
+            self._documents,
+            [(0, None)],
+            states_for([vectors], engine, Writer(engine, self._options)),
+        )
+        return condition, assignment.intervention

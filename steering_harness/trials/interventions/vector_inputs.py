@@ -1,0 +1,200 @@
+"""What each document's vector is made from: a tensor in a file, or two sets of texts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+
+from steering_harness.base.errors import InputError, about
+from steering_harness.base.hashing import digest
+from steering_harness.files.cells import cell_key
+from steering_harness.files.data_schema import TextQuery, Writing
+from steering_harness.files.documents import Datasets, Document, choose_documents
+from steering_harness.files.tables import Row
+from steering_harness.files.templates import evaluate, names_in, render
+from steering_harness.tasks.schema.steering import Recipe, Steering, VectorFile
+from steering_harness.tasks.task import Arm
+from steering_harness.tasks.vector_defaults import OpenVectors
+from steering_harness.vectors.files import VectorStore
+from steering_harness.vectors.saved import Saved
+
+
+@dataclass(frozen=True, eq=False)
+class TextSet:
+    """Documents that share these texts share the object, so that it is read once."""
+
+    texts: tuple[str, ...]
+    replies: tuple[str, ...] = ()
+    """One for each text, or none."""
+    writing: Writing | None = None
+    """How the replies are yet to be written."""
+
+    @property
+    def has_replies(self) -> bool:
+        return bool(self.replies or self.writing)
+
+    def without_replies(self) -> "TextSet":
+        return TextSet(self.texts)
+
+    def contents(self) -> list[tuple[str, ...]]:
+        return sorted(zip(self.texts, self.replies or [str(self.writing)] * len(self.texts), strict=True))
+
+
+@dataclass(frozen=True)
+class Contrast:
+    positive: TextSet
+    negative: TextSet
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    name: str
+    saved: Saved
+
+
+VectorInput = Contrast | Stored
+
+
+class VectorInputs:
+    def __init__(self, datasets: Datasets, seed: int, open_vectors: OpenVectors = VectorStore) -> None:
+        self._datasets, self._seed, self._store = datasets, seed, open_vectors
+        self._stored = cache(lambda store, key: Stored(store.describe(key), store.get(key)))
+        self._queried: dict[str, tuple[list[Document], list[str], list[str]]] = {}
+        self._text_set = cache(TextSet)
+
+    def of(self, arm: Arm, documents: Sequence[Document]) -> list[VectorInput]:
+        if arm.steering is None:
+            return []
+        source = arm.steering.vector
+        read = (
+            self._from_file(source) if isinstance(source, VectorFile) else self.from_recipe(source, documents)
+        )
+        inputs = []
+        for document in documents:
+            with about(f"{document}: steering.vector"):
+                inputs.append(read(document.fields))
+        return inputs
+
+    def calibration(self, steering: Steering | None, documents: Sequence[Document]) -> TextSet | None:
+        """None if nothing is measured on these texts."""
+        if steering is None or (steering.scale != "residual" and isinstance(steering.strength, list)):
+            return None
+        with about("steering.calibration"):
+            if (texts := steering.calibration.texts) is None:
+                texts = (
+                    files("steering_harness.vectors")
+                    .joinpath("neutral_texts.txt")
+                    .read_text("utf-8")
+                    .splitlines()
+                )
+            if not isinstance(texts, list) and (texts.write or texts.same):
+                raise InputError("`write` and `same` go with a recipe's texts")
+            return self._checked(texts) if isinstance(texts, list) else self._from_query(texts, documents)
+
+    def _from_file(self, source: VectorFile) -> Callable[[Row], VectorInput]:
+        store = self._store(Path(source.file))
+        return lambda doc: self._stored(store, None if source.key is None else render(source.key, doc))
+
+    def from_recipe(self, recipe: Recipe, documents: Sequence[Document]) -> Callable[[Row], Contrast]:
+        positive, negative = self._side(recipe.positive, documents), self._side(recipe.negative, documents)
+
+        def contrast(doc: Row) -> Contrast:
+            sides = Contrast(positive(doc), negative(doc))
+            if sides.positive.contents() == sides.negative.contents():
+                raise InputError("the positive and negative texts are the same, so the vector would be zero")
+            if sides.positive.has_replies != sides.negative.has_replies:
+                raise InputError("give a reply on both sides, or on neither")
+            return sides
+
+        return contrast
+
+    def _side(self, source: TextQuery | list[str], documents: Sequence[Document]) -> Callable[[Row], TextSet]:
+        if isinstance(source, list):
+            return lambda doc: self._checked(
+                [text for item in source for text in _texts(render(item, doc, True))]
+            )
+        with about("steering.vector"):
+            queried = self._from_query(source, documents)
+            by_value = self._grouped(source, source.same) if source.same else {}
+
+        def own(doc: Row) -> TextSet:
+            texts = queried
+            if source.same:
+                value = evaluate(source.same, doc)
+                if cell_key(value) not in by_value:
+                    among = f" where {source.where}" if source.where else ""
+                    raise InputError(f"no row{among} has the {source.same} {value!r}")
+                texts = by_value[cell_key(value)]
+            if not source.write:
+                return texts
+            filled = {key: render(getattr(source.write, key), doc) for key in ("instruction", "opening")}
+            return self._text_set(texts.texts, (), source.write.model_copy(update=filled))
+
+        return own
+
+    def _grouped(self, query: TextQuery, field: str) -> dict[str, TextSet]:
+        groups: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        rows, texts, replies = self._queried[digest(query.model_dump())]
+        for index, row in enumerate(rows):
+            own_texts, own_replies = groups[cell_key(evaluate(field, row.fields))]
+            own_texts.append(texts[index])
+            own_replies += replies[index : index + 1]
+        return {value: self._checked(*group) for value, group in groups.items()}
+
+    def _from_query(self, query: TextQuery, documents: Sequence[Document]) -> TextSet:
+        if (key := digest(query.model_dump())) not in self._queried:
+            self._queried[key] = _queried(query, self._datasets, self._seed)
+        chosen, texts, replies = self._queried[key]
+        scored = {document.content for document in documents}
+        if shared := [row for row in dict.fromkeys(chosen) if row.content in scored]:
+            raise InputError(
+                f"{len(shared)} of its rows are also scored (first: {shared[0]}). "
+                "Fit on another split or file, or keep the two apart with `where` or `fold`"
+            )
+        return self._checked(texts, replies)
+
+    def held_out(self, positive: TextQuery, negative: TextQuery, fitted: Contrast) -> Contrast:
+        """Texts on which to test a probe that is fitted on a recipe's."""
+        if any(query.write or query.same for query in (positive, negative)) or fitted.positive.writing:
+            raise InputError("it needs texts that are the same for all documents, with no `write` or `same`")
+        sides = Contrast(self._from_query(positive, ()), self._from_query(negative, ()))
+        if shared := {*sides.positive.texts, *sides.negative.texts} & {
+            *fitted.positive.texts,
+            *fitted.negative.texts,
+        }:
+            raise InputError(f"{min(shared)!r:.60} is also a text of the recipe. Keep them apart with `fold`")
+        if {bool(side.replies) for side in (sides.positive, sides.negative)} != {
+            bool(fitted.positive.replies)
+        }:
+            raise InputError("its texts need replies if the recipe's have them, and not otherwise")
+        return sides
+
+    def _checked(self, texts: Sequence[str], replies: Sequence[str] = ()) -> TextSet:
+        if not texts or not all(text.strip() for text in (*texts, *replies)):
+            where = next(
+                (text for text, reply in zip(texts, replies, strict=False) if not reply.strip()), None
+            )
+            raise InputError("a text is empty" if where is None else f"the reply to {where!r:.60} is empty")
+        return self._text_set(tuple(texts), tuple(replies))
+
+
+def queried_texts(query: TextQuery, datasets: Datasets, seed: int) -> list[str]:
+    return _queried(query, datasets, seed)[1]
+
+
+def _queried(query: TextQuery, datasets: Datasets, seed: int) -> tuple[list[Document], list[str], list[str]]:
+    """For each text: its row, the text, and any reply."""
+    wanted = {name for source in (*query.text, query.reply, query.same) for name in names_in(source)}
+    rows = choose_documents(query, datasets.rows(query, query.split, wanted), seed)
+    texts = [
+        (row, text) for row in rows for each in query.text for text in _texts(evaluate(each, row.fields))
+    ]
+    replies = [str(evaluate(query.reply, row.fields)) for row, _ in texts] if query.reply else []
+    return [row for row, _ in texts], [text for _, text in texts], replies
+
+
+def _texts(value: object) -> list[str]:
+    """A field may hold several texts."""
+    return [str(each) for each in value] if isinstance(value, list) else [str(value)]

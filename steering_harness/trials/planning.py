@@ -1,0 +1,175 @@
+"""A task laid out for one model. Building it finds every fault that can be known without weights."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from steering_harness.backends.engine import Engine
+from steering_harness.backends.requests import Generate, Head, Request, Watch, Weights
+from steering_harness.base.errors import InputError, about
+from steering_harness.base.hashing import seed_from
+from steering_harness.base.progress import notify
+from steering_harness.run.options import Options
+from steering_harness.steering.intervention import Intervention
+from steering_harness.tasks.conditions import Condition, conditions_of
+from steering_harness.tasks.lm_eval.task import Bridge
+from steering_harness.tasks.reading import Reader
+from steering_harness.tasks.task import Arm
+from steering_harness.trials.interventions.arms import ArmVectors
+from steering_harness.trials.interventions.builder import RealSteering
+from steering_harness.trials.interventions.directions import Deal, deal
+from steering_harness.trials.interventions.recipe_vectors import States
+from steering_harness.trials.preparing import ArmMaterial, Material
+from steering_harness.trials.prompts import Prompt, build_prompt
+
+MAX_TRIALS = 2_000_000
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Trial:
+    plan: "ArmPlan"
+    condition: Condition
+    prompt: Prompt
+    repeat: int
+    requests: list[Request[Any]]
+    draw: int | None = None
+    ablated_heads: tuple[Head, ...] = ()
+
+    @property
+    def task(self) -> str:
+        return self.plan.material.task.name
+
+    @property
+    def weights(self) -> Weights:
+        return self.condition.weights._replace(ablated_heads=self.ablated_heads)
+
+
+@dataclass(frozen=True, eq=False)
+class ArmPlan:
+    material: Material
+    arm: Arm
+    reader: Reader
+    conditions: list[Condition]
+    bridge: Bridge
+    prompts: list[Prompt]
+    vectors: ArmVectors
+    dealt: Deal
+    seed: int
+    watches: dict[Condition, Watch]
+
+    @property
+    def trial_count(self) -> int:
+        return len(self.conditions) * len(self.dealt) * self.arm.spec.repeats
+
+    def trials(self, states: States) -> Iterator[Trial]:
+        documents = self.material.documents
+        for condition, assignments in self.vectors.interventions(
+            self.conditions, documents, self.dealt, states
+        ):
+            for index, intervention, draw in assignments:
+                prompt = self.prompts[index]
+                for repeat in range(self.arm.spec.repeats):
+                    requests = [
+                        self._steered(request, intervention, condition, prompt, repeat)
+                        for request in prompt.requests
+                    ]
+                    yield Trial(self, condition, prompt, repeat, requests, draw)
+
+    def _steered(
+        self,
+        request: Request[Any],
+        intervention: Intervention | None,
+        at: Condition,
+        prompt: Prompt,
+        repeat: int,
+    ) -> Request[Any]:
+        if not isinstance(request, Generate):
+            return replace(request, intervention=intervention)
+        # Never from the arm or condition, so that they stay paired.
+        stream = seed_from(self.seed, prompt.document.identity, repeat) if request.sampling else 0
+        return replace(request, intervention=intervention, stream=stream, watch=self.watches.get(at))
+
+
+class Planner:
+    """Builds once what arms and tasks have in common: prompts, vectors and calibrations."""
+
+    def __init__(self, engine: Engine, options: Options) -> None:
+        self._engine, self._options = engine, options
+        self._prompts: dict[Reader, tuple[Bridge, list[Prompt]]] = {}
+        self._steerings: dict[Hashable, RealSteering] = {}
+
+    def plan(self, material: Material) -> list[ArmPlan]:
+        with about(f"task {material.task.name}"):
+            return [self._plan_arm(material, own) for own in material.arms]
+
+    def _plan_arm(self, material: Material, own: ArmMaterial) -> ArmPlan:
+        arm, seed = own.arm, self._options.run_seed
+        conditions = conditions_on(self._engine, arm)
+        rules = arm.spec.verdict
+        dealt = deal(arm.control, material.documents, rules.by if rules else None, seed)
+        if (count := len(conditions) * len(dealt) * arm.spec.repeats) > MAX_TRIALS:
+            raise InputError(f"{count:,} trials in one arm are more than the limit of {MAX_TRIALS:,}")
+        if own.reader not in self._prompts:
+            self._prompts[own.reader] = self._build_prompts(material, own)
+        bridge, prompts = self._prompts[own.reader]
+        for positions in dict.fromkeys(
+            condition.positions for condition in conditions if condition.positions
+        ):
+            for prompt in prompts:
+                for request in prompt.requests:
+                    if fault := self._engine.positions_fault(positions, request):
+                        raise InputError(f"{prompt.document}: {fault}")
+        vectors = ArmVectors(own, self._steering(own, conditions), seed)
+        watches = {
+            at: self._watch(arm, at) for at in conditions if arm.spec.features and arm.name == "steered"
+        }
+        return ArmPlan(material, arm, own.reader, conditions, bridge, prompts, vectors, dealt, seed, watches)
+
+    def _watch(self, arm: Arm, at: Condition) -> Watch:
+        assert arm.spec.features is not None
+        blocks = arm.spec.features.blocks(at.layers[0], self._engine.source.block_count)
+        if len(at.layers) > 1 or len(blocks) < 2:
+            raise InputError("features need one steered layer, with a block above it to read")
+        return Watch(tuple(arm.spec.features.tokens), blocks)
+
+    def _build_prompts(self, material: Material, own: ArmMaterial) -> tuple[Bridge, list[Prompt]]:
+        spec, source = own.arm.spec, self._engine.source
+        if spec.generation_kwargs.temperature and not spec.generation_kwargs.samples:
+            notify(f"{spec.task}: do_sample is false, so replies are greedy and the temperature is unused")
+        if spec.lm_eval_task and spec.output_type == "generate_until" and source.has_repetition_penalty:
+            notify(f"{spec.task}: lm-eval would apply the checkpoint's repetition penalty, and this does not")
+        if spec.prompt_format == "chat":
+            source.codec.as_asked("?", is_chat=True)
+        if spec.output_type == "generate_until" and source.codec.template.wanted(spec.thinking):
+            if source.codec.markers is None:
+                notify(f"{spec.task}: thinking is asked for, but the model shows no sign that it can think")
+            elif not source.codec.uses_chat(spec.prompt_format):
+                notify(f"{spec.task}: a plain prompt cannot ask for thinking; add --apply_chat_template")
+        first = material.documents[0].fields
+        bridge = Bridge(spec, own.reader, material.metrics, first, own.examples, self._options.fewshot_seed)
+        prompts = []
+        for document in material.documents:
+            with about(document):
+                prompts.append(build_prompt(document, spec, bridge, own.reader, source))
+                for request in prompts[-1].requests:
+                    self._engine.check(request)
+        return bridge, prompts
+
+    def _steering(self, own: ArmMaterial, conditions: list[Condition]) -> RealSteering | None:
+        if own.arm.steering is None:
+            return None
+        scales = frozenset(condition.adapter_scale for condition in conditions)
+        key = own.arm.spec.steering_identity, frozenset(own.vector_inputs), scales
+        if key not in self._steerings:
+            self._steerings[key] = RealSteering(own, conditions, self._engine, self._options.run_seed)
+        return self._steerings[key]
+
+
+def conditions_on(engine: Engine, arm: Arm) -> list[Condition]:
+    source, record = engine.source, engine.source.training_record
+    conditions = conditions_of(
+        arm, source.block_count, bool(source.adapter_configs), record.layer if record else None
+    )
+    for scale in arm.spec.adapter_scale or []:
+        engine.check_adapter_scale(scale)
+    return conditions

@@ -1,0 +1,224 @@
+"""Everything that a task needs apart from a model, read and checked: judges, documents and vector inputs."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from steering_harness.base.errors import InputError, about, unknown
+from steering_harness.base.progress import notify
+from steering_harness.files.cells import cell_key, is_empty
+from steering_harness.files.documents import Datasets, Document, choose_documents
+from steering_harness.files.tables import Row
+from steering_harness.judges.judge_set import Panel
+from steering_harness.judges.protocol import Case
+from steering_harness.plugins.function import Function
+from steering_harness.tasks.analysis_checks import check_analyses, check_causal_keys, check_tradeoff
+from steering_harness.tasks.lm_eval.definitions import is_as_shipped
+from steering_harness.tasks.lm_eval.reading import reader_for
+from steering_harness.tasks.metrics import Metrics, check_aggregates, metrics_of
+from steering_harness.tasks.reading import Reader, fields_used
+from steering_harness.tasks.schema.analyses import FITTED, Decodability
+from steering_harness.tasks.schema.task import TaskSpec
+from steering_harness.tasks.selection import Selection
+from steering_harness.tasks.task import Arm, Task
+from steering_harness.tasks.vector_defaults import OpenVectors
+from steering_harness.trials.interventions.vector_inputs import Contrast, TextSet, VectorInput, VectorInputs
+
+
+@dataclass(frozen=True, eq=False)
+class ArmMaterial:
+    arm: Arm
+    reader: Reader
+    examples: Sequence[Row]
+    """The pool of few-shot examples."""
+    vector_inputs: list[VectorInput]
+    """One a document, or none in a clean arm."""
+    calibration: TextSet | None
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    task: Task
+    metrics: Metrics
+    documents: list[Document]
+    rows: Sequence[Row]
+    """The whole scored split."""
+    arms: list[ArmMaterial]
+    fitting: "Material | None" = None
+    """The steered arm on other documents, for analyses that fit something."""
+    held_out_contrast: Contrast | None = None
+    """The texts on which `decodability` tests its probes."""
+    trained_count: int = 0
+    """How many documents were left out because the adapter was trained on them."""
+
+    def cluster(self, document: Document) -> str:
+        field = self.task.spec.cluster_by
+        return document.identity if field is None else f"{field}={cell_key(document.fields[field])}"
+
+
+class Materials:
+    """Prepares tasks, reading each dataset and vector file once."""
+
+    def __init__(self, panel: Panel, datasets: Datasets, seed: int, open_vectors: OpenVectors) -> None:
+        self._panel, self._datasets, self._seed = panel, datasets, seed
+        self._vector_inputs = VectorInputs(datasets, seed, open_vectors)
+
+    def prepare_all(self, selection: Selection) -> list[Material]:
+        self.check_metrics(selection)
+        materials = {name: self.prepare(task) for name, task in selection.tasks.items()}
+        for name in sorted(self._datasets.unused_files):
+            raise InputError(f"--dataset: no selected task reads {name!r}")
+        for name, material in materials.items():
+            if rule := material.task.spec.select:
+                picked_on = {document.content for document in materials[rule.task].documents}
+                if any(document.content in picked_on for document in material.documents):
+                    raise InputError(f"task {name}: select: {rule.task} has some of the same documents")
+        _note_first_documents(materials.values())
+        return list(materials.values())
+
+    def check_metrics(self, selection: Selection) -> None:
+        """The part that needs no data."""
+        metrics = {task: self._metrics(task) for task in selection.tasks.values()}
+        for task, own in metrics.items():
+            check_analyses(task, own.names)
+            check_causal_keys(task, metrics)
+        for group in selection.groups.values():
+            check_aggregates(group, metrics)
+            check_tradeoff(group, metrics)
+        self._panel.check_added_are_used(each.judged for each in metrics.values())
+
+    def prepare(self, task: Task) -> Material:
+        metrics, spec = self._metrics(task), task.spec
+        with about(f"task {task.name}"):
+            wanted = {name for arm in task.arms for name in fields_used(arm.spec)}
+            wanted |= self._panel.fields_used(metrics.judges)
+            wanted -= {"concept"} if spec.concept else set()
+            rows = self._datasets.rows(spec, spec.scored_split, wanted)
+            if spec.cross:
+                with about("cross"):
+                    rows = self._datasets.crossed(rows, spec.cross, self._seed)
+            documents = choose_documents(spec, rows, self._seed)
+            if spec.concept and spec.with_concept:
+                documents = [replace(d, fields={**d.fields, "concept": spec.concept}) for d in documents]
+            for document in documents:
+                _check_grouping(spec, document)
+            arms = self._prepare_arms(task.arms, metrics, rows, documents, wanted)
+            fitting = None
+            if any(isinstance(analysis, FITTED) for analysis in spec.analyses):
+                with about("training_split"):
+                    fitting = self._fitting(task, metrics, documents, wanted)
+            held_out = None
+            for analysis in spec.analyses:
+                if isinstance(analysis, Decodability) and isinstance(
+                    fitted := arms[0].vector_inputs[0], Contrast
+                ):
+                    with about("decodability"):
+                        held_out = self._vector_inputs.held_out(analysis.positive, analysis.negative, fitted)
+        return Material(task, metrics, documents, rows, arms, fitting, held_out)
+
+    def _fitting(self, task: Task, metrics: Metrics, scored: list[Document], wanted: set[str]) -> Material:
+        spec = task.spec.model_copy(
+            update={
+                "where": {},
+                "fold": None,
+                "shuffle": True,
+                "limit": task.spec.fit_limit,
+                "cluster_by": None,
+            }
+        )
+        rows = self._datasets.rows(spec, str(spec.training_split), wanted)
+        documents = choose_documents(spec, rows, self._seed)
+        if {each.content for each in documents} & {each.content for each in scored}:
+            raise InputError("some of its documents are also scored")
+        # Such documents need only what a prompt and a vector are made from.
+        arm = replace(task.arms[0], spec=spec.model_copy(update={"doc_to_aliases": None, "held_out": None}))
+        prepared = self._prepare_arms([arm], metrics, rows, documents, wanted)
+        return Material(replace(task, spec=spec, arms=[arm]), metrics, documents, rows, prepared)
+
+    def _metrics(self, task: Task) -> Metrics:
+        spec, panel = task.spec, self._panel
+        names = [*spec.judges, *(panel.added if spec.output_type == "generate_until" else ())]
+        with about(task.definition.place("judges")):
+            offered = {name: panel.offered(name, spec.doc_to_target is not None) for name in names}
+        for name in spec.judges:
+            listed = [entry.metric for entry in spec.metric_list or []]
+            for metric in panel.judge(name).metrics:
+                if metric not in offered[name] and (metric in listed or not offered[name]):
+                    raise InputError(f"{task.definition.place('judges')}: {metric} needs doc_to_target")
+        return metrics_of(task, offered)
+
+    def _prepare_arms(
+        self,
+        arms: list[Arm],
+        metrics: Metrics,
+        rows: Sequence[Row],
+        documents: list[Document],
+        wanted: set[str],
+    ) -> list[ArmMaterial]:
+        """Arms that change no key share a reader, and so their prompts."""
+        specs, inputs = {id(arm.spec): arm.spec for arm in arms}, self._vector_inputs
+        readers = {key: self._reader(spec, metrics, rows, documents) for key, spec in specs.items()}
+        return [
+            ArmMaterial(
+                arm,
+                readers[id(arm.spec)],
+                self._examples(arm.spec, wanted),
+                inputs.of(arm, documents),
+                inputs.calibration(arm.steering, documents),
+            )
+            for arm in arms
+        ]
+
+    def _reader(
+        self, spec: TaskSpec, metrics: Metrics, rows: Sequence[Row], documents: list[Document]
+    ) -> Reader:
+        reader = reader_for(spec, rows)
+        for document in documents:
+            with about(document):
+                doc = document.fields
+                reader.check(doc)
+                case = Case("", (*reader.target_texts(doc), *reader.aliases(doc)), str(reader.text(doc)), doc)
+                self._panel.check_case(case, metrics.judges)
+        return reader
+
+    def _examples(self, spec: TaskSpec, wanted: set[str]) -> Sequence[Row]:
+        if not spec.num_fewshot:
+            return []
+        listed = spec.fewshot_config.samples
+        pool: Sequence[Row]
+        if spec.example_split is None:
+            pool = listed() if isinstance(listed, Function) else listed or []
+        else:
+            pool = self._datasets.rows(spec, spec.example_split, wanted)
+        available = len(pool) - (spec.example_split == spec.scored_split)
+        if available < spec.num_fewshot:
+            raise InputError(
+                f"num_fewshot is {spec.num_fewshot}, but there are {available} examples to draw from"
+            )
+        return list(pool)
+
+
+def _note_first_documents(materials: Iterable[Material]) -> None:
+    names = [
+        each.task.name
+        for each in materials
+        if each.task.spec.limit is not None
+        and len(each.documents) < len(each.rows)
+        and is_as_shipped(each.task.definition, "shuffle")
+    ]
+    if names:
+        subject = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} other tasks"
+        notify(
+            f"Note: the limit takes the first documents of {subject}, in lm-eval's order. "
+            "--set shuffle=true takes a seeded sample"
+        )
+
+
+def _check_grouping(spec: TaskSpec, document: Document) -> None:
+    for key, field in (
+        ("cluster_by", spec.cluster_by),
+        ("verdict.by", spec.verdict.by if spec.verdict else None),
+    ):
+        if field is not None and field not in document.fields:
+            raise InputError(f"{document}: {key}: {unknown('field', field, document.fields)}")
+        if field is not None and is_empty(document.fields[field]):
+            raise InputError(f"{document}: {key}: the field {field!r} is empty")

@@ -1,0 +1,121 @@
+"""One document's question to the model, as unsteered requests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from steering_harness.backends.hf.source import ModelSource
+from steering_harness.backends.requests import (
+    Capture,
+    Generate,
+    Phase,
+    Request,
+    Sampling,
+    Score,
+    Thinking,
+    rolling_windows,
+)
+from steering_harness.backends.text import TextCodec
+from steering_harness.base.errors import InputError
+from steering_harness.files.documents import Document
+from steering_harness.tasks.lm_eval.task import Bridge, Question
+from steering_harness.tasks.reading import Reader
+from steering_harness.tasks.schema.task import Generation, TaskSpec
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    document: Document
+    question: Question
+    text: str
+    requests: list[Request[Any]]
+    """One to generate, one a choice, one a window, or those that read states."""
+    last_turn: str
+    targets: list[str]
+    aliases: list[str]
+
+
+def build_prompt(
+    document: Document, spec: TaskSpec, bridge: Bridge, reader: Reader, source: ModelSource
+) -> Prompt:
+    codec, doc = source.codec, document.fields
+    is_chat = codec.uses_chat(spec.prompt_format)
+    is_given = spec.output_type not in ("generate_until", "hidden_states")
+    chat = partial(codec.template.render, thinking=spec.thinking, at_answer=is_given)
+    question = bridge.question(doc, chat if is_chat else None)
+    text = question.arguments[0][0]
+    requests: list[Request[Any]]
+    match spec.output_type:
+        case "generate_until":
+            # A chat reply ends by itself, while plain text would run on into another example.
+            stops = [spec.fewshot_delimiter] if not is_chat or spec.lm_eval_task else []
+            requests = [generate_request(source, text, is_chat, spec.generation_kwargs, spec.thinking, stops)]
+        case "loglikelihood_rolling":
+            requests = [*rolling_requests(source, text, spec.window)]
+        case "hidden_states":
+            tokens, layers = codec.prompt(text, is_chat), tuple(range(source.block_count))
+            requests = [Capture(tokens, layers, "last"), Capture(tokens, layers, "norms")]
+        case _:
+            is_stock = spec.lm_eval_task is not None
+            requests = [
+                score_request(codec, before, after, is_chat, is_stock) for before, after in question.arguments
+            ]
+    return Prompt(
+        document,
+        question,
+        text,
+        requests,
+        str(reader.text(doc)),
+        reader.target_texts(doc),
+        reader.aliases(doc),
+    )
+
+
+def score_request(codec: TextCodec, context: str, text: str, is_chat: bool, as_lm_eval: bool) -> Score:
+    if not isinstance(text, str):
+        raise InputError(f"the text to score must be text, not {text!r:.60}")
+    if as_lm_eval and not is_chat:
+        return Score(*codec.lm_eval_pair(context, text))
+    return Score(codec.prompt(context, is_chat), codec.continuation(context, text))
+
+
+def rolling_requests(source: ModelSource, text: str, window: int | None) -> list[Score]:
+    tokens = source.codec.continuation("", text)
+    length = min(filter(None, (window, source.context, len(tokens) + 1)))
+    return rolling_windows(tokens, source.codec.prefix_token, length)
+
+
+def generate_request(
+    source: ModelSource,
+    text: str,
+    is_chat: bool,
+    settings: Generation,
+    thinking: bool | None = None,
+    usual_stops: Sequence[str] = (),
+) -> Generate:
+    codec, template = source.codec, source.codec.template
+    prompt, length = codec.prompt(text, is_chat), settings.max_new_tokens or settings.max_gen_toks
+    until = usual_stops if settings.until is None else settings.until
+    sampling = None
+    if settings.samples:
+        sampling = Sampling(settings.temperature or 1.0, settings.top_p, settings.top_k, settings.min_p)
+
+    phase = template.phase_after(text)
+    is_off = phase is Phase.CLOSED or (phase is Phase.UNDECIDED and template.wanted(thinking) is False)
+    room = codec.block_overhead + (0 if is_off else settings.max_thinking_toks)
+    if source.context is not None:
+        # The answer comes first, and thinking has what is left of the context.
+        room = max(0, min(room, source.context + 1 - len(prompt) - length))
+    if phase is Phase.UNDECIDED:
+        has_room = is_chat and template.expects_thinking(thinking)
+    else:
+        has_room = phase is not Phase.ANSWER
+    return Generate(
+        prompt,
+        length,
+        tuple(until),
+        sampling,
+        thinking=Thinking(phase, max(0, room - codec.block_overhead), room),
+        has_room=has_room,
+    )
