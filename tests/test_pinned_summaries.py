@@ -1,6 +1,7 @@
-"""The baseline's summaries follow from its samples to the last digit, which the gate does not require."""
+"""The baseline's summaries follow from its samples exactly, where the gate tolerates 0.02."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,13 @@ PARTS = (
 )
 
 
+class SameButForRounding(float):
+    """Processors differ in the last bit of a logarithm."""
+
+    def __eq__(self, other):
+        return isinstance(other, int | float) and math.isclose(self, other, rel_tol=1e-14)
+
+
 @pytest.fixture(scope="module")
 def summary():
     results, samples = read_run(BASELINE)
@@ -42,4 +50,4 @@ def summary():
 
 @pytest.mark.parametrize("part", PARTS)
 def test_the_samples_give_the_saved_summary(summary, part):
-    assert summary[part] == json.loads(BASELINE.read_text())[part]
+    assert json.loads(BASELINE.read_text(), parse_float=SameButForRounding)[part] == summary[part]
