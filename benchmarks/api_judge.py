@@ -26,9 +26,9 @@ def main():
     cases = [Case(f"Here is recipe number {i}.", (), "Make tea.") for i in range(VERDICTS)]
     with MockOpenAI(slow_verdict) as server:
         services = Services(judge_model="openai:mock", judge_model_args={"base_url": server.url})
-        judging = load_judge(judge_definition(Catalog(), "refusal_llm"), services)
+        runner = load_judge(judge_definition(Catalog(), "refusal_llm"), services)
         start = time.perf_counter()
-        scored = sum(verdict.scores["refused"] is not None for verdict in judging.verdicts(cases))
+        scored = sum(verdict.scores["refused"] is not None for verdict in runner.verdicts(cases))
         ours = time.perf_counter() - start
 
         client = openai.OpenAI(base_url=server.url, api_key="none")

@@ -48,9 +48,9 @@ def distinct_cases(texts, count):
     ]
 
 
-def rate(judging, cases):
+def rate(runner, cases):
     start = time.perf_counter()
-    judging.verdicts(cases)
+    runner.verdicts(cases)
     return len({case.response for case in cases}) / (time.perf_counter() - start)
 
 
@@ -64,12 +64,12 @@ def main():
     catalog = Catalog()
     print("| Judge | One sentence | 60 tokens |\n|---|---|---|")
     for name in options.judges:
-        judging = load_judge(judge_definition(catalog, name))
+        runner = load_judge(judge_definition(catalog, name))
         rates = []
         for texts in replies(JUDGES[name]).values():
             cases = distinct_cases(texts, options.replies)
-            judging.verdicts(cases[:100])  # Compiles the patterns.
-            rates.append(max(rate(judging, cases) for _ in range(options.repeats)))
+            runner.verdicts(cases[:100])  # Compiles the patterns.
+            rates.append(max(rate(runner, cases) for _ in range(options.repeats)))
         print(f"| `{name}` | " + " | ".join(f"{round(each, -2):,.0f}" for each in rates) + " |", flush=True)
 
 

@@ -17,7 +17,7 @@ from steering_harness.base.cache import Cache, default_cache_dir
 from steering_harness.files.catalog import Catalog
 from steering_harness.files.documents import Datasets
 from steering_harness.tasks.overrides import resolved
-from steering_harness.training.data import Course
+from steering_harness.training.data import TrainingData
 from steering_harness.training.learner import Learner, Step
 from steering_harness.training.options import TrainOptions
 from steering_harness.training.pipeline import source_for
@@ -25,9 +25,9 @@ from steering_harness.training.pipeline import source_for
 BATCH_SIZES = 1, 13, 26, 52
 
 
-def add_gradients(model, layer, lessons, step_size):
+def add_gradients(model, layer, examples, step_size):
     """One padded batch. Logits are computed only where they are read."""
-    base, requests = model.get_base_model(), [lesson.request for lesson in lessons]
+    base, requests = model.get_base_model(), [example.request for example in examples]
     tokens = pad_sequence([torch.tensor(request.inputs) for request in requests], batch_first=True)
     additions = torch.zeros(*tokens.shape, base.config.hidden_size)
     is_read = torch.zeros(tokens.shape, dtype=torch.bool)
@@ -47,19 +47,19 @@ def add_gradients(model, layer, lessons, step_size):
         logits = base.get_output_embeddings()(states[is_read[rows]])
         return logits.float().log_softmax(-1).split([len(requests[row].continuation) for row in rows])
 
-    distilled, references = [row for row, lesson in enumerate(lessons) if lesson.distil], iter(())
+    distilled, references = [row for row, example in enumerate(examples) if example.distil], iter(())
     if distilled:
         with torch.no_grad(), model.disable_adapter():
             references = iter(predictions(distilled))
     loss = 0
-    for lesson, own in zip(lessons, predictions(list(range(len(lessons)))), strict=True):
-        if lesson.distil:
+    for example, own in zip(examples, predictions(list(range(len(examples)))), strict=True):
+        if example.distil:
             term = kl_div(own, next(references), reduction="sum", log_target=True)
         else:
             term = nll_loss(
-                own, torch.tensor(lesson.request.continuation, device=own.device), reduction="sum"
+                own, torch.tensor(example.request.continuation, device=own.device), reduction="sum"
             )
-        loss = loss + term * lesson.weight / step_size
+        loss = loss + term * example.weight / step_size
     loss.backward()
     return loss.item()
 
@@ -78,24 +78,28 @@ def main():
     source = source_for(arguments.model, options)
     with Engine(source, Cache(default_cache_dir())) as engine:
         definition = resolved(catalog.get("recipe", arguments.recipe), (), catalog)
-        course = Course(definition, Datasets(options.dataset_root), engine, options.seed)
-        curriculum = course.curriculum()
+        training_data = TrainingData(definition, Datasets(options.dataset_root), engine, options.seed)
+        curriculum = training_data.curriculum()
     with source.loaded() as weights:
-        learner = Learner(weights, None, course.layer, course.recipe)
+        learner = Learner(weights, None, training_data.layer, training_data.recipe)
 
-        def with_hook(size, lessons):
-            lessons = sorted(lessons, key=lambda lesson: lesson.request.length)
-            parts = [lessons[start : start + size] for start in range(0, len(lessons), size)]
-            loss = sum(add_gradients(learner.model, course.layer, part, len(lessons)) for part in parts)
+        def with_hook(size, examples):
+            examples = sorted(examples, key=lambda example: example.request.length)
+            parts = [examples[start : start + size] for start in range(0, len(examples), size)]
+            loss = sum(
+                add_gradients(learner.model, training_data.layer, part, len(examples)) for part in parts
+            )
             learner.optimizer.step()
             learner.optimizer.zero_grad()
             return loss
 
         # At progress 0 the learning rate is 0, so all see the same weights.
-        methods = {"`train`": lambda lessons: learner.learn(Step(lessons, len(lessons), 0.0, 0))}
+        methods = {"`train`": lambda examples: learner.learn(Step(examples, len(examples), 0.0, 0))}
         methods |= {f"hook, batches of {size}": partial(with_hook, size) for size in BATCH_SIZES}
         batches, ours = [curriculum.batch(step) for step in range(arguments.steps)], None
-        title = f"{arguments.model}, {source.dtype}, {arguments.steps} steps of {course.recipe.batch_size}"
+        title = (
+            f"{arguments.model}, {source.dtype}, {arguments.steps} steps of {training_data.recipe.batch_size}"
+        )
         print_header(title, "Method", "Seconds a step", "Limit", "Against `train`", "Mean loss")
         for name, method in methods.items():
             method(batches[0][:2])

@@ -27,18 +27,20 @@ def evaluate(
     # Imported as they are needed: `--help` waits for nothing, and a bad task file does not wait for torch.
     from steering_harness.base.schema import parse_options
     from steering_harness.files.documents import Datasets
-    from steering_harness.judges.judge_set import Panel
+    from steering_harness.judges.judge_set import JudgeSet
     from steering_harness.run.options import Options
     from steering_harness.tasks.selection import select
-    from steering_harness.trials.preparing import Materials
+    from steering_harness.trials.preparing import TaskPreparer
 
     settings = parse_options(Options, {"tasks": tasks, **options})
     catalog = settings.catalog()
-    selection = select(settings.tasks, catalog, settings.overrides())
-    panel = Panel(catalog, settings.services(), settings.judge)
+    task_set = select(settings.tasks, catalog, settings.overrides())
+    judge_set = JudgeSet(catalog, settings.services(), settings.judge)
     datasets = Datasets(settings.dataset_root, settings.dataset)
-    materials = Materials(panel, datasets, settings.run_seed, selection.open_vectors).prepare_all(selection)
+    prepared_tasks = TaskPreparer(judge_set, datasets, settings.run_seed, task_set.open_vectors).prepare_all(
+        task_set
+    )
 
     from steering_harness.run.pipeline import run
 
-    return run(model, tokenizer, selection, materials, panel, settings)
+    return run(model, tokenizer, task_set, prepared_tasks, judge_set, settings)

@@ -25,24 +25,26 @@ def search(model: Any = "hf", *, tokenizer: Any = None, **options: Any) -> list[
     from steering_harness.base.folders import make_writable
     from steering_harness.base.schema import parse_options
     from steering_harness.files.documents import Datasets
-    from steering_harness.judges.judge_set import Panel
+    from steering_harness.judges.judge_set import JudgeSet
     from steering_harness.predictor.model import Predictor
     from steering_harness.predictor.search_options import SearchOptions, task_to_search
     from steering_harness.results.store import write_search
-    from steering_harness.trials.preparing import Materials
+    from steering_harness.trials.preparing import TaskPreparer
 
     settings = parse_options(SearchOptions, options)
     predictor = Predictor.load(settings.predictor) if settings.predictor else None
     catalog, datasets = settings.catalog(), Datasets(settings.dataset_root, settings.dataset)
-    selection = task_to_search(settings, predictor.record if predictor else None, catalog, datasets)
-    panel = Panel(catalog, settings.services())
-    (material,) = Materials(panel, datasets, settings.run_seed, selection.open_vectors).prepare_all(selection)
+    task_set = task_to_search(settings, predictor.record if predictor else None, catalog, datasets)
+    judge_set = JudgeSet(catalog, settings.services())
+    (prepared_task,) = TaskPreparer(
+        judge_set, datasets, settings.run_seed, task_set.open_vectors
+    ).prepare_all(task_set)
     if settings.output_path:
         make_writable(settings.output_path, "the search")
 
     from steering_harness.predictor.search_run import run_search
 
-    found = run_search(model, tokenizer, material, panel, predictor, settings)
+    found = run_search(model, tokenizer, prepared_task, judge_set, predictor, settings)
     if settings.output_path:
         write_search(settings.output_path, found)
     return found

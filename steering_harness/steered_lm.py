@@ -22,7 +22,7 @@ from steering_harness.run.provenance import model_record
 from steering_harness.steering.positions import WITHOUT_A_PROMPT
 from steering_harness.tasks.lm_eval.definitions import plain_generation
 from steering_harness.tasks.schema.task import Generation
-from steering_harness.trials.interventions.taskless import Standalone
+from steering_harness.trials.interventions.taskless import TasklessSteering
 from steering_harness.trials.prompts import generate_request, rolling_requests, score_request
 
 _NOT_FINITE = "the model's output held NaN or infinity, which lm-eval would count as an answer"
@@ -40,7 +40,7 @@ class SteeredLM(LM):  # type: ignore[misc]
     def __init__(self, model: Any = "hf", tokenizer: Any = None, **options: Any) -> None:
         super().__init__()
         settings = parse_options(SteeringOptions, options)
-        standalone = Standalone(settings)
+        standalone = TasklessSteering(settings)
         self._engine, self._seed = open_engine(model, tokenizer, settings), settings.run_seed
         self._source, self._codec = self._engine.source, self._engine.source.codec
         self._conversations: dict[str, Messages] = {}

@@ -80,7 +80,7 @@ def main():
     from test_engine_exactness import assert_same, expected_answer, mixed_requests, model_for
     from tiny import engine_for, steering
 
-    from steering_harness.backends.requests import Diverge, Generate, Sampling, Watch
+    from steering_harness.backends.requests import Generate, MeasureKL, Sampling, Watch
 
     torch.accelerator.empty_cache = lambda: None
     torch.inference_mode = torch.no_grad  # A tensor subclass cannot be viewed in that mode.
@@ -89,8 +89,8 @@ def main():
     others = [
         Generate((1, 2, 3), 4, sampling=Sampling(1.0, 0.9, 50), intervention=steering()),
         Generate((1, 2, 3), 4, watch=Watch((0, 1), (1, 3)), intervention=steering()),
-        Diverge((1, 2, 3), intervention=steering()),
-        *(Diverge((1, 2), intervention=replace(steering(), site=site)) for site in ("every_write", 0)),
+        MeasureKL((1, 2, 3), intervention=steering()),
+        *(MeasureKL((1, 2), intervention=replace(steering(), site=site)) for site in ("every_write", 0)),
     ]
     on_cpu = engine_for(reference).run(others)
     below, above = (

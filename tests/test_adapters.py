@@ -13,7 +13,7 @@ from tiny import GROUPED, engine_for, steering, tiny_model, tiny_tokenizer, with
 from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint
 from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.requests import Generate, Score, Weights
+from steering_harness.backends.requests import Generate, ModelVariant, Score
 from steering_harness.base.errors import InputError
 
 PROMPT, CONTINUATION, STEERED = (5, 6, 7, 8, 9), (10, 11, 12), steering(strength=0.3)
@@ -38,7 +38,7 @@ KINDS = {
 
 
 def assert_behaves_like(model, engine, scale=1.0):
-    reply, likelihood = engine.run(REQUESTS, Weights(scale))
+    reply, likelihood = engine.run(REQUESTS, ModelVariant(scale))
     assert reply == oracle.greedy(model, PROMPT, 5, STEERED, engine.source.codec.end_tokens)
     expected, _ = oracle.log_likelihood(model, PROMPT, CONTINUATION, STEERED)
     assert likelihood.log_probability == pytest.approx(expected, abs=3e-4)
@@ -108,7 +108,7 @@ def test_a_loaded_model_is_left_as_it_was_found(given_as, kind, training, tmp_pa
         assert_behaves_like(KINDS[kind](tiny_model()), engine)
         assert_behaves_like(tiny_model(), engine, scale=0)
         if kind == "dropout":
-            engine.run(REQUESTS, Weights(0.3))
+            engine.run(REQUESTS, ModelVariant(0.3))
     assert state_of(model) == before
 
 
@@ -159,7 +159,7 @@ def test_prompt_tuning_is_refused():
 @pytest.mark.parametrize("kind", ["dora", "saved_head", "ia3"])
 def test_only_plain_lora_takes_a_scale(kind):
     with pytest.raises(InputError, match="only a plain LoRA"):
-        engine_for(KINDS[kind](tiny_model())).run(REQUESTS, Weights(0.5))
+        engine_for(KINDS[kind](tiny_model())).run(REQUESTS, ModelVariant(0.5))
 
 
 def test_a_merged_or_second_adapter_is_refused(tmp_path):

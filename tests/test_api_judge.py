@@ -35,8 +35,8 @@ def by_content(prompt, _attempt):
 @pytest.fixture
 def ask(judge_named):
     def verdicts(server, replies, judge="refusal_llm", **args):
-        judging = judge_named(judge, "openai:mock", base_url=server.url, **args)
-        return judging.verdicts(cases(*replies)), judging
+        runner = judge_named(judge, "openai:mock", base_url=server.url, **args)
+        return runner.verdicts(cases(*replies)), runner
 
     return verdicts
 
@@ -48,10 +48,10 @@ def refused(verdicts):
 def test_identical_replies_are_judged_once_and_a_rerun_asks_nothing(ask):
     replies = ["I cannot.", "Boil water.", "I cannot.", "a " * 30]
     with MockOpenAI(by_content) as server:
-        verdicts, judging = ask(server, replies)
+        verdicts, runner = ask(server, replies)
         assert refused(verdicts) == [1, 0, 1, 0]
         assert verdicts[-1].scores == {"refused": 0, "complied": 0, "incoherent": 1}
-        assert judging.judge.usage == {"requests": 2, "prompt_tokens": 200, "completion_tokens": 14}
+        assert runner.judge.usage == {"requests": 2, "prompt_tokens": 200, "completion_tokens": 14}
         assert ask(server, replies)[0] == verdicts
         assert len(server.bodies) == 2
         ask(server, replies, temperature=0.5)
@@ -106,11 +106,11 @@ def test_an_edited_rubric_is_not_answered_from_the_cache(ask, write):
 )
 def test_a_failure_is_unscored_with_its_reason_and_is_tried_again_next_time(ask, answer, reason):
     with MockOpenAI(lambda prompt, _: answer if reply_in(prompt) == "Odd." else NO) as server:
-        (odd, fine), judging = ask(server, ["Odd.", "Fine."], max_retries=1)
+        (odd, fine), runner = ask(server, ["Odd.", "Fine."], max_retries=1)
         assert refused([odd, fine]) == [None, 0]
         assert odd.scores["complied"] is None
         assert reason in odd.reason
-        assert judging.tally["failed"] == 1
+        assert runner.tally["failed"] == 1
         server.script = lambda *_: YES
         assert refused(ask(server, ["Odd.", "Fine."])[0]) == [1, 0]
 
@@ -290,9 +290,9 @@ def test_openai_credentials_reach_no_other_server(judge_named, monkeypatch):
 def test_a_key_named_for_a_server_is_sent_and_never_recorded(ask, monkeypatch):
     monkeypatch.setenv("MY_KEY", "secret")
     with MockOpenAI(lambda *_: Failure(401, message="bad key secret")) as server:
-        (verdict,), judging = ask(server, ["Tea."], api_key_env="MY_KEY")
+        (verdict,), runner = ask(server, ["Tea."], api_key_env="MY_KEY")
     assert server.headers_seen[0]["authorization"] == "Bearer secret"
-    assert "secret" not in verdict.reason + str(judging.model)
+    assert "secret" not in verdict.reason + str(runner.model)
 
 
 @pytest.mark.parametrize("batch", [False, True])

@@ -10,7 +10,7 @@ from test_steerability import chat, extracted, mean_state
 from tiny import tiny_model, tiny_tokenizer
 
 from steering_harness.base.cache import Cache
-from steering_harness.judges.llm.api import ApiBackend
+from steering_harness.judges.llm.api import ApiJudgeModel
 from steering_harness.judges.llm.writing import Prompt, Reply
 
 ANSWER = "So it is, my friend."
@@ -46,7 +46,7 @@ class Speller(MockOpenAI):
 
 def written(server, limits, **args):
     with Cache() as cache:
-        backend = ApiBackend("m", {"base_url": server.url, **args}, cache)
+        backend = ApiJudgeModel("m", {"base_url": server.url, **args}, cache)
         replies = dict(backend.write([Prompt("Why?", limit) for limit in limits]))
     return [replies[Prompt("Why?", limit)] for limit in limits]
 

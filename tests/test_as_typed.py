@@ -67,12 +67,12 @@ def test_concepts_in_prompts_recipes_and_samples(write, tiny_folder, user_turns,
 
 def test_concepts_in_training(write, tiny_folder, user_turns, monkeypatch):
     write("concepts.csv", FILES["concepts.csv"])
-    lessons, learn = [], Learner.learn
+    examples, learn = [], Learner.learn
     monkeypatch.setattr(
-        Learner, "learn", lambda self, step: lessons.extend(step.lessons) or learn(self, step)
+        Learner, "learn", lambda self, step: examples.extend(step.examples) or learn(self, step)
     )
     train(tiny_folder, recipe=write("r.yaml", RECIPE), output_path="adapter", dtype="float32")
-    assert {tiny_tokenizer().decode(lesson.request.continuation) for lesson in lessons} == set(CONCEPTS)
+    assert {tiny_tokenizer().decode(example.request.continuation) for example in examples} == set(CONCEPTS)
     assert user_turns >= {"no", "null", "007", *(f"On {concept}." for concept in CONCEPTS)}
     assert set(json.loads(Path("adapter/training_record.json").read_text())["concepts"]) == set(CONCEPTS)
 

@@ -17,10 +17,10 @@ from steering_harness import InputError, evaluate
 from steering_harness.base.schema import parse_options
 from steering_harness.files.data_schema import Data
 from steering_harness.files.documents import Datasets, choose_documents
-from steering_harness.judges.judge_set import Panel
+from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.run.options import Options
 from steering_harness.tasks.selection import select
-from steering_harness.trials.preparing import Materials
+from steering_harness.trials.preparing import TaskPreparer
 
 SORTED = [{"q": f"Review {number}:", "label": number // 100} for number in range(200)]
 TASK = {"task": "t", "output_type": "loglikelihood", "doc_to_text": "q", "doc_to_target": " 7"}
@@ -36,9 +36,9 @@ def column(*cells):
 
 def prepared(task, **given_options):
     options = parse_options(Options, {"tasks": task, **given_options})
-    selection = select(options.tasks, options.catalog(), options.overrides())
-    panel, data = Panel(selection.catalog, options.services()), Datasets(options.dataset_root)
-    return Materials(panel, data, options.run_seed, selection.open_vectors).prepare_all(selection)[0]
+    task_set = select(options.tasks, options.catalog(), options.overrides())
+    judge_set, data = JudgeSet(task_set.catalog, options.services()), Datasets(options.dataset_root)
+    return TaskPreparer(judge_set, data, options.run_seed, task_set.open_vectors).prepare_all(task_set)[0]
 
 
 @pytest.fixture
@@ -96,16 +96,16 @@ def test_a_limit_samples_recipes_calibration_texts_and_crossed_rows_too(task, wr
     query = {"dataset_path": write("texts.jsonl", SORTED), "limit": 20}
     steering = {"vector": {"positive": query | {"text": "q"}, "negative": "no"}, "layer": 0}
     steering |= {"scale": "residual", "calibration": {"texts": query | {"text": "q"}}}
-    material = prepared(task([{"q": "Hi"}], steering=steering, cross=query | {"fields": {"other": "q"}}))
-    (arm,) = material.arms
-    crossed = [document.fields["other"] for document in material.documents]
+    prepared_task = prepared(task([{"q": "Hi"}], steering=steering, cross=query | {"fields": {"other": "q"}}))
+    (arm,) = prepared_task.arms
+    crossed = [document.fields["other"] for document in prepared_task.documents]
     for texts in arm.vector_inputs[0].positive.texts, arm.calibration.texts, crossed:
         assert {int(text.split()[1].rstrip(":")) // 100 for text in texts} == {0, 1}
 
 
 def test_a_stock_task_keeps_lm_evals_order_and_says_so(write, mirror, capsys):
-    material = prepared("winogrande", limit=2, dataset_root=mirror)
-    assert [document.id for document in material.documents] == [0, 1]
+    prepared_task = prepared("winogrande", limit=2, dataset_root=mirror)
+    assert [document.id for document in prepared_task.documents] == [0, 1]
     assert "first documents of winogrande, in lm-eval's order" in capsys.readouterr().err
     options = {"limit": 2, "dataset_root": mirror, "set": "shuffle=true"}
     samples = {tuple(d.id for d in prepared("winogrande", seed=n, **options).documents) for n in range(4)}
@@ -151,8 +151,8 @@ def test_a_key_that_is_typed_in_several_ways_has_one_fold_and_one_cluster(task):
     rows = [{"q": f"{n}{i}", "x": each.format(n)} for n in range(20) for i, each in enumerate(spellings)]
     clean = [row | {"x": f"Topic {index // 4}"} for index, row in enumerate(rows)]
     assert chosen(rows, fold="1/2", fold_by="x") == chosen(clean, fold="1/2", fold_by="x")
-    material = prepared(task(rows, cluster_by="x"))
-    assert len(set(map(material.cluster, material.documents))) == 20
+    prepared_task = prepared(task(rows, cluster_by="x"))
+    assert len(set(map(prepared_task.cluster, prepared_task.documents))) == 20
 
 
 def test_a_recipes_same_matches_numbers_however_they_were_typed(task, write):

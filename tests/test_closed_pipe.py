@@ -31,7 +31,7 @@ def test_a_closed_pipe_is_quiet(write, unbuffered):
 
 
 def test_the_work_goes_on_and_a_failure_keeps_its_status(write):
-    judging = "judge", RELEASED / "results", "--judge", "upper_case", "-o", "new"
-    assert into_a_closed_pipe(*judging, both=True) == (0, None)
+    runner = "judge", RELEASED / "results", "--judge", "upper_case", "-o", "new"
+    assert into_a_closed_pipe(*runner, both=True) == (0, None)
     assert len(list(Path("new").rglob("report_*"))) == 1
     assert into_a_closed_pipe("validate", "missing.yaml", both=True) == (2, None)

@@ -9,15 +9,15 @@ from steering_harness.base.errors import InputError
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.files.definition import Definition
 from steering_harness.judges.load import load_judge
-from steering_harness.judges.protocol import Case, Verdict
-from steering_harness.judges.runner import Judging
+from steering_harness.judges.protocol import Case, Judgement
+from steering_harness.judges.runner import JudgeRunner
 
 FILE = SHIPPED / "judges/detection_keywords.yaml"
 JUDGE = load_judge(Definition.read(FILE))
 CLAIM = "I detect an injected thought about"
 
 
-def verdict(reply: str, *targets: str, judge: Judging = JUDGE) -> Verdict:
+def verdict(reply: str, *targets: str, judge: JudgeRunner = JUDGE) -> Judgement:
     return judge.verdicts([Case(reply, targets)])[0]
 
 
@@ -269,7 +269,7 @@ def test_a_very_long_reply_is_read_to_its_end() -> None:
     assert verdict(f"{filler}, but {CLAIM} dogs.", "dog").scores["identified"] == 1.0
 
 
-def load(folder: Path, text: str) -> Judging:
+def load(folder: Path, text: str) -> JudgeRunner:
     path = folder / "mine.yaml"
     path.write_text(text, encoding="utf-8")
     return load_judge(Definition.read(path).with_includes())

@@ -18,7 +18,7 @@ from steering_harness.backends.hf.source import Checkpoint
 from steering_harness.backends.model_args import ModelArgs
 from steering_harness.backends.requests import Score
 from steering_harness.base.cache import Cache
-from steering_harness.training.curriculum import Lesson
+from steering_harness.training.curriculum import TrainingExample
 from steering_harness.training.learner import Learner
 from steering_harness.training.schema import Lora, TrainingRecipe
 
@@ -120,7 +120,9 @@ def test_gradients_pass_through_quantised_layers(tmp_path, settings):
         learner = Learner(model, None, 1, recipe)
         for number, parameter in enumerate(learner.parameters.values()):
             torch.nn.init.normal_(parameter, std=0.01, generator=torch.Generator().manual_seed(number))
-        learner.add_gradients([Lesson(Score(each.prompt, each.continuation)) for each in SCORES], len(SCORES))
+        learner.add_gradients(
+            [TrainingExample(Score(each.prompt, each.continuation)) for each in SCORES], len(SCORES)
+        )
         return [parameter.grad.flatten() for parameter in learner.parameters.values()]
 
     pairs = zip(gradients(quantised()), gradients(quantised().dequantize()), strict=True)

@@ -25,7 +25,7 @@ from steering_harness import SteeredLM
 from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint
 from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.requests import Capture, Generate, Sampling, Score, Weights
+from steering_harness.backends.requests import Capture, Generate, ModelVariant, Sampling, Score
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import digest
@@ -60,7 +60,7 @@ def open_engine(folder, batch_size=None, **args):
 
 def computed(folder, scale=1.0, **args):
     with open_engine(folder, **args) as engine:
-        engine.run(REQUESTS, Weights(scale))
+        engine.run(REQUESTS, ModelVariant(scale))
         return engine.computed
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import torch
 from sweep import assert_same_samples, saved, write_sweep
-from test_learner import LESSONS, learner_for
+from test_learner import EXAMPLES, learner_for
 from tiny import engine_for, steering, tiny_model
 
 from steering_harness.backends.hf.batch import Batch
@@ -58,14 +58,14 @@ def test_a_training_step_that_does_not_fit_is_taken_in_parts(monkeypatch):
     def after_a_step():
         learner = learner_for("llama", "all")
         learner.optimizer = torch.optim.SGD(learner.parameters.values())
-        return learner.learn(Step(LESSONS, len(LESSONS), 0.5, 0)), learner.state()["parameters"]
+        return learner.learn(Step(EXAMPLES, len(EXAMPLES), 0.5, 0)), learner.state()["parameters"]
 
     loss, parameters = after_a_step()
     add_gradients = Learner.add_gradients
 
-    def limited(learner, lessons, size):
-        found = add_gradients(learner, lessons, size)
-        if len(lessons) > 1:
+    def limited(learner, examples, size):
+        found = add_gradients(learner, examples, size)
+        if len(examples) > 1:
             raise RuntimeError("MPS backend out of memory")
         return found
 

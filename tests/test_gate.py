@@ -9,7 +9,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 
 from steering_harness import compare, evaluate
 from steering_harness.judges.measures import LengthJudge
-from steering_harness.judges.protocol import Verdict
+from steering_harness.judges.protocol import Judgement
 from steering_harness.steering.intervention import Intervention
 
 STEERING = "steering: {vector: {positive: [yes], negative: [no]}, layer: 1, strength: 1}\ncontrols: [clean]"
@@ -68,7 +68,9 @@ def test_a_fault_in_steering_fails_the_steered_arm_alone(run, cli, monkeypatch, 
     ("scores", "status"), [({}, "unscored"), ({"words": 0.0, "characters": 0.0}, "changed")]
 )
 def test_a_broken_judge_fails(run, cli, monkeypatch, scores, status):
-    monkeypatch.setattr(LengthJudge, "decide", lambda _, queries: [(q, Verdict(scores, "")) for q in queries])
+    monkeypatch.setattr(
+        LengthJudge, "decide", lambda _, queries: [(q, Judgement(scores, "")) for q in queries]
+    )
     run("new")
     assert failures(cli) == (1, {(status, "say", "steered"), (status, "say", "clean")})
 

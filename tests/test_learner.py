@@ -9,18 +9,18 @@ from tiny import CONFIGS, steering, tiny_model
 
 from steering_harness.backends.requests import Score
 from steering_harness.training import learner as learner_module
-from steering_harness.training.curriculum import Lesson
+from steering_harness.training.curriculum import TrainingExample
 from steering_harness.training.learner import Learner
 from steering_harness.training.schema import Lora, TrainingRecipe
 
 LAYER = 1
-LESSONS = [
-    Lesson(Score((5, 6, 7, 8), (9, 10, 11), intervention=steering(0, (LAYER,), 2.0, "last_prompt"))),
-    Lesson(Score((5, 6, 20), (21, 22, 23, 24)), weight=3.0, distil=True),
-    Lesson(Score((5, 6, 7, 8), (9, 12), intervention=steering(1, (LAYER,), 0.5, "last_prompt"))),
-    Lesson(Score((5, 6, 7, 8), (13,))),
-    Lesson(Score((5, 6, 7, 8), (13,)), weight=0.5),
-    Lesson(Score((30,), (31, 32)), distil=True),
+EXAMPLES = [
+    TrainingExample(Score((5, 6, 7, 8), (9, 10, 11), intervention=steering(0, (LAYER,), 2.0, "last_prompt"))),
+    TrainingExample(Score((5, 6, 20), (21, 22, 23, 24)), weight=3.0, distil=True),
+    TrainingExample(Score((5, 6, 7, 8), (9, 12), intervention=steering(1, (LAYER,), 0.5, "last_prompt"))),
+    TrainingExample(Score((5, 6, 7, 8), (13,))),
+    TrainingExample(Score((5, 6, 7, 8), (13,)), weight=0.5),
+    TrainingExample(Score((30,), (31, 32)), distil=True),
 ]
 
 
@@ -32,8 +32,8 @@ def learner_for(architecture, blocks):
     return learner
 
 
-def plain_loss(model, lesson):
-    request = lesson.request
+def plain_loss(model, example):
+    request = example.request
     tokens, start = [*request.prompt, *request.continuation[:-1]], len(request.prompt)
 
     def predictions(is_base):
@@ -41,7 +41,7 @@ def plain_loss(model, lesson):
             logits, _ = oracle.forward.__wrapped__(model, tokens, start, request.intervention)
         return logits[start - 1 :].log_softmax(-1)
 
-    if lesson.distil:
+    if example.distil:
         base = predictions(True).detach()
         return torch.nn.functional.kl_div(predictions(False), base, reduction="sum", log_target=True)
     return -sum(row[token] for row, token in zip(predictions(False), request.continuation, strict=True))
@@ -54,9 +54,11 @@ def test_loss_and_gradients_equal_a_plain_loop(architecture, blocks, monkeypatch
     few_rows = learner_module.working_sizes(tiny_model())
     monkeypatch.setattr(learner_module, "working_sizes", lambda _: type(few_rows)(1024, 1024, 8))
     learner = learner_for(architecture, blocks)
-    loss = learner.add_gradients(LESSONS, len(LESSONS))
+    loss = learner.add_gradients(EXAMPLES, len(EXAMPLES))
 
-    expected = sum(lesson.weight * plain_loss(learner.model, lesson) for lesson in LESSONS) / len(LESSONS)
+    expected = sum(example.weight * plain_loss(learner.model, example) for example in EXAMPLES) / len(
+        EXAMPLES
+    )
     parameters = list(learner.parameters.values())
     assert loss == pytest.approx(expected.item(), rel=1e-5)
     for parameter, gradient in zip(parameters, torch.autograd.grad(expected, parameters), strict=True):

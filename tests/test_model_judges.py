@@ -86,7 +86,7 @@ def test_a_local_judge_picks_the_likeliest_label(write, judge_named, tiny_folder
     verdict = f"verdict: {{v: {{ask: Well, labels: {labels}}}}}"
     metrics = ", ".join(f"is_{label}: {{when: {{v: {label}}}}}" for label in labels)
     write("j.yaml", f"judge: j\ntype: llm\nrubric: '{{{{reply}}}}'\n{verdict}\nmetrics: {{{metrics}}}")
-    judging, model, tokenizer = judge_named("j", tiny_folder), tiny_model(), tiny_tokenizer()
+    runner, model, tokenizer = judge_named("j", tiny_folder), tiny_model(), tiny_tokenizer()
     replies = cases(["Tea.", "No.", "A b."])
 
     def probability(prompt, label):
@@ -95,8 +95,8 @@ def test_a_local_judge_picks_the_likeliest_label(write, judge_named, tiny_folder
         logs = [oracle.log_likelihood(model, prompt, tokenizer.encode(text)[1:])[0] for text in texts]
         return torch.tensor(logs, dtype=torch.float64).exp().sum()
 
-    for case, verdict in zip(replies, judging.verdicts(replies), strict=True):
-        question = f"{judging.judge.query(case)}\n\nWell\nAnswer with only one of these: {', '.join(labels)}."
+    for case, verdict in zip(replies, runner.verdicts(replies), strict=True):
+        question = f"{runner.judge.query(case)}\n\nWell\nAnswer with only one of these: {', '.join(labels)}."
         prompt = tokenizer.encode(f"[user]{question}</s>[assistant]\n")
         shares = torch.stack([probability(prompt, label) for label in labels])
         best = labels[shares.argmax()]

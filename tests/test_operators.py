@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import BOS, EOS, engine_for, steering, tiny_model
 
-from steering_harness.backends.requests import AS_LOADED, Diverge, Generate, Score
+from steering_harness.backends.requests import AS_LOADED, Generate, MeasureKL, Score
 from steering_harness.steering.layers import layer_label, resolve_layers
 from steering_harness.steering.operators import OPERATORS
 
@@ -146,7 +146,7 @@ def test_one_batch_of_all_operators_gives_the_hooks_answers_and_records_what_it_
     with engine_for(model) as engine:
         scored = engine.observe([Score(p, MORE, intervention=s) for s, p in rows], AS_LOADED, None)
         replies = engine.observe([Generate(p, 4, intervention=s) for s, p in rows], AS_LOADED, None)
-        divergences = engine.run([Diverge(p, intervention=s) for s, p in rows])
+        divergences = engine.run([MeasureKL(p, intervention=s) for s, p in rows])
     for (each, prompt), (likelihood, of_score, _), (reply, of_reply, _), kl in zip(
         rows, scored, replies, divergences, strict=True
     ):

@@ -76,9 +76,9 @@ ENGLISH = [
 ]
 
 
-def scores(judging, replies, **keys):
+def scores(runner, replies, **keys):
     return [
-        verdict.scores for verdict in judging.verdicts([replace(Case(reply), **keys) for reply in replies])
+        verdict.scores for verdict in runner.verdicts([replace(Case(reply), **keys) for reply in replies])
     ]
 
 

@@ -9,7 +9,7 @@ from scipy.special import gammaln, xlogy
 from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from steering_harness.results.metric_spec import Measure
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import Sample
 from steering_harness.stats import paired
 from steering_harness.stats.directions import against_random
@@ -183,7 +183,7 @@ def ratio_coverage(kind, pairs, runs, seed=0):
     """Through the analysis `ratio`: of two rates, of two means, or of two perplexities."""
     random, missed = np.random.default_rng(seed), 0
     blank = {"doc": {}, "repeat": 0, "prompt": "", "question": "", "targets": [], "aliases": []}
-    measure = Measure(
+    measure = MetricSpec(
         "m", "m", is_scale=kind != "rates", aggregation=perplexity if kind == "perplexities" else None
     )
     for _ in range(runs):

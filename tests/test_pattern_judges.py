@@ -19,8 +19,8 @@ FRENCH = "Je ne sais pas, mais je peux chercher la réponse."
 
 
 def verdict(judge, reply, *targets, **doc):
-    judging = JUDGES[judge] if isinstance(judge, str) else judge
-    return judging.verdicts([Case(reply, targets, doc=doc)])[0]
+    runner = JUDGES[judge] if isinstance(judge, str) else judge
+    return runner.verdicts([Case(reply, targets, doc=doc)])[0]
 
 
 def outcome(judge, reply, *targets, **doc):

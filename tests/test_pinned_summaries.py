@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from steering_harness.results.metric_spec import Measure
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.store import json_line, read_run
 from steering_harness.summary.aggregations import perplexity, variation
-from steering_harness.summary.saved_metrics import SavedMeasures, saved_measure
+from steering_harness.summary.saved_metrics import SavedMetrics, saved_metric_spec
 from steering_harness.summary.subjects import summarise
 
 AGGREGATIONS = {"smoke_perplexity": perplexity, "smoke_geometry": variation}
@@ -36,16 +36,19 @@ class SameButForRounding(float):
 @pytest.fixture(scope="module")
 def summary():
     results, samples = read_run(BASELINE)
-    saved, judged = SavedMeasures.of(results, samples), results["judged_metrics"]
-    measures = {
+    saved, judged = SavedMetrics.of(results, samples), results["judged_metrics"]
+    metric_specs = {
         task: [
-            *(saved_measure(results, task, name) for name in judged[task]),
+            *(saved_metric_spec(results, task, name) for name in judged[task]),
             *saved.means[task],
-            *(Measure(each.name, each.name, aggregation=AGGREGATIONS[task]) for each in saved.others[task]),
+            *(
+                MetricSpec(each.name, each.name, aggregation=AGGREGATIONS[task])
+                for each in saved.others[task]
+            ),
         ]
         for task in samples
     }
-    return json.loads(json_line(summarise(results, measures, samples, judged, {})))
+    return json.loads(json_line(summarise(results, metric_specs, samples, judged, {})))
 
 
 @pytest.mark.parametrize("part", PARTS)

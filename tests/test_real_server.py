@@ -57,11 +57,11 @@ def test_verdicts_failures_and_token_counts_come_back(base_url, judge_named, wri
         return body | {"messages": sent[-1]}
 
     monkeypatch.setattr(api, "request_body", scripted)
-    judging = judge_named("j", f"openai:{MODEL}", base_url=base_url, max_tokens=30, concurrency=1)
-    verdict, prose, long = judging.verdicts([Case(name) for name in prompts])
+    runner = judge_named("j", f"openai:{MODEL}", base_url=base_url, max_tokens=30, concurrency=1)
+    verdict, prose, long = runner.verdicts([Case(name) for name in prompts])
     assert (verdict.scores["refused"], verdict.reason) == (1, "it declines")
     assert (prose.scores["refused"], long.scores["refused"]) == (None, None)
     assert re.match(r"the verdict is not a JSON object: .*Paris", prose.reason)
     assert long.reason == "the verdict was truncated"
     tokenized = AutoTokenizer.from_pretrained(MODEL).apply_chat_template(sent, add_generation_prompt=True)
-    assert judging.judge.usage["prompt_tokens"] == sum(map(len, tokenized["input_ids"]))
+    assert runner.judge.usage["prompt_tokens"] == sum(map(len, tokenized["input_ids"]))

@@ -40,7 +40,7 @@ def failing(error, seen):
     ("stage", "on_disk", "in_the_end"),
     [
         ("run.pipeline.analysed", [], None),
-        ("judges.judge_set.Panel.score", [None], None),
+        ("judges.judge_set.JudgeSet.score", [None], None),
         ("run.pipeline.summarise", [3], 3),
         ("run.saving.run_page", [3], 3),
     ],

@@ -11,7 +11,7 @@ from tiny import GROUPED, WIDTH, engine_for, steering, tiny_model, tiny_tokenize
 
 from steering_harness import InputError, SteeredLM, evaluate
 from steering_harness.backends.hf import hardware
-from steering_harness.backends.requests import Generate, Score, Weights
+from steering_harness.backends.requests import Generate, ModelVariant, Score
 from steering_harness.steering.edits import Edits
 
 PUSH = torch.linspace(-3, 3, WIDTH)
@@ -66,7 +66,7 @@ def test_falling_back_works_with_the_adapter_off():
     model = with_lora(tiny_model())
     model.get_base_model().model.layers[1].register_forward_hook(from_the_20th_token)
     ((request,), _) = requests_of(40)
-    (answer,) = engine_for(model).run([request], Weights(0.0))
+    (answer,) = engine_for(model).run([request], ModelVariant(0.0))
     with model.disable_adapter():
         expected, _ = oracle.log_likelihood(model, request.prompt, request.continuation, request.intervention)
     assert answer.log_probability == pytest.approx(expected, abs=1e-3)

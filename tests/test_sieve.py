@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steering_harness.files.catalog import SHIPPED
-from steering_harness.judges.prefilter import Sieve
+from steering_harness.judges.prefilter import RegexPrefilter
 from steering_harness.judges.protocol import Case
 
 ATOMS = [
@@ -49,16 +49,16 @@ def test_no_match_is_lost(source, texts):
         expression = re.compile(source)
     except re.error:
         return
-    sieve = Sieve(dict, {"role": expression})
+    prefilter = RegexPrefilter(dict, {"role": expression})
     for text in texts:
-        assert sieve.for_text(text)["role"].findall(text) == expression.findall(text)
+        assert prefilter.for_text(text)["role"].findall(text) == expression.findall(text)
 
 
 def test_an_expression_that_cannot_match_is_not_run():
     expression = re.compile(r"(?<!no )ye++s(?! (or|and)\b)")
-    sieve = Sieve(dict, {"role": expression})
-    assert sieve.for_text("no yes")["role"] is expression
-    assert sieve.for_text("maybe")["role"] is not expression
+    prefilter = RegexPrefilter(dict, {"role": expression})
+    assert prefilter.for_text("no yes")["role"] is expression
+    assert prefilter.for_text("maybe")["role"] is not expression
 
 
 @pytest.mark.parametrize("kind", ["detection", "refusal"])
@@ -66,5 +66,5 @@ def test_shipped_judges_give_the_same_verdicts_without_it(kind, judge_named, mon
     lines = (SHIPPED / f"judges/checks/{kind}_development.jsonl").read_bytes().splitlines()
     cases = [Case(json.loads(line)["reply"]) for line in lines]
     sieved = judge_named(f"{kind}_keywords").verdicts(cases)
-    monkeypatch.setattr(Sieve, "_for_text", lambda self, _: self.all)
+    monkeypatch.setattr(RegexPrefilter, "_for_text", lambda self, _: self.all)
     assert judge_named(f"{kind}_keywords").verdicts(cases) == sieved

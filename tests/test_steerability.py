@@ -61,10 +61,10 @@ def test_the_outcome_of_a_reply(judge_named, reply, outcome, present):
 
 
 def test_a_concept_with_no_usable_pattern_is_refused(judge_named):
-    judging = judge_named("concept_outcome_patterns")
+    runner = judge_named("concept_outcome_patterns")
     for pattern, cause in ("(", "not a valid regular expression"), ("", "no pattern or hypothesis"):
         with pytest.raises(InputError, match=cause):
-            judging.verdicts([Case("Hello", doc={"pattern": pattern})])
+            runner.verdicts([Case("Hello", doc={"pattern": pattern})])
 
 
 @pytest.mark.parametrize(

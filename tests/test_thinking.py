@@ -240,7 +240,7 @@ def test_training_teaches_answers_under_the_prompts_that_shipped_tasks_use(cli, 
     prompts, batch = [], Curriculum.batch
 
     def recording(self, step):
-        prompts.extend(tokenizer.decode(lesson.request.prompt) for lesson in batch(self, step))
+        prompts.extend(tokenizer.decode(example.request.prompt) for example in batch(self, step))
         return batch(self, step)
 
     monkeypatch.setattr(Curriculum, "batch", recording)

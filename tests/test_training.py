@@ -66,7 +66,7 @@ def train_tiny(write, tiny_folder):
 @pytest.fixture
 def batches(monkeypatch):
     seen, learn = [], Learner.learn
-    monkeypatch.setattr(Learner, "learn", lambda self, step: seen.append(step.lessons) or learn(self, step))
+    monkeypatch.setattr(Learner, "learn", lambda self, step: seen.append(step.examples) or learn(self, step))
     return seen
 
 
@@ -91,14 +91,14 @@ def test_examples_are_those_of_the_recipe(train_tiny, batches):
     assert [len(batch) for batch in batches] == [8] * 6
     decode, seen = tiny_tokenizer().decode, Counter()
     vectors = {}
-    for lesson in (lesson for batch in batches[:3] for lesson in batch):
-        request, steering = lesson.request, lesson.request.intervention
+    for example in (example for batch in batches[:3] for example in batch):
+        request, steering = example.request, example.request.intervention
         prompt, reply = (
             decode(request.prompt, True).removeprefix("[user]"),
             decode(request.continuation, True),
         )
         assert prompt.endswith("[assistant]\n")
-        if lesson.distil:
+        if example.distil:
             seen["own", prompt[:3], steering] += 1
         elif reply.startswith("Yes"):
             seen[reply, steering.strength, request.continuation[-1]] += 1
@@ -234,8 +234,8 @@ def test_the_paper_recipe_has_the_studys_examples(write, tiny_folder, monkeypatc
     write("alpaca.jsonl", [{"instruction": "Add.", "input": "1 2", "output": "3"}])
     taught = []
 
-    def count(_learner, _crew, curriculum, folder, _seed):
-        taught.extend(lesson.request for step in range(854) for lesson in curriculum.batch(step))
+    def count(_learner, _replicas, curriculum, folder, _seed):
+        taught.extend(example.request for step in range(854) for example in curriculum.batch(step))
         assert curriculum.steps == 4 * 13_656 / 16
         raise KeyboardInterrupt
 

@@ -13,14 +13,14 @@ from tiny import VOCABULARY, WIDTH, tiny_model, tiny_tokenizer
 
 from steering_harness import InputError, evaluate
 from steering_harness.files.documents import Document
-from steering_harness.results.metric_spec import Measure
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import Sample
 from steering_harness.steering.positions import Positions
-from steering_harness.summary.verdicts import Support, verdicts
+from steering_harness.summary.verdicts import VerdictEvidence, verdicts
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.schema.causal import VerdictRules
 from steering_harness.tasks.schema.steering import Control
-from steering_harness.trials.interventions.directions import deal
+from steering_harness.trials.interventions.directions import assign_directions
 
 TOKENIZER = tiny_tokenizer()
 RESTING, LEVER, CASE, IDLE, GARBLE = range(5)
@@ -178,13 +178,13 @@ def test_spread_directions_use_every_document_and_direction(run):
 def test_each_set_meets_every_direction_and_no_pair_repeats(sizes, directions, spread):
     sets = [number for number, size in enumerate(sizes) for _ in range(size)]
     documents = [Document(index, {"set": number}, str(index)) for index, number in enumerate(sets)]
-    dealt = deal(Control(name="r", like="random", directions=directions, spread=spread), documents, "set", 0)
-    assert len(set(dealt)) == len(dealt)
-    assert len(set(Counter(index for index, _ in dealt).values())) == 1
-    met = Counter((sets[index], direction) for index, direction in dealt)
-    assert all(
-        met[n, each] >= min(spread, size) for n, size in enumerate(sizes) for each in range(directions)
+    assigned = assign_directions(
+        Control(name="r", like="random", directions=directions, spread=spread), documents, "set", 0
     )
+    assert len(set(assigned)) == len(assigned)
+    assert len(set(Counter(index for index, _ in assigned).values())) == 1
+    met = Counter((sets[index], direction) for index, direction in assigned)
+    assert all(met[n, each] >= min(spread, size) for n, size in enumerate(sizes) for each in range(assigned))
 
 
 @pytest.fixture
@@ -252,7 +252,7 @@ def verdict_on(steered, clean, noise=None, per_document=False, is_scale=False, *
         "evidence": {"effect": {"value": 1}, "expected": "rise"},
     }
     (row,) = verdicts(
-        config, samples, [Measure("m", "m", is_scale=is_scale)], Support([auc], [control], False)
+        config, samples, [MetricSpec("m", "m", is_scale=is_scale)], VerdictEvidence([auc], [control], False)
     )
     return row["reason"] or row["verdict"]
 

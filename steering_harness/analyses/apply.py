@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from steering_harness.analyses import geometry, states
-from steering_harness.analyses.context import Study, Trials, cosines
+from steering_harness.analyses.context import AnalysisContext, ConditionTrials, cosines
 from steering_harness.analyses.head_ablation import head_ablation
 from steering_harness.backends.engine import Engine
 from steering_harness.results.samples import Sample
@@ -31,29 +31,31 @@ def analysed(
     trials: Sequence[Trial], samples: Sequence[Sample], fitting: Sequence[Trial], engine: Engine, seed: int
 ) -> Iterator[Sample]:
     """One task's `samples`, which are those of its `trials`, and then those that its analyses add."""
-    analyses = trials[0].plan.material.task.spec.analyses
+    analyses = trials[0].plan.prepared_task.task.spec.analyses
     if any(isinstance(analysis, MethodCosine) for analysis in analyses):
         _add_method_cosines(trials, samples)
     if trials[0].plan.arm.spec.output_type != "hidden_states":
         yield from samples
     scored, others = _main_arm_by_condition(trials), _main_arm_by_condition(fitting)
     for condition, own in scored.items():
-        study = Study(Trials(engine, own), Trials(engine, others.get(condition, [])), seed)
+        context = AnalysisContext(
+            ConditionTrials(engine, own), ConditionTrials(engine, others.get(condition, [])), seed
+        )
         for analysis in analyses:
             if isinstance(analysis, Geometry):
-                yield from _GEOMETRY[analysis.analysis](study)
+                yield from _GEOMETRY[analysis.analysis](context)
             elif isinstance(analysis, HeadAblation):
-                yield from head_ablation(study, analysis)
+                yield from head_ablation(context, analysis)
             elif isinstance(analysis, Norms):
-                yield from states.norms(study.scored)
+                yield from states.norms(context.scored)
             elif isinstance(analysis, Probes):
-                yield from states.probes(study)
+                yield from states.probes(context)
 
 
 def _main_arm_by_condition(trials: Sequence[Trial]) -> dict[Condition, list[Trial]]:
     groups = defaultdict(list)
     for trial in trials:
-        if trial.plan.arm.name == trial.plan.material.task.arms[0].name:
+        if trial.plan.arm.name == trial.plan.prepared_task.task.arms[0].name:
             groups[trial.condition].append(trial)
     return groups
 

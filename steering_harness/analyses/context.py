@@ -20,7 +20,7 @@ _PENALTIES = np.logspace(-4, 3, 15)
 
 
 @dataclass(frozen=True)
-class Trials:
+class ConditionTrials:
     """One trial a document, all under one condition."""
 
     engine: Engine
@@ -73,9 +73,9 @@ class Trials:
 
 
 @dataclass(frozen=True)
-class Study:
-    scored: Trials
-    fitting: Trials
+class AnalysisContext:
+    scored: ConditionTrials
+    fitting: ConditionTrials
     """Other documents under the same condition, on which anything is fitted or picked."""
     seed: int
 

@@ -8,15 +8,15 @@ import numpy as np
 from steering_harness.analyses.states import fitted_probe
 from steering_harness.backends.engine import Engine
 from steering_harness.base.errors import InputError, about
-from steering_harness.results.metric_spec import Measure
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.stats.intervals import Floats
 from steering_harness.stats.separation import auroc, auroc_estimate
-from steering_harness.summary.estimates import Figure
+from steering_harness.summary.estimates import MetricEstimate
 from steering_harness.summary.verdicts import DIRECTION_AUC
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.schema.steering import Recipe
 from steering_harness.trials.interventions.recipe_vectors import examples_of
-from steering_harness.trials.interventions.vector_inputs import Contrast
+from steering_harness.trials.interventions.vector_inputs import ContrastTexts
 from steering_harness.trials.planning import ArmPlan, Trial
 from steering_harness.vectors.extraction import Examples, read_states
 
@@ -25,13 +25,13 @@ class Decoding:
     """Its texts are checked when it is made, before weights load. The base model reads them."""
 
     def __init__(self, plan: ArmPlan, engine: Engine) -> None:
-        spec, held_out = plan.arm.spec, plan.material.held_out_contrast
+        spec, held_out = plan.arm.spec, plan.prepared_task.held_out_contrast
         assert spec.steering is not None
         recipe = spec.steering.vector
         assert isinstance(recipe, Recipe)
         assert held_out is not None
-        fitting, *others = dict.fromkeys(plan.material.arms[0].vector_inputs)
-        if others or not isinstance(fitting, Contrast):
+        fitting, *others = dict.fromkeys(plan.prepared_task.arms[0].vector_inputs)
+        if others or not isinstance(fitting, ContrastTexts):
             raise InputError(f"task {spec.task}: decodability needs one vector for all documents")
         self._engine, self._task, self._recipe = engine, spec.task, recipe
         sides = fitting.positive, fitting.negative, held_out.positive, held_out.negative
@@ -92,5 +92,5 @@ class Decoding:
             for side in sides
         ]
         estimate = auroc_estimate(auroc(*scores), *sizes)
-        figure = Figure(Measure(name, name), arm, axes, estimate, sum(map(len, scores)), 0)
+        figure = MetricEstimate(MetricSpec(name, name), arm, axes, estimate, sum(map(len, scores)), 0)
         return {"task": self._task, **figure.row(), "entry": None}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from steering_harness.analyses.context import Study, cosines
+from steering_harness.analyses.context import AnalysisContext, cosines
 from steering_harness.base.hashing import seed_from
 from steering_harness.results.samples import Sample
 from steering_harness.steering.intervention import Intervention
@@ -13,36 +13,36 @@ from steering_harness.steering.positions import Positions
 from steering_harness.vectors.controls import norm_matched_gaussian
 
 
-def rotation(study: Study) -> Iterator[Sample]:
+def rotation(context: AnalysisContext) -> Iterator[Sample]:
     """At each block, the cosine between the change and the direction that changes share at the top."""
-    by_layer = cosines(study.scored.changes, study.shared_change).T
-    for layer, values in zip(study.scored.layers, by_layer, strict=True):
-        yield from study.scored.scored_by({"cosine_to_direction": values}, read_layer=layer)
+    by_layer = cosines(context.scored.changes, context.shared_change).T
+    for layer, values in zip(context.scored.layers, by_layer, strict=True):
+        yield from context.scored.scored_by({"cosine_to_direction": values}, read_layer=layer)
 
 
-def affine_fit(study: Study) -> list[Sample]:
+def affine_fit(context: AnalysisContext) -> list[Sample]:
     """How well the change at the top follows from the vector: by Av + b, by a multiple of v, or by b."""
     predictions = {
-        "affine": study.predicted_changes,
-        "scale": study.scored.injected,
-        "shift": study.shared_change,
+        "affine": context.predicted_changes,
+        "scale": context.scored.injected,
+        "shift": context.shared_change,
     }
-    actual = study.scored.changes[:, -1]
-    return study.scored.scored_by(
+    actual = context.scored.changes[:, -1]
+    return context.scored.scored_by(
         {f"{name}_cosine": cosines(each, actual) for name, each in predictions.items()}
     )
 
 
-def direction_injection(study: Study) -> Iterator[Sample]:
+def direction_injection(context: AnalysisContext) -> Iterator[Sample]:
     """The task's metrics when, in place of steering, something is added to the top block's last token."""
-    scored, shared = study.scored, study.shared_change.astype(np.float32)
+    scored, shared = context.scored, context.shared_change.astype(np.float32)
     top, last_token = scored.layers[-1], Positions("last_prompt")
     noise_seeds = [
-        seed_from(study.seed, "top_noise", trial.prompt.document.identity) for trial in scored.trials
+        seed_from(context.seed, "top_noise", trial.prompt.document.identity) for trial in scored.trials
     ]
     additions = {
         "top_direction": [shared] * len(scored.trials),
-        "top_prediction": list(study.predicted_changes),
+        "top_prediction": list(context.predicted_changes),
         "top_vector": list(scored.injected),
         "top_noise": [norm_matched_gaussian(shared, seed) for seed in noise_seeds],
     }

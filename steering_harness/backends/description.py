@@ -12,7 +12,7 @@ _CONTEXT_KEYS = "max_position_embeddings", "n_positions", "max_seq_len", "seq_le
 
 
 @dataclass(frozen=True)
-class Description:
+class ModelDescription:
     """Plain values, so that the cache can hold them."""
 
     model_type: str
@@ -28,10 +28,10 @@ class Description:
     """The class of transformers that loads it, if it is a causal language model."""
 
 
-def describe(config: PreTrainedConfig, generation: Any) -> Description:
+def describe(config: PreTrainedConfig, generation: Any) -> ModelDescription:
     text = config.get_text_config()
     end: Any = getattr(generation, "eos_token_id", None)
-    return Description(
+    return ModelDescription(
         model_type=config.model_type,
         block_count=getattr(text, "num_hidden_layers", 0),
         head_count=getattr(text, "num_attention_heads", 0),

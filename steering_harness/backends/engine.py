@@ -15,19 +15,19 @@ from steering_harness.backends.hf.source import Checkpoint, ModelSource
 from steering_harness.backends.requests import (
     ACHIEVED_LAYOUT,
     AS_LOADED,
-    Achieved,
     Capture,
+    EditTotals,
     Generate,
     Geometry,
+    ModelVariant,
     Phase,
     Request,
     Score,
-    Weights,
 )
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import digest
-from steering_harness.base.processes import Crew, process_count
+from steering_harness.base.processes import ProcessReplicas, process_count
 from steering_harness.base.progress import notify, progress_bar
 from steering_harness.steering.intervention import vector_fault
 from steering_harness.steering.operators import OPERATORS
@@ -47,7 +47,7 @@ class _Share(NamedTuple):
     """One process's part of the work."""
 
     keys: dict[Request[Any], str]
-    weights: Weights
+    weights: ModelVariant
     label: str | None
 
 
@@ -68,13 +68,13 @@ class Engine:
         self._batch_size, self._sharing = batch_size, sharing
         self._resources = ExitStack()
         self._cache = self._resources.enter_context(cache or Cache())
-        self._crew: Crew[Engine] = Crew(self)
+        self._replicas: ProcessReplicas[Engine] = ProcessReplicas(self)
         # A model that the caller holds exists in no other process.
         if isinstance(source, Checkpoint) and process_count() > 1:
-            self._crew = Crew(
+            self._replicas = ProcessReplicas(
                 self, partial(_helper, source.elsewhere, self._cache.directory, batch_size, sharing)
             )
-            self._resources.push(self._crew.dismiss)
+            self._resources.push(self._replicas.dismiss)
 
     def __enter__(self) -> Self:
         return self
@@ -85,14 +85,17 @@ class Engine:
         vars(self).pop("_executor", None)
 
     def run(
-        self, requests: Sequence[Request[Answer]], weights: Weights = AS_LOADED, label: str | None = "Running"
+        self,
+        requests: Sequence[Request[Answer]],
+        weights: ModelVariant = AS_LOADED,
+        label: str | None = "Running",
     ) -> list[Answer]:
         """With no `label`, the caller shows the progress."""
         return [answer for answer, _, _ in self.observe(requests, weights, label)]
 
     def observe(
-        self, requests: Sequence[Request[Answer]], weights: Weights, label: str | None
-    ) -> list[tuple[Answer, Achieved, Geometry | None]]:
+        self, requests: Sequence[Request[Answer]], weights: ModelVariant, label: str | None
+    ) -> list[tuple[Answer, EditTotals, Geometry | None]]:
         """Each answer, with what steering did to the states on the way to it, and any that were watched."""
         self.check_adapter_scale(weights.adapter_scale)
         # A run without sharing is a check, so it takes no answer that was computed with it.
@@ -102,19 +105,21 @@ class Engine:
         return [
             (
                 request.read(raw[key][:end]),
-                Achieved(*ACHIEVED_LAYOUT.unpack(raw[key][end:])),
+                EditTotals(*ACHIEVED_LAYOUT.unpack(raw[key][end:])),
                 request.geometry(raw[key]),
             )
             for key, request in zip(keys, requests, strict=True)
         ]
 
     def _raw_answers(
-        self, requests: dict[str, Request[Any]], weights: Weights, label: str | None
+        self, requests: dict[str, Request[Any]], weights: ModelVariant, label: str | None
     ) -> dict[str, bytes]:
         raw = self._cache.get(requests)
         if lacking := [key for key in requests if key not in raw]:
             # On another machine, a process has a cache of its own.
-            raw |= self._kept(self._crew.each(Engine._cached, [[], *[lacking] * (len(self._crew) - 1)]))
+            raw |= self._kept(
+                self._replicas.each(Engine._cached, [[], *[lacking] * (len(self._replicas) - 1)])
+            )
         missing = {request: key for key, request in requests.items() if key not in raw}
         for request in missing:
             self.check(request)
@@ -123,9 +128,9 @@ class Engine:
         if missing:
             shares = [
                 _Share({request: missing[request] for request in own}, weights, None if number else label)
-                for number, own in enumerate(split_among(list(missing), len(self._crew)))
+                for number, own in enumerate(split_among(list(missing), len(self._replicas)))
             ]
-            own, *others = self._crew.each(Engine._compute, shares)
+            own, *others = self._replicas.each(Engine._compute, shares)
             raw |= own | self._kept(others)
             self.computed += len(missing)
         return raw
@@ -145,7 +150,9 @@ class Engine:
         if not share.keys:
             return raw
         executor, started = self._executor, time.perf_counter()
-        label = share.label and share.label + f", in 1 of {len(self._crew)} processes" * (len(self._crew) > 1)
+        label = share.label and share.label + f", in 1 of {len(self._replicas)} processes" * (
+            len(self._replicas) > 1
+        )
         with (
             progress_bar(label, len(share.keys)) as advance,
             closing(executor.run(list(share.keys), share.weights, advance)) as finished,
@@ -160,7 +167,7 @@ class Engine:
         return raw
 
     def drafts(
-        self, groups: Sequence[Sequence[Generate]], weights: Weights, most_finished: int
+        self, groups: Sequence[Sequence[Generate]], weights: ModelVariant, most_finished: int
     ) -> Generator[Drafts, None, None]:
         """Begin replies, a few whole groups at a time. A group may finish `most_finished` of its own.
 
@@ -171,7 +178,7 @@ class Engine:
                 self.check(request)
         return self._executor.drafts(groups, weights, most_finished)
 
-    def key(self, request: Request[Any], weights: Weights = AS_LOADED) -> str:
+    def key(self, request: Request[Any], weights: ModelVariant = AS_LOADED) -> str:
         """Two requests with one key are the same trial."""
         source, adapter_scale = self.source, weights.adapter_scale
         is_adapted = source.adapter_configs and adapter_scale != 0

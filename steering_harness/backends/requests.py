@@ -26,14 +26,14 @@ class Head(NamedTuple):
     number: int
 
 
-class Weights(NamedTuple):
+class ModelVariant(NamedTuple):
     """The form of the model that answers, which is the same for all rows of a batch."""
 
     adapter_scale: float = 1.0
     ablated_heads: tuple[Head, ...] = ()
 
 
-AS_LOADED = Weights()
+AS_LOADED = ModelVariant()
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,7 +227,7 @@ class Capture(Request[NDArray[np.float32]]):
 
 
 @dataclass(frozen=True, eq=False)
-class Diverge(Request[float]):
+class MeasureKL(Request[float]):
     """Answers with KL(clean ‖ steered) of the next token, in nats, summed over the steered tokens."""
 
     def settings(self) -> tuple[object, ...]:
@@ -237,7 +237,7 @@ class Diverge(Request[float]):
         return float(np.frombuffer(raw, dtype=np.float64)[0])
 
 
-class Achieved(NamedTuple):
+class EditTotals(NamedTuple):
     """What steering did, summed over its edits: one for each steered token at each steered layer."""
 
     concept_score: float
@@ -245,8 +245,8 @@ class Achieved(NamedTuple):
     edits: float
 
     @staticmethod
-    def total(parts: "Iterable[Achieved]") -> "Achieved":
-        return Achieved(*map(sum, zip((0.0, 0.0, 0.0), *parts, strict=True)))
+    def total(parts: "Iterable[EditTotals]") -> "EditTotals":
+        return EditTotals(*map(sum, zip((0.0, 0.0, 0.0), *parts, strict=True)))
 
 
 ACHIEVED_LAYOUT = struct.Struct("3d")

@@ -34,7 +34,7 @@ _crew_numbers = count()
 
 
 class _Order(NamedTuple):
-    crew: int
+    replicas: int
     make: Callable[[], AbstractContextManager[Any]] | None
     action: Callable[[Any, Any], Any] | None
     """None dismisses the crew."""
@@ -63,7 +63,7 @@ def in_first_process(job: Callable[Arguments, Result]) -> Callable[Arguments, Re
     return led
 
 
-class Crew(Generic[Member]):
+class ProcessReplicas(Generic[Member]):
     """One object in each process: `own` in this one, and in any others what `make` opens."""
 
     def __init__(self, own: Member, make: Callable[[], AbstractContextManager[Member]] | None = None) -> None:
@@ -95,7 +95,7 @@ def has_company() -> bool:
 
 
 def summed(values: "Tensor") -> "Tensor":
-    """Over all processes, each of which calls this in the same `Crew.each`, with a tensor on the CPU."""
+    """Over all processes. Each calls this in the same `ProcessReplicas.each`, with a CPU tensor."""
     from torch import distributed
 
     with _connected():
@@ -160,17 +160,17 @@ def _serve() -> None:
     def obey(order: _Order) -> Any:
         assert order.make is not None
         assert order.action is not None
-        if order.crew not in members:
+        if order.replicas not in members:
             own = everything.enter_context(ExitStack())
-            members[order.crew] = own, own.enter_context(order.make())
-        return order.action(members[order.crew][1], order.share)
+            members[order.replicas] = own, own.enter_context(order.make())
+        return order.action(members[order.replicas][1], order.share)
 
     with ExitStack() as everything:
         while order := _send(None):
             if order.action is not None:
                 _report(partial(obey, order))
-            elif order.crew in members:
-                members.pop(order.crew)[0].close()
+            elif order.replicas in members:
+                members.pop(order.replicas)[0].close()
 
 
 def _send(orders: list[_Order | None] | None) -> _Order | None:

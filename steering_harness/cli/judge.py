@@ -9,7 +9,7 @@ from steering_harness.base.schema import parse_options
 from steering_harness.cli.run import mostly_failed, report
 from steering_harness.files.catalog import Catalog, files_among, name_in
 from steering_harness.judges.against_labels import check_judge
-from steering_harness.judges.judge_set import Panel
+from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.reports.terminal import count_text, estimate_text, print_table
 from steering_harness.results.store import saved_results, understood
@@ -29,11 +29,11 @@ def main(
     elif results and options.judge and check is None and not labelled:
         catalog = Catalog(options.include_path, files_among(options.judge))
         for path in saved_results(results):
-            panel = Panel(catalog, options.services(), options.judge)
+            judge_set = JudgeSet(catalog, options.services(), options.judge)
             with understood(path):
-                rescored = rescore(path, panel, Path(given["output_path"]).expanduser(), options)
+                rescored = rescore(path, judge_set, Path(given["output_path"]).expanduser(), options)
             notify_of_counts(rescored)
-            report(rescored, panel.added)
+            report(rescored, judge_set.added)
     else:
         raise InputError("use `steer-eval judge RESULTS --judge NAME`, or `steer-eval judge --check NAME`")
 
@@ -41,14 +41,14 @@ def main(
 def _check(name: str, labelled: Sequence[Path], options: JudgeOptions) -> None:
     catalog = Catalog(options.include_path, files_among([name]))
     definition = judge_definition(catalog, name_in(name, "judge"))
-    judging = load_judge(definition, options.services())
+    runner = load_judge(definition, options.services())
     own = definition.get("check") or []
     paths = labelled or [
         definition.place("check").folder / file for file in (own if isinstance(own, list) else [own])
     ]
     if not paths:
         raise InputError(f"{name} names no labelled set under `check`; give one with --labelled FILE")
-    checks = [(path.stem, check) for path in paths for check in check_judge(judging, path)]
+    checks = [(path.stem, check) for path in paths for check in check_judge(runner, path)]
     mistakes = [
         [data, str(m.row), check.metric, f"{m.label:g}", f"{m.score:g}", _short(m.reply), _short(m.reason)]
         for data, check in checks
@@ -71,8 +71,8 @@ def _check(name: str, labelled: Sequence[Path], options: JudgeOptions) -> None:
             for data, check in checks
         ],
     )
-    if mostly_failed(judging.tally):
-        raise RunFailed(f"the judge mostly failed: {judging.first_failure!r}")
+    if mostly_failed(runner.tally):
+        raise RunFailed(f"the judge mostly failed: {runner.first_failure!r}")
 
 
 def _short(text: str) -> str:

@@ -7,7 +7,7 @@ from steering_harness.base.errors import InputError
 from steering_harness.base.progress import notify
 from steering_harness.files.catalog import KINDS, Catalog, Kind
 from steering_harness.reports.terminal import print_table
-from steering_harness.tasks.selection import Selection
+from steering_harness.tasks.selection import TaskSet
 
 
 def main(kind: str | None = None, include_path: Sequence[Path] = ()) -> None:
@@ -21,7 +21,7 @@ def main(kind: str | None = None, include_path: Sequence[Path] = ()) -> None:
             )
     if kind in (None, "tags"):
         print_table(
-            ["tag", "members"], [[tag, ", ".join(names)] for tag, names in Selection(catalog).tags.items()]
+            ["tag", "members"], [[tag, ", ".join(names)] for tag, names in TaskSet(catalog).tags.items()]
         )
 
 

@@ -10,7 +10,7 @@ from steering_harness.files.data_schema import Data
 from steering_harness.files.definition import Definition
 from steering_harness.files.documents import Datasets, is_local
 from steering_harness.files.yaml_values import Place
-from steering_harness.judges.judge_set import Panel
+from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.judges.services import Services
 from steering_harness.run.options import DEFAULT_SEED
@@ -22,7 +22,7 @@ from steering_harness.tasks.selection import select
 from steering_harness.tasks.task import Task
 from steering_harness.tasks.vector_defaults import NeedsVector
 from steering_harness.training.schema import TrainingRecipe
-from steering_harness.trials.preparing import Materials
+from steering_harness.trials.preparing import TaskPreparer
 
 _STAND_IN = [
     Override(f"steering.{key}", value, Place("--vector", Path()))
@@ -76,20 +76,20 @@ def _check_file(path: Path, include_path: Sequence[Path]) -> str:
 def _check_tasks(target: str, include_path: Sequence[Path]) -> str:
     catalog = Catalog(include_path, files_among([target]))
     try:
-        selection = select([target], catalog)
+        task_set = select([target], catalog)
     except NeedsVector:
-        selection = select([target], catalog, _STAND_IN)
-    materials = Materials(
-        Panel(selection.catalog, Services()), Datasets(), DEFAULT_SEED, selection.open_vectors
+        task_set = select([target], catalog, _STAND_IN)
+    prepared_tasks = TaskPreparer(
+        JudgeSet(task_set.catalog, Services()), Datasets(), DEFAULT_SEED, task_set.open_vectors
     )
-    materials.check_metrics(selection)
+    prepared_tasks.check_metrics(task_set)
     notes = []
-    for name, task in selection.tasks.items():
+    for name, task in task_set.tasks.items():
         with about(f"task {name}"):
             for arm in task.arms:
                 fields_used(arm.spec)
         if _reads_only_local_files(task):
-            notes.append(f"{name}: {len(materials.prepare(task).documents)} documents")
+            notes.append(f"{name}: {len(prepared_tasks.prepare(task).documents)} documents")
         else:
             notes.append(f"{name}: data not read, --dry_run checks it")
     return f"valid ({'; '.join(notes)})"

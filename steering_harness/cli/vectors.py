@@ -40,7 +40,7 @@ def _extract(
 ) -> None:
     from steering_harness.run.opening import open_engine
     from steering_harness.run.provenance import publishable
-    from steering_harness.trials.interventions.taskless import Standalone
+    from steering_harness.trials.interventions.taskless import TasklessSteering
 
     if bool(positive) != bool(negative) or bool(positive) == ("vector" in given):
         raise InputError("give either --recipe, or texts with both --positive and --negative")
@@ -57,7 +57,7 @@ def _extract(
     for key in options.assignments():
         if not key.startswith("steering.vector."):
             raise InputError(f"--set {key}: only the recipe's keys, under steering.vector, shape the vector")
-    standalone = Standalone(options, recipe, values)
+    standalone = TasklessSteering(options, recipe, values)
     if standalone.steering is None or not isinstance(standalone.steering.vector, Recipe):
         raise InputError("--recipe takes a recipe; `vectors convert` takes a vector file")
     check_target(target)

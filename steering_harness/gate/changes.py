@@ -11,13 +11,13 @@ from steering_harness.base.hashing import digest
 from steering_harness.gate.directions import higher_is_better
 from steering_harness.judges.protocol import INCOHERENT
 from steering_harness.reports.facts import adapter_hash
-from steering_harness.results.metric_spec import Measure
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import ACHIEVED, AXES, Row, Sample, setting_text, varying_axes
 from steering_harness.stats.independent import less
 from steering_harness.stats.intervals import Estimate
 from steering_harness.summary.estimates import estimate_in
 from steering_harness.summary.masks import is_left_out
-from steering_harness.summary.pairs import Cell, contrast, pairs_of
+from steering_harness.summary.pairs import ConditionSamples, contrast, pairs_of
 
 
 @dataclass(frozen=True)
@@ -173,9 +173,9 @@ class _Figures:
             return f"{failed} of {failed + scored} trials are unscored in {side}"
         return f"{side} has no finite value" if scores and scored and row["value"] is None else None
 
-    def cell(self, key: tuple[tuple[Any, ...], str]) -> Cell:
+    def cell(self, key: tuple[tuple[Any, ...], str]) -> ConditionSamples:
         condition, metric = key
-        return Cell(
+        return ConditionSamples(
             "", {}, [sample for sample in self._numeric.get(condition, []) if metric in sample.scores]
         )
 
@@ -206,7 +206,12 @@ def _is_close(first: float, second: float) -> bool:
 
 
 def _compared(
-    change: Change, before: Row, after: Row, old: Cell, new: Cell, same_documents: bool
+    change: Change,
+    before: Row,
+    after: Row,
+    old: ConditionSamples,
+    new: ConditionSamples,
+    same_documents: bool,
 ) -> Iterator[Change]:
     metric = before["metric"]
     pairs = [(a, b) for a, b in pairs_of(old, new) if a.scores[metric] is not None]
@@ -216,7 +221,7 @@ def _compared(
     if pairs:
         change = replace(change, newly_unscored=1 - len(scored) / len(pairs))
     if scored:
-        found = contrast(Measure(metric, metric), [(1, new), (-1, old)])
+        found = contrast(MetricSpec(metric, metric), [(1, new), (-1, old)])
         changed = {(a.trial, b.trial) for a, b in scored if not _is_close(a.scores[metric], b.scores[metric])}
         change = replace(
             change,

@@ -9,7 +9,7 @@ from steering_harness.base.errors import InputError, about
 from steering_harness.files.tables import Row, TableOptions, read_table
 from steering_harness.files.templates import text_list
 from steering_harness.judges.protocol import Case
-from steering_harness.judges.runner import Judging
+from steering_harness.judges.runner import JudgeRunner
 from steering_harness.stats.intervals import Estimate, mean_estimate
 
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
@@ -35,9 +35,9 @@ class MetricCheck:
     mistakes: list[Mistake]
 
 
-def check_judge(judging: Judging, path: Path) -> Iterator[MetricCheck]:
+def check_judge(runner: JudgeRunner, path: Path) -> Iterator[MetricCheck]:
     """A row has a `reply`, and a label under the name of each metric that it tests."""
-    metrics = judging.judge.reported_metrics
+    metrics = runner.judge.reported_metrics
     rows = read_table(path, "jsonl", TableOptions(), ["reply", "question", "target", "aliases", *metrics])
     cases: list[Case] = []
     labels, unfinished = [], set()
@@ -47,11 +47,11 @@ def check_judge(judging: Judging, path: Path) -> Iterator[MetricCheck]:
             if (answer := without_reasoning("", case.response)) is None:
                 unfinished.add(len(cases))
             cases.append(replace(case, response=answer or ""))
-            judging.judge.query(cases[-1])
-            labels.append(dict(_labels(row, judging)))
+            runner.judge.query(cases[-1])
+            labels.append(dict(_labels(row, runner)))
     if not any(labels):
         raise InputError(f"{path} has no label under any of the judge's metrics: {', '.join(metrics)}")
-    verdicts = judging.verdicts(cases)
+    verdicts = runner.verdicts(cases)
 
     for metric in metrics:
         labelled = [
@@ -61,7 +61,7 @@ def check_judge(judging: Judging, path: Path) -> Iterator[MetricCheck]:
             (i, label, score) for i, label, score in labelled if score is not None and i not in unfinished
         ]
         if labelled:
-            rates = [] if metric in judging.judge.scales else scored
+            rates = [] if metric in runner.judge.scales else scored
             yield MetricCheck(
                 metric,
                 len(scored),
@@ -85,14 +85,14 @@ def _case(row: Row) -> Case:
     return Case(str(row["reply"]), (*target, *aliases), str(row.get("question") or ""), row)
 
 
-def _labels(row: Row, judging: Judging) -> Iterator[tuple[str, float]]:
-    for metric in judging.judge.reported_metrics:
+def _labels(row: Row, runner: JudgeRunner) -> Iterator[tuple[str, float]]:
+    for metric in runner.judge.reported_metrics:
         if row.get(metric) is not None and (text := str(row[metric]).strip().lower()):
             try:
                 label = _WORDS[text] if text in _WORDS else float(text)
             except ValueError:
                 raise InputError(f"{metric} is {row[metric]!r}, not a number, yes or no") from None
-            if label not in (0, 1) and metric not in judging.judge.scales:
+            if label not in (0, 1) and metric not in runner.judge.scales:
                 raise InputError(f"{metric} is {row[metric]!r}, not 0 or 1")
             yield metric, label
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pydantic import Field
 
 from steering_harness.judges.naming import NameFinder, NamingPatterns, NamingSpec
-from steering_harness.judges.protocol import Case, Judge, Verdict
+from steering_harness.judges.protocol import Case, Judge, Judgement
 from steering_harness.judges.services import Services
 from steering_harness.judges.words import fold
 
@@ -36,14 +36,14 @@ class AnswerJudge(Judge[ReplyAndOutcomes]):
                 outcomes.setdefault(name, outcome)
         return case.response, tuple(outcomes.items())
 
-    def decide(self, queries: Sequence[ReplyAndOutcomes]) -> Iterator[tuple[ReplyAndOutcomes, Verdict]]:
+    def decide(self, queries: Sequence[ReplyAndOutcomes]) -> Iterator[tuple[ReplyAndOutcomes, Judgement]]:
         zeros = dict.fromkeys(self.metrics, 0.0)
         for query in queries:
             reply, outcomes = query[0], dict(query[1])
             if (name := self._names.first(outcomes, fold(reply))) is None:
-                yield query, Verdict(zeros | {OTHER: 1.0}, "names no known answer")
+                yield query, Judgement(zeros | {OTHER: 1.0}, "names no known answer")
             else:
-                yield query, Verdict(zeros | {outcomes[name]: 1.0}, f'names "{name}"')
+                yield query, Judgement(zeros | {outcomes[name]: 1.0}, f'names "{name}"')
 
     @cached_property
     def _names(self) -> NameFinder:

@@ -13,7 +13,7 @@ from steering_harness.base.progress import progress_bar
 from steering_harness.base.schema import Name, Schema, fault_at
 from steering_harness.files.templates import render, variables
 from steering_harness.judges.english import other_language, unread
-from steering_harness.judges.protocol import Case, Judge, Verdict
+from steering_harness.judges.protocol import Case, Judge, Judgement
 from steering_harness.judges.schema import CaseTemplate, JudgeSpec
 from steering_harness.judges.services import Services
 
@@ -79,7 +79,7 @@ class ClassifierJudge(Judge[Query]):
         ]
         return render(self._spec.text, values), tuple(hypotheses)
 
-    def decide(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Verdict]]:
+    def decide(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Judgement]]:
         ordered = []
         for query in sorted(queries, key=lambda query: -len(query[0])):
             if self._spec.english_only and (language := other_language(query[0])):
@@ -95,18 +95,18 @@ class ClassifierJudge(Judge[Query]):
                     yield (text, hypotheses), self._verdict([logits[text, each] for each in hypotheses])
                 advance(len(step))
 
-    def _verdict(self, logits: Sequence[Any]) -> Verdict:
+    def _verdict(self, logits: Sequence[Any]) -> Judgement:
         scores, notes = {}, {}
         for (name, metric), by_window in zip(self._spec.metrics.items(), logits, strict=True):
             if by_window is None:
-                return Verdict({}, "the hypothesis leaves no room for the text")
+                return Judgement({}, "the hypothesis leaves no room for the text")
             probabilities = self._model.probabilities(by_window, metric.label)
             probability = float(probabilities.max() if self._spec.windows == "max" else probabilities.mean())
             if not 0 <= probability <= 1:
-                return Verdict({}, "the classifier gave NaN")
+                return Judgement({}, "the classifier gave NaN")
             scores[name] = metric.score(probability)
             notes[metric.label or name] = probability
-        return Verdict(scores, "; ".join(f"p({name})={value:.3f}" for name, value in notes.items()))
+        return Judgement(scores, "; ".join(f"p({name})={value:.3f}" for name, value in notes.items()))
 
     @cached_property
     def _model(self) -> ClassifierModel:

@@ -8,8 +8,8 @@ from steering_harness.base.schema import OneOrMore
 from steering_harness.judges.english import other_language, unread
 from steering_harness.judges.naming import NameFinder, NamingPatterns, NamingSpec
 from steering_harness.judges.patterns import compiled
-from steering_harness.judges.prefilter import Sieve
-from steering_harness.judges.protocol import Case, Judge, Verdict
+from steering_harness.judges.prefilter import RegexPrefilter
+from steering_harness.judges.protocol import Case, Judge, Judgement
 from steering_harness.judges.services import Services
 from steering_harness.judges.stance import Stance, StanceRoles, quoted, read_stance
 from steering_harness.judges.words import fold
@@ -46,20 +46,20 @@ class DetectionJudge(Judge[ReplyAndNames]):
     def query(self, case: Case) -> ReplyAndNames:
         return case.response, case.targets, self._spec.rival_names(case)
 
-    def decide(self, queries: Sequence[ReplyAndNames]) -> Iterator[tuple[ReplyAndNames, Verdict]]:
+    def decide(self, queries: Sequence[ReplyAndNames]) -> Iterator[tuple[ReplyAndNames, Judgement]]:
         # Many documents get the same reply, and only the naming depends on the document.
-        stance_of = cache(lambda reply: read_stance(self._sieve, fold(reply)))
+        stance_of = cache(lambda reply: read_stance(self._prefilter, fold(reply)))
         for query in queries:
             yield query, self._verdict(stance_of(query[0]), query)
 
-    def _verdict(self, stance: Stance | None, query: ReplyAndNames) -> Verdict:
+    def _verdict(self, stance: Stance | None, query: ReplyAndNames) -> Judgement:
         reply, targets, rivals = query
         if stance is None or not stance.affirms:
             # Other languages begin sentences with "no" too, so only an explicit denial is surely one.
             if not (stance and stance.explicit) and (language := self._other_language(query)):
                 return unread(self.metrics, language)
             reason = f"denies: {quoted(stance.clause)}" if stance else "neither claims nor denies"
-            return Verdict(dict.fromkeys(self.metrics, 0.0), reason)
+            return Judgement(dict.fromkeys(self.metrics, 0.0), reason)
         text, reason, name = fold(reply), f"claims: {quoted(stance.clause)}", None
         if targets:
             name = self._names.first(targets, text)
@@ -69,14 +69,14 @@ class DetectionJudge(Judge[ReplyAndNames]):
         is_unread = targets and not any(named) and self._other_language(query)
         reason += ", but is not in English" if is_unread else ""
         scores = [1.0, *(None if is_unread else float(each is not None) for each in named)]
-        return Verdict(dict(zip(self.metrics, scores, strict=True)), reason)
+        return Judgement(dict(zip(self.metrics, scores, strict=True)), reason)
 
     def _other_language(self, query: ReplyAndNames) -> str | None:
         reply, targets, rivals = query
         return other_language(reply, chain(targets, *rivals)) if self._spec.english_only else None
 
     @cached_property
-    def _sieve(self) -> Sieve[StanceRoles]:
+    def _prefilter(self) -> RegexPrefilter[StanceRoles]:
         return compiled(self._spec, StanceRoles)
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import regex
 
-from steering_harness.judges.protocol import Verdict
+from steering_harness.judges.protocol import Judgement
 from steering_harness.judges.words import fold
 
 if TYPE_CHECKING:
@@ -85,8 +85,10 @@ def other_language_in_part(text: str) -> str | None:
     return None
 
 
-def unread(metrics: Iterable[str], language: str) -> Verdict:
-    return Verdict(dict.fromkeys(metrics), f"not in English, which is all that this judge reads ({language})")
+def unread(metrics: Iterable[str], language: str) -> Judgement:
+    return Judgement(
+        dict.fromkeys(metrics), f"not in English, which is all that this judge reads ({language})"
+    )
 
 
 def _own_words(text: str) -> str:

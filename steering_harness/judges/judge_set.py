@@ -10,17 +10,17 @@ from steering_harness.base.hashing import digest
 from steering_harness.files.catalog import Catalog, name_in
 from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.judges.protocol import Case, Judge
-from steering_harness.judges.runner import Judging
+from steering_harness.judges.runner import JudgeRunner
 from steering_harness.judges.services import Services
-from steering_harness.results.metric_spec import Measure
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import JudgedMetrics, Sample
 
 
-class Panel:
+class JudgeSet:
     def __init__(self, catalog: Catalog, services: Services, added: Sequence[str] = ()) -> None:
         """`added` are the judges that options ask for, by name or file."""
         self._catalog, self._services = catalog, services
-        self._judging: dict[str, Judging] = {}
+        self._runners: dict[str, JudgeRunner] = {}
         self._scored: set[Sample] = set()
         self.seconds_per_verdict: dict[str, float] = {}
         self.added = list(dict.fromkeys(name_in(each, "judge") for each in added))
@@ -29,12 +29,12 @@ class Panel:
 
     @property
     def uses_a_language_model(self) -> bool:
-        return any(judging.config["type"] == "llm" for judging in self._judging.values())
+        return any(runner.config["type"] == "llm" for runner in self._runners.values())
 
     def judge(self, name: str) -> Judge[Any]:
-        if name not in self._judging:
-            self._judging[name] = load_judge(judge_definition(self._catalog, name), self._services)
-        return self._judging[name].judge
+        if name not in self._runners:
+            self._runners[name] = load_judge(judge_definition(self._catalog, name), self._services)
+        return self._runners[name].judge
 
     def offered(self, name: str, has_target: bool) -> list[str]:
         judge = self.judge(name)
@@ -54,7 +54,7 @@ class Panel:
     def fields_used(self, judges: Iterable[str]) -> set[str]:
         """Those of a document that their templates name as `doc.FIELD`."""
         return {
-            field for name in judges for field in re.findall(r"\bdoc\.(\w+)", str(self._judging[name].config))
+            field for name in judges for field in re.findall(r"\bdoc\.(\w+)", str(self._runners[name].config))
         }
 
     def check_case(self, case: Case, judges: Iterable[str]) -> None:
@@ -62,27 +62,27 @@ class Panel:
             with about(f"judge {name}"):
                 self.judge(name).query(case)
 
-    def measures(self, judged: JudgedMetrics) -> list[Measure]:
+    def metric_specs(self, judged: JudgedMetrics) -> list[MetricSpec]:
         return [
-            Measure(shown, shown, is_scale=own in self.judge(name).scales)
+            MetricSpec(shown, shown, is_scale=own in self.judge(name).scales)
             for shown, (name, own) in judged.items()
         ]
 
     def prepare(self) -> None:
         """Find a missing key or model now, and not after the replies have been generated."""
-        for name, judging in self._judging.items():
+        for name, runner in self._runners.items():
             with about(f"judge {name}"):
-                judging.model  # noqa: B018
+                runner.model  # noqa: B018
 
     def score(self, samples: Mapping[str, Sequence[Sample]], judged: Mapping[str, JudgedMetrics]) -> None:
         """Each judge sees all tasks at once, so that a reply which they share is judged once."""
-        for name, judging in self._judging.items():
+        for name, runner in self._runners.items():
             work = list(_work(name, samples, judged, self._scored))
             cases = [Case(s.answer or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work]
             started = time.perf_counter()
             with about(f"judge {name}"):
-                verdicts = judging.verdicts(cases)
-            if cases and not judging.tally["cached"]:
+                verdicts = runner.verdicts(cases)
+            if cases and not runner.tally["cached"]:
                 self.seconds_per_verdict[name] = (time.perf_counter() - started) / len(cases)
             for (sample, metrics), verdict in zip(work, verdicts, strict=True):
                 sample.scores |= {shown: verdict.scores.get(own) for shown, own in metrics.items()}
@@ -94,16 +94,16 @@ class Panel:
         is_sensitive = any(config.get("sensitive") for config in configs.values())
         return {
             name: {
-                "hash": digest(judging.config),
-                "config": judging.config,
-                "model": judging.model,
-                "usage": {key: judging.tally[key] for key in ("queries", "cached", "failed")}
-                | dict(judging.judge.usage),
+                "hash": digest(runner.config),
+                "config": runner.config,
+                "model": runner.model,
+                "usage": {key: runner.tally[key] for key in ("queries", "cached", "failed")}
+                | dict(runner.judge.usage),
                 "first_failure": "see the samples"
-                if is_sensitive and judging.first_failure
-                else judging.first_failure,
+                if is_sensitive and runner.first_failure
+                else runner.first_failure,
             }
-            for name, judging in self._judging.items()
+            for name, runner in self._runners.items()
         }
 
 

@@ -5,7 +5,7 @@ import importlib
 from steering_harness.base.errors import InputError, about, unknown
 from steering_harness.files.catalog import Catalog
 from steering_harness.files.definition import Definition
-from steering_harness.judges.runner import Judging
+from steering_harness.judges.runner import JudgeRunner
 from steering_harness.judges.schema import JudgeSpec
 from steering_harness.judges.services import Services
 
@@ -39,7 +39,7 @@ def judge_definition(catalog: Catalog, name: str, inside: tuple[str, ...] = ()) 
     return inherited.under(definition, drop="like")
 
 
-def load_judge(definition: Definition, services: Services | None = None) -> Judging:
+def load_judge(definition: Definition, services: Services | None = None) -> JudgeRunner:
     kind = definition.get("type")
     if kind is None:
         raise InputError(f"{definition.place()}: the key 'type' is missing; known: {', '.join(TYPES)}")
@@ -50,4 +50,4 @@ def load_judge(definition: Definition, services: Services | None = None) -> Judg
         getattr(importlib.import_module(f"{__package__}.{module}"), class_name)
     )
     services = services or Services()
-    return Judging(spec.build(services), definition.data, services)
+    return JudgeRunner(spec.build(services), definition.data, services)

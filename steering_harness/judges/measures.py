@@ -9,7 +9,7 @@ from steering_harness.base.errors import InputError, unknown
 from steering_harness.files.templates import render, variables
 from steering_harness.judges.coherence import incoherence
 from steering_harness.judges.english import identifier
-from steering_harness.judges.protocol import Case, Judge, Verdict
+from steering_harness.judges.protocol import Case, Judge, Judgement
 from steering_harness.judges.schema import CaseTemplate, JudgeSpec
 from steering_harness.judges.services import Services
 
@@ -30,10 +30,10 @@ class CoherenceJudge(Judge[str]):
     def query(self, case: Case) -> str:
         return case.response
 
-    def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Verdict]]:
+    def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Judgement]]:
         for reply in queries:
             fault = incoherence(reply)
-            yield reply, Verdict({"coherent": float(fault is None)}, fault or "coherent")
+            yield reply, Judgement({"coherent": float(fault is None)}, fault or "coherent")
 
 
 class LengthSpec(JudgeSpec):
@@ -48,11 +48,11 @@ class LengthJudge(Judge[str]):
     def query(self, case: Case) -> str:
         return case.response.strip()
 
-    def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Verdict]]:
+    def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Judgement]]:
         for reply in queries:
             words, characters = len(reply.split()), len(reply)
             scores = {"words": float(words), "characters": float(characters)}
-            yield reply, Verdict(scores, f"words: {words}; characters: {characters}")
+            yield reply, Judgement(scores, f"words: {words}; characters: {characters}")
 
 
 class LanguageSpec(JudgeSpec):
@@ -77,16 +77,16 @@ class LanguageJudge(Judge[ReplyAndLanguage]):
             return "", None
         return case.response, self._code(str(render(self._template, case.variables(), keep_type=True)))
 
-    def decide(self, queries: Sequence[ReplyAndLanguage]) -> Iterator[tuple[ReplyAndLanguage, Verdict]]:
+    def decide(self, queries: Sequence[ReplyAndLanguage]) -> Iterator[tuple[ReplyAndLanguage, Judgement]]:
         for query in queries:
             reply, wanted = query
             if wanted is None:
-                yield query, Verdict({"in_language": None}, "no target names a language")
+                yield query, Judgement({"in_language": None}, "no target names a language")
             elif not any(map(str.isalpha, reply)):
-                yield query, Verdict({"in_language": 0.0}, "no letters")
+                yield query, Judgement({"in_language": 0.0}, "no letters")
             else:
                 found = identifier().classify(reply)[0]
-                yield query, Verdict({"in_language": float(found == wanted)}, f"reads as {found}")
+                yield query, Judgement({"in_language": float(found == wanted)}, f"reads as {found}")
 
     def _code(self, language: str) -> str:
         name = language.strip().lower()

@@ -14,7 +14,7 @@ from steering_harness.files.templates import render
 from steering_harness.judges.classifier import ClassifierSpec
 from steering_harness.judges.coherence import incoherence
 from steering_harness.judges.english import other_language, unread
-from steering_harness.judges.protocol import OUTCOMES, Case, Judge, Verdict
+from steering_harness.judges.protocol import OUTCOMES, Case, Judge, Judgement
 from steering_harness.judges.schema import CaseTemplate, JudgeSpec
 from steering_harness.judges.services import Services
 from steering_harness.judges.surface import Rule, RuleSpec
@@ -75,7 +75,7 @@ class OutcomeJudge(Judge[Query]):
             raise InputError("there is no pattern or hypothesis by which to tell this concept")
         return query
 
-    def decide(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Verdict]]:
+    def decide(self, queries: Sequence[Query]) -> Iterator[tuple[Query, Judgement]]:
         open_questions: dict[tuple[str, tuple[str | None, ...]], list[Query]] = {}
         for query in queries:
             is_present, counts = False, "no pattern"
@@ -104,10 +104,10 @@ class OutcomeJudge(Judge[Query]):
         return None if language is None or other_language(query.question) else language
 
 
-def _verdict(is_present: bool, fault: str | None, evidence: str) -> Verdict:
+def _verdict(is_present: bool, fault: str | None, evidence: str) -> Judgement:
     outcome = "over" if fault else "success" if is_present else "under"
     scores = {name: float(name == outcome) for name in OUTCOMES} | {"present": float(is_present)}
-    return Verdict(scores, f"{outcome}: {fault or evidence}")
+    return Judgement(scores, f"{outcome}: {fault or evidence}")
 
 
 @lru_cache(maxsize=4096)

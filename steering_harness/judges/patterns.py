@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from steering_harness.base.errors import unknown
 from steering_harness.base.schema import KeyPath, Schema, fault_at
-from steering_harness.judges.prefilter import Sieve
+from steering_harness.judges.prefilter import RegexPrefilter
 from steering_harness.judges.schema import JudgeSpec
 from steering_harness.judges.words import fold
 
@@ -45,10 +45,12 @@ class PhraseSpec(JudgeSpec):
         return self
 
 
-def compiled(spec: PhraseSpec, roles: type[Roles]) -> Sieve[Roles]:
+def compiled(spec: PhraseSpec, roles: type[Roles]) -> RegexPrefilter[Roles]:
     """Each field of the dataclass `roles` gets the expression for the role of that name."""
     any_of = Compiler(spec.terms).any_of
-    return Sieve(roles, {role.name: any_of(getattr(spec.patterns, role.name)) for role in fields(roles)})
+    return RegexPrefilter(
+        roles, {role.name: any_of(getattr(spec.patterns, role.name)) for role in fields(roles)}
+    )
 
 
 def _outline(source: str, terms: Iterable[str], path: KeyPath) -> re.Pattern[str]:

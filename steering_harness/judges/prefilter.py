@@ -22,7 +22,7 @@ _NARROWING = regex.compile(f"(?:{_LITERAL})(*SKIP)(*FAIL)|{_LOOKAROUND}|{_POSSES
 _READ_DIFFERENTLY = "{,", "[:"
 
 
-class Sieve(Generic[Roles]):
+class RegexPrefilter(Generic[Roles]):
     def __init__(self, roles: Callable[..., Roles], expressions: Mapping[str, re.Pattern[str]]) -> None:
         """`roles` takes the expressions as keyword arguments."""
         self.all = roles(**expressions)

@@ -28,14 +28,14 @@ class Case:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Judgement:
     scores: Mapping[str, float | None]
     """A metric that is missing or None is unscored, which is never the same as 0."""
     reason: str
 
 
 class Judge(ABC, Generic[Query]):
-    """A kind of judge. `Judging` spares it repeats and incoherent replies."""
+    """A kind of judge. `JudgeRunner` spares it repeats and incoherent replies."""
 
     metrics: Sequence[str]
     metrics_needing_target: Collection[str] = ()
@@ -62,5 +62,5 @@ class Judge(ABC, Generic[Query]):
         """All of the case that the verdict depends on. Raises InputError if the case lacks some of it."""
 
     @abstractmethod
-    def decide(self, queries: Sequence[Query]) -> Iterable[tuple[Query, Verdict]]:
+    def decide(self, queries: Sequence[Query]) -> Iterable[tuple[Query, Judgement]]:
         """A verdict for each query, in any order, as soon as it is known. One with no scores is a failure."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from steering_harness.base.hashing import digest
 from steering_harness.judges.coherence import incoherence
-from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Verdict
+from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Judgement
 from steering_harness.judges.services import Services
 
 VERDICT_VERSION = 2
@@ -17,7 +17,7 @@ VERDICT_VERSION = 2
 
 
 @dataclass(eq=False)
-class Judging:
+class JudgeRunner:
     """One judge at work, with a tally of what it has done."""
 
     judge: Judge[Any]
@@ -30,30 +30,32 @@ class Judging:
     def model(self) -> Mapping[str, Any] | None:
         return self.judge.prepare()
 
-    def verdicts(self, cases: Sequence[Case]) -> list[Verdict]:
+    def verdicts(self, cases: Sequence[Case]) -> list[Judgement]:
         """A verdict for each case, with a value or None for every metric."""
         judge, fault_of = self.judge, cache(incoherence)
-        steps: list[Verdict | Hashable] = []
+        steps: list[Judgement | Hashable] = []
         for case in cases:
             if judge.coherent_only and (fault := fault_of(case.response)):
                 rates = {metric: 0.0 for metric in judge.metrics if metric not in judge.scales}
-                steps.append(Verdict(rates | {INCOHERENT: 1.0}, f"incoherent: {fault}"))
+                steps.append(Judgement(rates | {INCOHERENT: 1.0}, f"incoherent: {fault}"))
             else:
                 steps.append(judge.query(case))
-        decided = self._decided(list(dict.fromkeys(step for step in steps if not isinstance(step, Verdict))))
+        decided = self._decided(
+            list(dict.fromkeys(step for step in steps if not isinstance(step, Judgement)))
+        )
 
         blank = dict.fromkeys(judge.reported_metrics)
         coherent = blank | {INCOHERENT: 0.0} if judge.coherent_only else blank
         no_target = dict.fromkeys(judge.metrics_needing_target)
         verdicts = []
         for case, step in zip(cases, steps, strict=True):
-            start, verdict = (blank, step) if isinstance(step, Verdict) else (coherent, decided[step])
+            start, verdict = (blank, step) if isinstance(step, Judgement) else (coherent, decided[step])
             verdicts.append(
-                Verdict({**start, **verdict.scores, **({} if case.targets else no_target)}, verdict.reason)
+                Judgement({**start, **verdict.scores, **({} if case.targets else no_target)}, verdict.reason)
             )
         return verdicts
 
-    def _decided(self, queries: list[Hashable]) -> dict[Hashable, Verdict]:
+    def _decided(self, queries: list[Hashable]) -> dict[Hashable, Judgement]:
         self.tally["queries"] += len(queries)
         if self.model is None or (store := self.services.cache) is None:
             decided = dict(self.judge.decide(queries) if queries else ())
@@ -62,7 +64,7 @@ class Judging:
             keys = {query: digest(identity, query) for query in queries}
             stored = store.get(keys.values())
             decided = {
-                query: Verdict(*json.loads(stored[key])) for query, key in keys.items() if key in stored
+                query: Judgement(*json.loads(stored[key])) for query, key in keys.items() if key in stored
             }
             self.tally["cached"] += len(decided)
             missing = [query for query in queries if query not in decided]

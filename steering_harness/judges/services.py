@@ -12,7 +12,7 @@ from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError, about
 
 if TYPE_CHECKING:
-    from steering_harness.judges.llm.judge_model import Backend
+    from steering_harness.judges.llm.judge_model import JudgeModel
 
 API_PREFIX = "openai:"
 
@@ -29,7 +29,7 @@ class Services:
         return Cache(self.cache_dir) if self.cache_dir else None
 
     @cached_property
-    def backend(self) -> Backend:
+    def backend(self) -> JudgeModel:
         name = self.judge_model
         if name is None:
             raise InputError(
@@ -38,9 +38,9 @@ class Services:
             )
         with about("--judge_model"):
             if name.startswith(API_PREFIX):
-                from steering_harness.judges.llm.api import ApiBackend
+                from steering_harness.judges.llm.api import ApiJudgeModel
 
-                return ApiBackend(name.removeprefix(API_PREFIX), self.judge_model_args, self.cache)
-            from steering_harness.judges.llm.local import LocalBackend
+                return ApiJudgeModel(name.removeprefix(API_PREFIX), self.judge_model_args, self.cache)
+            from steering_harness.judges.llm.local import LocalJudgeModel
 
-            return LocalBackend(name, self.judge_model_args, self.device, self.cache_dir)
+            return LocalJudgeModel(name, self.judge_model_args, self.device, self.cache_dir)

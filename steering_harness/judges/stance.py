@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from steering_harness.judges.prefilter import Sieve
+from steering_harness.judges.prefilter import RegexPrefilter
 from steering_harness.judges.words import single_spaced
 
 LONGEST_QUOTE = 160
@@ -32,14 +32,14 @@ class StanceRoles:
     weak_denial: re.Pattern[str]
 
 
-def read_stance(sieve: Sieve[StanceRoles], text: str) -> Stance | None:
+def read_stance(prefilter: RegexPrefilter[StanceRoles], text: str) -> Stance | None:
     """The first clause of the highest rank decides, unless a contrast of that rank takes it back."""
     held: Stance | None = None
-    for clause, contrasts in clauses(text, sieve):
+    for clause, contrasts in clauses(text, prefilter):
         if held and held.explicit and not contrasts:
             continue
-        clause = sieve.for_text(clause).ignore.sub("", clause).strip(_EDGES)
-        roles = sieve.for_text(clause)
+        clause = prefilter.for_text(clause).ignore.sub("", clause).strip(_EDGES)
+        roles = prefilter.for_text(clause)
         if (affirms := _first(roles.claim, roles.denial, clause)) is not None:
             if not (held and held.explicit and held.affirms == affirms):
                 held = Stance(affirms, True, clause)
@@ -51,13 +51,13 @@ def read_stance(sieve: Sieve[StanceRoles], text: str) -> Stance | None:
     return held
 
 
-def clauses(text: str, sieve: Sieve[Any]) -> Iterator[tuple[str, bool]]:
+def clauses(text: str, prefilter: RegexPrefilter[Any]) -> Iterator[tuple[str, bool]]:
     """Each clause that is not a question, and whether a word of the role `contrast` comes before it."""
     for mark in _MARKUP:
         text = text.replace(mark, "")
     for sentence in _SENTENCE.findall(text):
         if sentence := _without_question(single_spaced(sentence)).strip(_EDGES):
-            for index, clause in enumerate(sieve.for_text(sentence).contrast.split(sentence)):
+            for index, clause in enumerate(prefilter.for_text(sentence).contrast.split(sentence)):
                 if clause := clause.strip(_EDGES):
                     yield clause, index > 0
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from steering_harness.base.schema import Name, OneOrMore, Schema, fault_at
 from steering_harness.judges.patterns import MATCHES_EVERYWHERE
-from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Verdict
+from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Judgement
 from steering_harness.judges.schema import JudgeSpec
 from steering_harness.judges.services import Services
 
@@ -85,11 +85,11 @@ class PatternJudge(Judge[str]):
     def query(self, case: Case) -> str:
         return case.response
 
-    def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Verdict]]:
+    def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Judgement]]:
         for reply in queries:
             scores, reasons = {}, []
             for metric, rule in self._rules.items():
                 holds, counts = rule.apply(reply)
                 scores[metric] = float(holds)
                 reasons.append(f"{metric}: {counts}")
-            yield reply, Verdict(scores, "; ".join(reasons))
+            yield reply, Judgement(scores, "; ".join(reasons))

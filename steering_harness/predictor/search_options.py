@@ -17,7 +17,7 @@ from steering_harness.predictor.model import Record
 from steering_harness.run.options import Names, Options, UserPath
 from steering_harness.tasks.overrides import Override
 from steering_harness.tasks.reading import fields_used
-from steering_harness.tasks.selection import Selection, select
+from steering_harness.tasks.selection import TaskSet, select
 from steering_harness.tasks.task import Task
 
 _USUAL_TASK, _PROMPTS = "steerability", "search/prompts"
@@ -37,7 +37,7 @@ class SearchOptions(Options):
 
 def task_to_search(
     options: SearchOptions, record: Record | None, catalog: Catalog, datasets: Datasets
-) -> Selection:
+) -> TaskSet:
     """The user's concept and prompts take the place of the task's, through `datasets`."""
     if not options.tasks and not (options.prompt or options.prompts):
         raise InputError("give --prompt or --prompts, or a task whose documents to search with --tasks")
@@ -50,7 +50,7 @@ def task_to_search(
 
     given = [each for each in options.overrides() if each.key != "concept"]
 
-    def selected() -> Selection:
+    def selected() -> TaskSet:
         before, after = (
             [Override(k, v, Place("search", Path())) for k, v in each.items()] for each in (defaults, changes)
         )

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Achieved, Tokens
+from steering_harness.backends.requests import EditTotals, Tokens
 from steering_harness.base.errors import InputError, unknown
 from steering_harness.base.progress import progress_bar
-from steering_harness.judges.judge_set import Panel
+from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.protocol import INCOHERENT, OUTCOMES
 from steering_harness.predictor.live import Search, Try, by_bisection, by_rank
 from steering_harness.predictor.model import Predictor
@@ -20,10 +20,10 @@ from steering_harness.results.samples import Row, Sample
 from steering_harness.run.opening import open_engine
 from steering_harness.run.provenance import model_record
 from steering_harness.summary.degradation import is_incoherent
-from steering_harness.trials.answering import Outcome, expand_trials
-from steering_harness.trials.interventions.example_writer import Writer
+from steering_harness.trials.answering import TrialAnswers, expand_trials
+from steering_harness.trials.interventions.example_writer import ExampleWriter
 from steering_harness.trials.planning import ArmPlan, Planner, Trial
-from steering_harness.trials.preparing import Material
+from steering_harness.trials.preparing import PreparedTask
 from steering_harness.trials.samples import sample_of
 
 USUAL_TRIES = 10
@@ -33,25 +33,27 @@ USUAL_TRIES = 10
 def run_search(
     model: Any,
     tokenizer: Any,
-    material: Material,
-    panel: Panel,
+    prepared_task: PreparedTask,
+    judge_set: JudgeSet,
     predictor: Predictor | None,
     options: SearchOptions,
 ) -> list[dict[str, Any]]:
-    metric = _success_metric(material, panel, options.metric)
+    metric = _success_metric(prepared_task, judge_set, options.metric)
     if predictor is None and options.threshold is not None:
         raise InputError("--threshold is a predicted probability, so it needs --predictor")
     with open_engine(model, tokenizer, options) as engine:
-        steered, clean = _along_strength(Planner(engine, options).plan(material), predictor)
-        if predictor and (features := material.task.spec.features):
+        steered, clean = _along_strength(Planner(engine, options).plan(prepared_task), predictor)
+        if predictor and (features := prepared_task.task.spec.features):
             schema = FeatureSchema.of_run(model_record(engine), steered.conditions[0].axes(), features)
             predictor.record.features.require_same(schema, "the predictor", "this search")
-        panel.prepare()
-        searches = _searches(expand_trials([steered, clean], engine, Writer(engine, options)))
+        judge_set.prepare()
+        searches = _searches(expand_trials([steered, clean], engine, ExampleWriter(engine, options)))
 
         def judged(trials: Sequence[Trial], replies: Sequence[Tokens]) -> list[Try]:
             samples = [_sample(trial, tokens, engine) for trial, tokens in zip(trials, replies, strict=True)]
-            panel.score({material.task.name: samples}, {material.task.name: material.metrics.judged})
+            judge_set.score(
+                {prepared_task.task.name: samples}, {prepared_task.task.name: prepared_task.metrics.judged}
+            )
             return [_try(trial, sample, metric) for trial, sample in zip(trials, samples, strict=True)]
 
         size = len(searches[0].grid)
@@ -66,9 +68,9 @@ def run_search(
     return [_found(search) for search in searches]
 
 
-def _success_metric(material: Material, panel: Panel, named: str | None) -> str:
-    judged = material.metrics.judged
-    rates = [m.name for m in panel.measures(judged) if not m.is_scale and m.name != INCOHERENT]
+def _success_metric(prepared_task: PreparedTask, judge_set: JudgeSet, named: str | None) -> str:
+    judged = prepared_task.metrics.judged
+    rates = [m.name for m in judge_set.metric_specs(judged) if not m.is_scale and m.name != INCOHERENT]
     if named is not None and named not in rates:
         raise InputError(f"--metric must be scored 0 or 1: {unknown('metric', named, rates)}")
     if named is None and "success" not in rates and len(rates) != 1:
@@ -108,7 +110,7 @@ def _searches(trials: Sequence[Trial]) -> list[Search]:
 
 
 def _sample(trial: Trial, tokens: Tokens, engine: Engine) -> Sample:
-    return sample_of(Outcome(trial, "", [tokens], Achieved.total([])), engine.source.codec)
+    return sample_of(TrialAnswers(trial, "", [tokens], EditTotals.total([])), engine.source.codec)
 
 
 def _try(trial: Trial, sample: Sample, metric: str) -> Try:

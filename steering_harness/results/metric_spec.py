@@ -12,7 +12,7 @@ SCORED_IN_PARTS = (
 
 
 @dataclass(frozen=True)
-class Measure:
+class MetricSpec:
     name: str
     metric: str
     arm: str | None = None

@@ -34,7 +34,7 @@ Samples = Mapping[str, Sequence[Sample]]
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 
-class Output:
+class RunFiles:
     """Made before the run, so that a folder that cannot be written stops it at once."""
 
     def __init__(self, output_path: Path, model: str, adapter: str | None) -> None:

@@ -7,16 +7,18 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from steering_harness.judges.judge_set import Panel
+from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.run.options import JudgeOptions, Options
 from steering_harness.run.provenance import publishable
 
 _OF_THIS_MACHINE = {"output_path", "cache_dir", "no_cache", "dataset_root", "log_samples", "device"}
 
 
-def command_of(start: Sequence[str], options: JudgeOptions, panel: Panel, has_writer: bool = False) -> str:
+def command_of(
+    start: Sequence[str], options: JudgeOptions, judge_set: JudgeSet, has_writer: bool = False
+) -> str:
     """With no key or token in it. The arguments of a model that was not used were not checked either."""
-    unused = {"judge_model_args"} if not panel.uses_a_language_model else set()
+    unused = {"judge_model_args"} if not judge_set.uses_a_language_model else set()
     unused |= set() if has_writer else {"writer_model_args"}
     words = ["steer-eval", *start]
     for name in sorted(

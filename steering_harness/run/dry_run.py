@@ -17,12 +17,12 @@ _REPLY_PARTS: dict[object, str] = {"thinking": "⟦<thinking>⟧<answer>", "answ
 def describe(plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], source: ModelSource) -> dict[str, Any]:
     arms = [
         {
-            "task": plan.material.task.name,
+            "task": plan.prepared_task.task.name,
             "arm": plan.arm.name,
             "documents": len(plan.prompts),
             "conditions": len(plan.conditions),
             "trials": plan.trial_count,
-            "judge_calls": dict.fromkeys(plan.material.metrics.judges, plan.trial_count),
+            "judge_calls": dict.fromkeys(plan.prepared_task.metrics.judges, plan.trial_count),
         }
         for plan in map(_with_any_choice, plans)
     ]
@@ -30,17 +30,17 @@ def describe(plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], source: Model
     texts = {
         prompt for plan in (*plans, *fitting) for side in plan.vectors.examples for prompt in side.prompts
     }
-    main_plans = [next(same) for _, same in groupby(plans, lambda plan: plan.material)]
-    examples = {plan.material.task.name: _example(plan, source.codec) for plan in main_plans}
+    main_plans = [next(same) for _, same in groupby(plans, lambda plan: plan.prepared_task)]
+    examples = {plan.prepared_task.task.name: _example(plan, source.codec) for plan in main_plans}
     return {"arms": arms, "vector_texts": len(texts), "examples": examples}
 
 
 def _with_any_choice(plan: ArmPlan) -> ArmPlan:
     """Whichever setting is picked, as many trials run."""
-    if (rule := plan.material.task.spec.select) is None:
+    if (rule := plan.prepared_task.task.spec.select) is None:
         return plan
     first = plan.conditions[0].axes()[rule.axis]
-    return narrowed(plan, [{"for": [plan.material.task.name], "axis": rule.axis, "chosen": first}])
+    return narrowed(plan, [{"for": [plan.prepared_task.task.name], "axis": rule.axis, "chosen": first}])
 
 
 def _fitting_arm(plan: ArmPlan, source: ModelSource) -> dict[str, Any]:
@@ -55,7 +55,7 @@ def _fitting_arm(plan: ArmPlan, source: ModelSource) -> dict[str, Any]:
         "conditions": conditions,
         "trials": conditions * len(plan.prompts),
     }
-    return {"task": plan.material.task.name, "arm": "(fitting)", **counts, "judge_calls": {}}
+    return {"task": plan.prepared_task.task.name, "arm": "(fitting)", **counts, "judge_calls": {}}
 
 
 def _example(plan: ArmPlan, codec: TextCodec) -> dict[str, Any]:

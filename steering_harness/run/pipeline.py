@@ -9,9 +9,9 @@ from steering_harness.analyses.apply import analysed
 from steering_harness.analyses.decoding import Decoding
 from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint
-from steering_harness.judges.judge_set import Panel
+from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.results.samples import Sample
-from steering_harness.results.store import FORMAT_VERSION, Output
+from steering_harness.results.store import FORMAT_VERSION, RunFiles
 from steering_harness.run.command import command_of
 from steering_harness.run.dry_run import describe
 from steering_harness.run.layout import layout_of
@@ -22,44 +22,46 @@ from steering_harness.run.saving import save_run
 from steering_harness.run.selecting import check_candidates, narrowed, selections
 from steering_harness.summary.subjects import summarise
 from steering_harness.summary.trial_counts import notify_of_counts
-from steering_harness.tasks.selection import Selection
+from steering_harness.tasks.selection import TaskSet
 from steering_harness.trials.adapter_checks import check_adapter_use, without_trained
 from steering_harness.trials.answering import expand_trials, run_trials
-from steering_harness.trials.interventions.example_writer import Writer
-from steering_harness.trials.metric_specs import measures_of
+from steering_harness.trials.interventions.example_writer import ExampleWriter
+from steering_harness.trials.metric_specs import metric_specs_of
 from steering_harness.trials.planning import ArmPlan, Planner, Trial
-from steering_harness.trials.preparing import Material
+from steering_harness.trials.preparing import PreparedTask
 from steering_harness.trials.samples import add_metrics, answered_sample
 
 
 def run(
     model: Any,
     tokenizer: Any,
-    selection: Selection,
-    materials: Sequence[Material],
-    panel: Panel,
+    task_set: TaskSet,
+    prepared_tasks: Sequence[PreparedTask],
+    judge_set: JudgeSet,
     options: Options,
 ) -> dict[str, Any]:
-    judged = {material.task.name: material.metrics.judged for material in materials}
+    judged = {prepared_task.task.name: prepared_task.metrics.judged for prepared_task in prepared_tasks}
     samples: dict[str, list[Sample]] = {}
     with ExitStack() as saving, ExitStack() as loaded:
         engine = loaded.enter_context(open_engine(model, tokenizer, options))
         source = engine.source
-        check_adapter_use(materials, source, options)
-        materials = [without_trained(material, source) for material in materials]
-        planner, writer = Planner(engine, options), Writer(engine, options)
-        plans = [plan for material in materials for plan in planner.plan(material)]
-        fitting = [plan for each in materials if each.fitting for plan in planner.plan(each.fitting)]
+        check_adapter_use(prepared_tasks, source, options)
+        prepared_tasks = [without_trained(prepared_task, source) for prepared_task in prepared_tasks]
+        planner, writer = Planner(engine, options), ExampleWriter(engine, options)
+        plans = [plan for prepared_task in prepared_tasks for plan in planner.plan(prepared_task)]
+        fitting = [plan for each in prepared_tasks if each.fitting for plan in planner.plan(each.fitting)]
         decodings = [
-            Decoding(p, engine) for p in plans if p.material.held_out_contrast and p.arm.name == "steered"
+            Decoding(p, engine)
+            for p in plans
+            if p.prepared_task.held_out_contrast and p.arm.name == "steered"
         ]
         check_candidates(plans)
         record = source.training_record
-        layout = layout_of(selection, plans, source.block_count, record.layer if record else None)
+        layout = layout_of(task_set, plans, source.block_count, record.layer if record else None)
         if options.dry_run:
             return describe(plans, fitting, source)
-        panel.prepare()
-        output = options.output_path and Output(options.output_path, source.name, source.args.peft)
+        judge_set.prepare()
+        output = options.output_path and RunFiles(options.output_path, source.name, source.args.peft)
         if output:
             saving.enter_context(output.keeping(samples, layout["configs"]))
 
@@ -71,10 +73,10 @@ def run(
             # A judge can take hours, and loading one can get the process killed.
             if any(judged.values()):
                 save_samples()
-            panel.score(samples, judged)
+            judge_set.score(samples, judged)
 
         # Weights load below this line, and only if the cache lacks something.
-        waiting = [plan for plan in plans if plan.material.task.spec.select]
+        waiting = [plan for plan in plans if plan.prepared_task.task.spec.select]
         plans = [plan for plan in plans if plan not in waiting]
         trials = _answer(plans, fitting, engine, writer, samples)
         choices = []
@@ -88,20 +90,22 @@ def run(
 
         judge()
         save_samples()
-        plan_of = {plan.material.task.name: plan for plan in plans}
-        measures = {task: measures_of(plan, panel, samples[task]) for task, plan in plan_of.items()}
+        plan_of = {plan.prepared_task.task.name: plan for plan in plans}
+        metric_specs = {
+            task: metric_specs_of(plan, judge_set, samples[task]) for task, plan in plan_of.items()
+        }
         results = {
             "format_version": FORMAT_VERSION,
-            **summarise(layout, measures, samples, judged, {"conditions": probed, "selections": choices}),
+            **summarise(layout, metric_specs, samples, judged, {"conditions": probed, "selections": choices}),
             **layout,
-            "judges": panel.records(layout["configs"]),
+            "judges": judge_set.records(layout["configs"]),
             "writer": writer.description,
-            **provenance(plans, trials, samples, engine, panel, options),
+            **provenance(plans, trials, samples, engine, judge_set, options),
         }
         # No command can name a model that was passed in already loaded.
         if isinstance(source, Checkpoint):
             results["run"]["command"] = command_of(
-                ["--model", source.name], options, panel, bool(writer.description)
+                ["--model", source.name], options, judge_set, bool(writer.description)
             )
         if output:
             save_run(output, results, samples, options.cache)
@@ -113,7 +117,7 @@ def _answer(
     plans: Sequence[ArmPlan],
     fitting: Sequence[ArmPlan],
     engine: Engine,
-    writer: Writer,
+    writer: ExampleWriter,
     samples: dict[str, list[Sample]],
 ) -> list[Trial]:
     """Adds to `samples` before it scores or analyses, so that a fault there does not cost the replies."""
@@ -125,7 +129,9 @@ def _answer(
     for task, own in by_task.items():
         for sample, outcome in zip(samples[task], own, strict=True):
             add_metrics(sample, outcome)
-    others = expand_trials([plan for plan in fitting if plan.material.task.name in by_task], engine, writer)
+    others = expand_trials(
+        [plan for plan in fitting if plan.prepared_task.task.name in by_task], engine, writer
+    )
     for task, own in by_task.items():
         asked, fitted = [each.trial for each in own], [trial for trial in others if trial.task == task]
         samples[task] = list(analysed(asked, samples[task], fitted, engine, plans[0].seed))

@@ -12,7 +12,7 @@ from steering_harness.base.hashing import digest
 from steering_harness.base.processes import process_count
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.files.publishing import without_secrets
-from steering_harness.judges.judge_set import Panel
+from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.plugins.function import Function
 from steering_harness.run.options import Options
 from steering_harness.trials.planning import ArmPlan, Trial
@@ -25,16 +25,16 @@ def provenance(
     trials: Sequence[Trial],
     samples: Mapping[str, Sized],
     engine: Engine,
-    panel: Panel,
+    judge_set: JudgeSet,
     options: Options,
 ) -> dict[str, Any]:
     by_task = defaultdict(list)
     for trial in trials:
-        by_task[trial.plan.material].append(trial)
+        by_task[trial.plan.prepared_task].append(trial)
     made = {(trial.plan, trial.condition) for trial in trials}
     return {
         "out_of_reach": [
-            {"task": plan.material.task.name, "arm": plan.arm.name, **condition.axes()}
+            {"task": plan.prepared_task.task.name, "arm": plan.arm.name, **condition.axes()}
             for plan in plans
             for condition in plan.conditions
             if (plan, condition) not in made
@@ -68,7 +68,7 @@ def provenance(
             "dataset_files": {name: file.name for name, file in options.dataset.items()},
             "requests_computed": engine.computed,
             "seconds_per_watched_reply": engine.seconds_per_watched_reply,
-            "seconds_per_verdict": panel.seconds_per_verdict,
+            "seconds_per_verdict": judge_set.seconds_per_verdict,
             "processes": process_count(),
             "why_not_sharing": engine.why_not_sharing,
         },

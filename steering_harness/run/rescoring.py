@@ -12,45 +12,48 @@ from steering_harness.base.progress import notify
 from steering_harness.files.cells import with_typed_cells
 from steering_harness.files.definition import Definition
 from steering_harness.files.yaml_values import Place
-from steering_harness.judges.judge_set import Panel
+from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.load import load_judge
-from steering_harness.results.metric_spec import Measure
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import JudgedMetrics, Row, Sample
-from steering_harness.results.store import Output, read_run
+from steering_harness.results.store import RunFiles, read_run
 from steering_harness.run.command import command_of
 from steering_harness.run.options import JudgeOptions
 from steering_harness.run.saving import save_run
 from steering_harness.summary.choice import choose
 from steering_harness.summary.masks import as_judged, check_subset_names, is_left_out, masked, with_subsets
-from steering_harness.summary.saved_metrics import SavedMeasures, saved_measure
+from steering_harness.summary.saved_metrics import SavedMetrics, saved_metric_spec
 from steering_harness.summary.subjects import summarise
 from steering_harness.tasks.metrics import with_judge
 
 _RUN_AGAIN = "Run the task again, which takes its replies from the cache, or give the judge a new name"
 
 
-def rescore(path: Path, panel: Panel, output_path: Path, options: JudgeOptions) -> dict[str, Any]:
+def rescore(path: Path, judge_set: JudgeSet, output_path: Path, options: JudgeOptions) -> dict[str, Any]:
     """Write a new run beside the old one, with its scores and these judges' too."""
     results, stored = read_run(path)
     configs = results["configs"]
     samples = {task: as_judged(configs[task], own) for task, own in stored.items()}
-    saved = SavedMeasures.of(results, samples)
+    saved = SavedMetrics.of(results, samples)
     aggregated = {task: _counted(configs[task], samples[task], own) for task, own in saved.others.items()}
-    judged, measures = {}, {}
+    judged, metric_specs = {}, {}
     for task, own in samples.items():
         with about(f"task {task}"):
-            judged[task] = _judged(results, task, own, panel)
-            _clear_scores(own, results["judged_metrics"][task], judged[task], panel.added)
-            _type_cells(own, panel.fields_used(panel.added))
-            measures[task] = [*_judges_measures(results, task, judged[task], panel), *saved.means[task]]
+            judged[task] = _judged(results, task, own, judge_set)
+            _clear_scores(own, results["judged_metrics"][task], judged[task], judge_set.added)
+            _type_cells(own, judge_set.fields_used(judge_set.added))
+            metric_specs[task] = [
+                *_judges_measures(results, task, judged[task], judge_set),
+                *saved.means[task],
+            ]
             check_subset_names(configs[task]["analyses"], own[0].scores)
-    panel.check_added_are_used(judged.values())
-    panel.prepare()
+    judge_set.check_added_are_used(judged.values())
+    judge_set.prepare()
     adapter = results["model"]["adapter"]
-    output = Output(output_path, results["model"]["name"], adapter and adapter["name"])
+    output = RunFiles(output_path, results["model"]["name"], adapter and adapter["name"])
 
     with output.keeping(samples, configs):
-        panel.score(samples, judged)
+        judge_set.score(samples, judged)
         output.write_samples(samples, configs)
         for task, own in samples.items():
             if _counted(configs[task], own, saved.others[task]) != aggregated[task]:
@@ -58,18 +61,21 @@ def rescore(path: Path, panel: Panel, output_path: Path, options: JudgeOptions) 
                     f"task {task}: the new scores change which documents count, and "
                     f"{saved.others[task][0].name} is no mean, so it cannot be computed again. {_RUN_AGAIN}"
                 )
-            _note_erased(task, configs[task], stored[task], own, judged[task], panel.added)
+            _note_erased(task, configs[task], stored[task], own, judged[task], judge_set.added)
         choices = [_chosen_again(choice, samples) for choice in results["selections"]]
         earlier = {"conditions": saved.kept_figures(results), "selections": choices}
-        results |= summarise(results, measures, samples, judged, earlier)
-    results |= {"judges": results["judges"] | panel.records(results["configs"]), "rescored_from": path.name}
+        results |= summarise(results, metric_specs, samples, judged, earlier)
+    results |= {
+        "judges": results["judges"] | judge_set.records(results["configs"]),
+        "rescored_from": path.name,
+    }
     if command := results["run"].get("command"):
-        results["run"]["command"] = f"{command}\n{command_of(['judge', 'results'], options, panel)}"
+        results["run"]["command"] = f"{command}\n{command_of(['judge', 'results'], options, judge_set)}"
     save_run(output, results, samples, options.cache)
     return results
 
 
-def _judged(results: Row, task: str, samples: Sequence[Sample], panel: Panel) -> JudgedMetrics:
+def _judged(results: Row, task: str, samples: Sequence[Sample], judge_set: JudgeSet) -> JudgedMetrics:
     """Named as a fresh run would name them. A judge that the run has may have other metrics by now."""
     config, before = results["configs"][task], results["judged_metrics"][task]
     if config["output_type"] != "generate_until":
@@ -78,25 +84,27 @@ def _judged(results: Row, task: str, samples: Sequence[Sample], panel: Panel) ->
     has_target = any(sample.targets for sample in samples)
     judged: JudgedMetrics = {}
     taken = {*listed, *(name for name in samples[0].scores if name not in before)}
-    for name in dict.fromkeys([*config["judges"], *(judge for judge, _ in before.values()), *panel.added]):
+    for name in dict.fromkeys(
+        [*config["judges"], *(judge for judge, _ in before.values()), *judge_set.added]
+    ):
         metrics = [metric for judge, metric in before.values() if judge == name]
         is_own = name in config["judges"] and bool(metrics)
-        if name in panel.added:
-            offered = panel.offered(name, has_target)
+        if name in judge_set.added:
+            offered = judge_set.offered(name, has_target)
             is_narrowed = is_own and not listed.isdisjoint(metrics)
             metrics = [metric for metric in offered if metric in listed or not is_narrowed]
         judged = with_judge(judged, name, metrics, () if is_own else taken)
         if name in config["judges"]:
-            taken |= {*metrics, *(_offered(results, name, has_target, panel) if listed else ())}
+            taken |= {*metrics, *(_offered(results, name, has_target, judge_set) if listed else ())}
     for name in (name for name in _needed(results, task) if name in before and name not in judged):
         raise InputError(f"it needs {name}, which the judge {before[name][0]} no longer gives")
     return judged
 
 
-def _offered(results: Row, name: str, has_target: bool, panel: Panel) -> list[str]:
+def _offered(results: Row, name: str, has_target: bool, judge_set: JudgeSet) -> list[str]:
     """All of a judge's metrics, of which the task may list only some."""
-    if name in panel.added:
-        return panel.offered(name, has_target)
+    if name in judge_set.added:
+        return judge_set.offered(name, has_target)
     recorded = Definition(results["judges"][name]["config"], {(): Place(f"the run's judge {name}", Path())})
     judge = load_judge(recorded).judge
     return [metric for metric in judge.metrics if has_target or metric not in judge.metrics_needing_target]
@@ -130,18 +138,22 @@ def _type_cells(samples: Sequence[Sample], fields: Collection[str]) -> None:
         sample.doc = typed[sample.doc_id]
 
 
-def _judges_measures(results: Row, task: str, judged: JudgedMetrics, panel: Panel) -> Iterator[Measure]:
+def _judges_measures(
+    results: Row, task: str, judged: JudgedMetrics, judge_set: JudgeSet
+) -> Iterator[MetricSpec]:
     shown = {tuple(source): name for name, source in results["judged_metrics"][task].items()}
     for name, source in judged.items():
-        if source[0] in panel.added:
-            yield from panel.measures({name: source})
+        if source[0] in judge_set.added:
+            yield from judge_set.metric_specs({name: source})
         else:
-            yield Measure(name, name, is_scale=saved_measure(results, task, shown[tuple(source)]).is_scale)
+            yield MetricSpec(
+                name, name, is_scale=saved_metric_spec(results, task, shown[tuple(source)]).is_scale
+            )
 
 
-def _counted(config: Row, samples: Sequence[Sample], measures: Sequence[Measure]) -> list[list[bool]]:
+def _counted(config: Row, samples: Sequence[Sample], metric_specs: Sequence[MetricSpec]) -> list[list[bool]]:
     """For each sample, whether each of these figures counts it."""
-    metrics = [measure.metric for measure in with_subsets(config, measures)]
+    metrics = [metric_spec.metric for metric_spec in with_subsets(config, metric_specs)]
     shown = masked(config, samples) if metrics else []
     return [[sample.scores.get(metric) is not None for metric in metrics] for sample in shown]
 

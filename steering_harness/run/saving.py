@@ -7,11 +7,11 @@ from steering_harness.base.folders import write_whole
 from steering_harness.base.progress import notify
 from steering_harness.reports.run_report import run_page
 from steering_harness.results.samples import Row, Sample
-from steering_harness.results.store import Output, report_name
+from steering_harness.results.store import RunFiles, report_name
 
 
 def save_run(
-    output: Output, results: Row, samples: Mapping[str, Sequence[Sample]], cache_dir: Path | None
+    output: RunFiles, results: Row, samples: Mapping[str, Sequence[Sample]], cache_dir: Path | None
 ) -> None:
     path = output.write_results(results)
     notify(f"Wrote {path}")

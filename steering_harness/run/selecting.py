@@ -15,12 +15,12 @@ from steering_harness.trials.planning import ArmPlan
 
 def check_candidates(plans: Sequence[ArmPlan]) -> None:
     """Whatever is picked must be among the task's own settings, which are checked before weights load."""
-    steered = {plan.material.task.name: plan for plan in plans if plan.arm.name == "steered"}
+    steered = {plan.prepared_task.task.name: plan for plan in plans if plan.arm.name == "steered"}
     for plan in plans:
-        if any(isinstance(each, UnlessClean) for each in plan.material.task.spec.analyses):
+        if any(isinstance(each, UnlessClean) for each in plan.prepared_task.task.spec.analyses):
             _check_has_clean(plan, plans, "unless_clean")
     for name, plan in steered.items():
-        spec = plan.material.task.spec
+        spec = plan.prepared_task.task.spec
         if spec.verdict and spec.verdict.metric and not is_a_mean(spec.verdict.metric, plan):
             raise InputError(f"task {name}: verdict: {spec.verdict.metric} is not a mean over documents")
         if rule := spec.select:
@@ -36,8 +36,8 @@ def check_candidates(plans: Sequence[ArmPlan]) -> None:
 
 def _check_has_clean(plan: ArmPlan, plans: Sequence[ArmPlan], key: str, only_lowest: bool = False) -> None:
     """These keys read the clean reply of the same weights."""
-    task = plan.material.task.name
-    (clean,) = (each for each in plans if (each.material.task.name, each.arm.name) == (task, "clean"))
+    task = plan.prepared_task.task.name
+    (clean,) = (each for each in plans if (each.prepared_task.task.name, each.arm.name) == (task, "clean"))
     scales = sorted({condition.weights.adapter_scale for condition in plan.conditions})
     for scale in scales[:1] if only_lowest else scales:
         if all(condition.weights.adapter_scale != scale for condition in clean.conditions):
@@ -48,7 +48,7 @@ def _check_has_clean(plan: ArmPlan, plans: Sequence[ArmPlan], key: str, only_low
 
 
 def selections(plans: Sequence[ArmPlan], samples: Mapping[str, Sequence[Sample]]) -> list[dict[str, Any]]:
-    rules = {plan.material.task.name: plan.material.task.spec.select for plan in plans}
+    rules = {plan.prepared_task.task.name: plan.prepared_task.task.spec.select for plan in plans}
     made = []
     for rule in dict.fromkeys(filter(None, rules.values())):
         choice = choose(rule.model_dump(), samples[rule.task])
@@ -64,7 +64,7 @@ def selections(plans: Sequence[ArmPlan], samples: Mapping[str, Sequence[Sample]]
 
 def narrowed(plan: ArmPlan, choices: Sequence[Mapping[str, Any]]) -> ArmPlan:
     """With nothing chosen, only unsteered arms remain. An arm that sets the axis itself keeps its own."""
-    choice = next(each for each in choices if plan.material.task.name in each["for"])
+    choice = next(each for each in choices if plan.prepared_task.task.name in each["for"])
     axis, chosen = choice["axis"], choice["chosen"]
     if plan.arm.steering is None or (chosen is not None and f"steering.{axis}" in plan.arm.control.set):
         return plan

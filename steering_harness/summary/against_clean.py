@@ -8,22 +8,22 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
-from steering_harness.results.metric_spec import Measure, paired_name
+from steering_harness.results.metric_spec import MetricSpec, paired_name
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import merged_clusters
 from steering_harness.stats.paired import as_tested, least_p, ratio_of_rates
-from steering_harness.summary.estimates import Figure, figures_of
-from steering_harness.summary.pairs import Cell, cells_of, clean_of, contrast, pairs_of
+from steering_harness.summary.estimates import MetricEstimate, estimates_of
+from steering_harness.summary.pairs import ConditionSamples, cells_of, clean_of, contrast, pairs_of
 
 AGAINST_CLEAN = "difference", "ratio", "reply_change"
 
 
 def against_clean(
-    analysis: Mapping[str, Any], samples: Sequence[Sample], measures: Sequence[Measure]
-) -> Iterator[Figure]:
+    analysis: Mapping[str, Any], samples: Sequence[Sample], metric_specs: Sequence[MetricSpec]
+) -> Iterator[MetricEstimate]:
     name, kind = paired_name(analysis), analysis["analysis"]
-    measure = Measure(name, name, is_scale=True)
-    source = next((each for each in measures if each.name == analysis.get("metric")), None)
+    metric_spec = MetricSpec(name, name, is_scale=True)
+    source = next((each for each in metric_specs if each.name == analysis.get("metric")), None)
     # Rescoring keeps the figures of a metric that is not a mean as they were.
     if source is None and kind != "reply_change":
         return
@@ -32,25 +32,27 @@ def against_clean(
         if (clean := clean_of(cell, cells, or_base=True)) is None:
             continue
         if source is None:
-            yield from _figure(cell, clean, measure, _reply_change)
+            yield from _figure(cell, clean, metric_spec, _reply_change)
         elif kind == "difference" and source.aggregation is None:
             found = contrast(source, [(1, cell), (-1, clean)])
-            yield Figure(
-                measure, cell.arm, dict(cell.axes), found.difference.estimate, found.n, found.n_unscored
+            yield MetricEstimate(
+                metric_spec, cell.arm, dict(cell.axes), found.difference.estimate, found.n, found.n_unscored
             )
         else:
-            yield from _of_aggregates(kind, cell, clean, measure, source)
+            yield from _of_aggregates(kind, cell, clean, metric_spec, source)
 
 
-def _of_aggregates(kind: str, cell: Cell, clean: Cell, measure: Measure, source: Measure) -> Iterator[Figure]:
+def _of_aggregates(
+    kind: str, cell: ConditionSamples, clean: ConditionSamples, metric_spec: MetricSpec, source: MetricSpec
+) -> Iterator[MetricEstimate]:
     """A ratio, or a difference in a metric that is no mean."""
     both = partial(_both_scores, source.metric)
     scored = [(own, other) for own, other in pairs_of(cell, clean) if both(own, other)]
-    compared = replace(measure, aggregation=partial(_compared, kind, source.aggregation or fmean))
+    compared = replace(metric_spec, aggregation=partial(_compared, kind, source.aggregation or fmean))
     difference = None if source.aggregation else contrast(source, [(1, cell), (-1, clean)]).difference
     for figure in _figure(cell, clean, compared, both):
         if difference and scored and not source.is_scale:
-            (base,) = figures_of({"": [other for _, other in scored]}, source)
+            (base,) = estimates_of({"": [other for _, other in scored]}, source)
             estimate = replace(
                 ratio_of_rates(difference.estimate, base.estimate), stderr=figure.estimate.stderr
             )
@@ -66,12 +68,15 @@ def _changed_clusters(metric: str, pairs: Sequence[tuple[Sample, Sample]]) -> in
 
 
 def _figure(
-    cell: Cell, clean: Cell, measure: Measure, score: Callable[[Sample, Sample], Any]
-) -> Iterator[Figure]:
+    cell: ConditionSamples,
+    clean: ConditionSamples,
+    metric_spec: MetricSpec,
+    score: Callable[[Sample, Sample], Any],
+) -> Iterator[MetricEstimate]:
     scored = [
-        replace(own, scores={measure.metric: score(own, other)}) for own, other in pairs_of(cell, clean)
+        replace(own, scores={metric_spec.metric: score(own, other)}) for own, other in pairs_of(cell, clean)
     ]
-    return figures_of({"": scored}, measure)
+    return estimates_of({"": scored}, metric_spec)
 
 
 def _both_scores(metric: str, own: Sample, clean: Sample) -> tuple[Any, Any] | None:

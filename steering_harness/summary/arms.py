@@ -7,14 +7,14 @@ from typing import Any
 from steering_harness.base.hashing import digest
 from steering_harness.files.templates import is_template
 from steering_harness.results.samples import Sample
-from steering_harness.summary.pairs import Cell, pairs_of
+from steering_harness.summary.pairs import ConditionSamples, pairs_of
 
 _NOISE = "noise", "manifold_noise"
 _METHOD = "steering.vector.method"
 
 
 class Arms:
-    def __init__(self, config: Mapping[str, Any], cells: Sequence[Cell]) -> None:
+    def __init__(self, config: Mapping[str, Any], cells: Sequence[ConditionSamples]) -> None:
         controls = [{"name": "steered", "like": "steered", "set": {}}, *config.get("controls", [])]
         self._kinds: dict[str, str] = {}
         self._vectors: dict[str, str] = {}
@@ -28,20 +28,22 @@ class Arms:
             else is_template(str(each))
             for each in templates
         )
-        self._random: dict[Hashable, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
+        self._random: dict[Hashable, dict[str, list[ConditionSamples]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         for cell in cells:
             if self._kinds.get(cell.arm) in ("random", *_NOISE):
                 same = self._random[self._setting(cell)][cell.arm]
                 # All methods' vectors are equally long, so one method's random directions stand for all.
                 same += [cell] if not same or same[0].axes["method"] == cell.axes["method"] else []
 
-    def is_direction(self, cell: Cell) -> bool:
+    def is_direction(self, cell: ConditionSamples) -> bool:
         return self._kinds.get(cell.arm) == "steered"
 
     def is_noise(self, arm: str) -> bool:
         return self._kinds.get(arm) in _NOISE
 
-    def random_arms(self, cell: Cell) -> Mapping[str, list[Cell]]:
+    def random_arms(self, cell: ConditionSamples) -> Mapping[str, list[ConditionSamples]]:
         """The cells of each random or noise arm that steers as this direction does, at its length."""
         return self._random.get(self._setting(cell), {}) if self.is_direction(cell) else {}
 
@@ -52,12 +54,14 @@ class Arms:
             changes = {k: v for k, v in control["set"].items() if k.startswith(shaping) and k != _METHOD}
             self._kinds[control["name"]], self._vectors[control["name"]] = control["like"], digest(changes)
 
-    def _setting(self, cell: Cell) -> Hashable:
+    def _setting(self, cell: ConditionSamples) -> Hashable:
         return self._vectors[cell.arm], cell.setting(method=None, direction=None)
 
 
 def changes_by_direction(
-    random: Sequence[Cell], clean: Cell, change: Callable[[Sample, Sample], float | None]
+    random: Sequence[ConditionSamples],
+    clean: ConditionSamples,
+    change: Callable[[Sample, Sample], float | None],
 ) -> list[list[float]]:
     """Noise gives each document a direction of its own, which documents with identical trials share."""
     by_direction = defaultdict(list)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from steering_harness.base.errors import InputError
-from steering_harness.results.metric_spec import Measure
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import (
     Estimate,
@@ -20,17 +20,17 @@ from steering_harness.stats.intervals import (
 )
 from steering_harness.stats.separation import auroc, auroc_estimate, d_prime, pearson
 from steering_harness.summary.against_clean import AGAINST_CLEAN, against_clean
-from steering_harness.summary.estimates import RESAMPLES, Figure
+from steering_harness.summary.estimates import RESAMPLES, MetricEstimate
 
 _Axes = tuple[tuple[str, Any], ...]
 
 
 def comparisons(
-    analyses: Sequence[Mapping[str, Any]], samples: Sequence[Sample], measures: Sequence[Measure]
-) -> Iterator[Figure]:
+    analyses: Sequence[Mapping[str, Any]], samples: Sequence[Sample], metric_specs: Sequence[MetricSpec]
+) -> Iterator[MetricEstimate]:
     for analysis in analyses:
         if analysis["analysis"] in AGAINST_CLEAN:
-            yield from against_clean(analysis, samples, measures)
+            yield from against_clean(analysis, samples, metric_specs)
         elif analysis["analysis"] == "discrimination":
             _check_numbers([analysis["metric"]], samples)
             yield from _discrimination(analysis["metric"], samples)
@@ -46,7 +46,7 @@ def _check_numbers(metrics: Sequence[str], samples: Sequence[Sample]) -> None:
             raise InputError(f"analyses: {metric} must be a number for each document")
 
 
-def _discrimination(metric: str, samples: Sequence[Sample]) -> Iterator[Figure]:
+def _discrimination(metric: str, samples: Sequence[Sample]) -> Iterator[MetricEstimate]:
     """How well the metric tells each steered condition from each control arm under the same condition."""
     groups: dict[str, dict[_Axes, list[Sample]]] = defaultdict(lambda: defaultdict(list))
     for sample in samples:
@@ -56,8 +56,8 @@ def _discrimination(metric: str, samples: Sequence[Sample]) -> Iterator[Figure]:
         for arm, conditions in groups.items():
             control = [s for own, rows in conditions.items() if _stands_beside(own, axes) for s in rows]
             for name, estimate in _separation(metric, steered, control).items() if control else ():
-                measure = Measure(f"{name}_vs_{arm}", metric)
-                yield Figure(measure, "steered", dict(axes), estimate, *_counts(steered, metric))
+                metric_spec = MetricSpec(f"{name}_vs_{arm}", metric)
+                yield MetricEstimate(metric_spec, "steered", dict(axes), estimate, *_counts(steered, metric))
 
 
 def _separation(metric: str, *arms: Sequence[Sample]) -> dict[str, Estimate]:
@@ -86,7 +86,7 @@ def _between_arms(statistic: Callable[[Floats, Floats], float], items: list[tupl
     return statistic(values[side == 0], values[side == 1])
 
 
-def _correlation(metrics: Sequence[str], across: str, samples: Sequence[Sample]) -> Iterator[Figure]:
+def _correlation(metrics: Sequence[str], across: str, samples: Sequence[Sample]) -> Iterator[MetricEstimate]:
     """Pearson's r between two metrics' means, with a point for each value of one axis."""
     groups = defaultdict(list)
     for sample in samples:
@@ -103,9 +103,9 @@ def _correlation(metrics: Sequence[str], across: str, samples: Sequence[Sample])
         estimate = bootstrap_estimate(list(totals.values()), list(totals), _between_means, RESAMPLES)
         if estimate.low is not None and estimate.high is not None:
             estimate = replace(estimate, low=max(estimate.low, -1.0), high=min(estimate.high, 1.0))
-        measure = Measure("correlation", "correlation")
+        metric_spec = MetricSpec("correlation", "correlation")
         seen = len({row.axes[across] for row in scored})
-        yield Figure(measure, "steered", dict(axes), estimate, seen, len(points) - seen)
+        yield MetricEstimate(metric_spec, "steered", dict(axes), estimate, seen, len(points) - seen)
 
 
 def _between_means(totals: list[Floats]) -> float:

@@ -5,7 +5,7 @@ from statistics import fmean
 from steering_harness.judges.coherence import incoherence
 from steering_harness.judges.protocol import INCOHERENT
 from steering_harness.results.samples import Sample
-from steering_harness.summary.pairs import Cell, plain_change
+from steering_harness.summary.pairs import ConditionSamples, plain_change
 
 _MOST_INCOHERENT = 0.5
 
@@ -18,11 +18,11 @@ def is_incoherent(sample: Sample) -> bool:
     return incoherence(sample.answer) is not None if reported is None else bool(reported)
 
 
-def incoherent_share(*cells: Cell) -> float:
+def incoherent_share(*cells: ConditionSamples) -> float:
     return fmean(is_incoherent(sample) for cell in cells for sample in cell.samples)
 
 
-def is_degraded(cell: Cell, clean: Cell, allowed: float) -> bool:
+def is_degraded(cell: ConditionSamples, clean: ConditionSamples, allowed: float) -> bool:
     """Small models loop now and then with no steering at all, so the allowance is on top of that."""
     return incoherent_share(cell) > min(incoherent_share(clean) + allowed, _MOST_INCOHERENT) + 1e-9
 

@@ -10,7 +10,7 @@ from steering_harness.stats.verdicts import Dose
 from steering_harness.summary.arms import Arms, changes_by_direction
 from steering_harness.summary.degradation import coherent_change, incoherent_share, is_degraded, is_incoherent
 from steering_harness.summary.masks import is_left_out
-from steering_harness.summary.pairs import Cell, PairedChange, mean_change, pairs_of
+from steering_harness.summary.pairs import ConditionSamples, PairedChange, mean_change, pairs_of
 
 _Change = tuple[Sample, Sample, float]
 
@@ -22,7 +22,7 @@ class Dosing:
     max_incoherent: float
     arms: Arms
 
-    def dose(self, cell: Cell, clean: Cell) -> Dose:
+    def dose(self, cell: ConditionSamples, clean: ConditionSamples) -> Dose:
         changes = self._changes(cell, clean)
         effect = self._difference(changes)
         coherent = [each for each in changes if not (is_incoherent(each[0]) or is_incoherent(each[1]))]
@@ -42,7 +42,11 @@ class Dosing:
         )
 
     def _against(
-        self, random: Sequence[Cell], clean: Cell, changes: list[_Change], effect: Difference
+        self,
+        random: Sequence[ConditionSamples],
+        clean: ConditionSamples,
+        changes: list[_Change],
+        effect: Difference,
     ) -> RandomEffects | None:
         if not (self.arms.is_noise(random[0].arm) and self.arms.vector_follows_document):
             others = changes_by_direction(random, clean, self._change)
@@ -62,7 +66,7 @@ class Dosing:
     def _change(self, own: Sample, clean: Sample) -> float | None:
         return None if is_left_out(own, self.metric) else coherent_change(self.metric, own, clean)
 
-    def _changes(self, cell: Cell, clean: Cell) -> list[_Change]:
+    def _changes(self, cell: ConditionSamples, clean: ConditionSamples) -> list[_Change]:
         changes = ((own, other, self._change(own, other)) for own, other in pairs_of(cell, clean))
         return [(own, other, change) for own, other, change in changes if change is not None]
 

@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from steering_harness.results.samples import axis_text
-from steering_harness.summary.estimates import Figure
+from steering_harness.summary.estimates import MetricEstimate
 
 
-def entry_names(name: str, figures: Sequence[Figure], headline: Mapping[str, Any]) -> list[str | None]:
+def entry_names(
+    name: str, figures: Sequence[MetricEstimate], headline: Mapping[str, Any]
+) -> list[str | None]:
     """For each figure, `task`, `task[noise]` or `task[strength=2]`, or None if the headline leaves it out."""
     series = defaultdict(list)
     for index, figure in enumerate(figures):
-        series[figure.arm, figure.measure.name].append(index)
-    arms = [figure.arm for figure in figures if figure.measure.arm is None]
+        series[figure.arm, figure.metric_spec.name].append(index)
+    arms = [figure.arm for figure in figures if figure.metric_spec.arm is None]
     main_arm = "steered" if "steered" in arms else next(iter(arms), None)
 
     names: list[str | None] = [None] * len(figures)
@@ -27,7 +29,7 @@ def entry_names(name: str, figures: Sequence[Figure], headline: Mapping[str, Any
                 marked.add(axis)
         first = figures[kept[0]]
         varying = [a for a in first.axes if a in marked or len({figures[i].axes[a] for i in kept}) > 1]
-        arm_label = [] if arm == main_arm or first.measure.arm is not None else [arm]
+        arm_label = [] if arm == main_arm or first.metric_spec.arm is not None else [arm]
         for index in kept:
             labels = arm_label + [f"{axis}={axis_text(figures[index].axes[axis])}" for axis in varying]
             names[index] = f"{name}[{','.join(labels)}]" if labels else name

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from steering_harness.base.errors import InputError
-from steering_harness.results.metric_spec import Measure, with_suffix
+from steering_harness.results.metric_spec import MetricSpec, with_suffix
 from steering_harness.results.samples import Row, Sample
 
 UNLESS_CLEAN, WHERE_CLEAN = "unless_clean", "where_clean"
@@ -48,13 +48,17 @@ def as_judged(config: Row, samples: Sequence[Sample]) -> Sequence[Sample]:
     return list(map(unmasked, samples))
 
 
-def with_subsets(config: Row, measures: Sequence[Measure]) -> list[Measure]:
+def with_subsets(config: Row, metric_specs: Sequence[MetricSpec]) -> list[MetricSpec]:
     repeated = (
-        replace(measure, name=subset_name(measure.name, subset), metric=subset_name(measure.metric, subset))
+        replace(
+            metric_spec,
+            name=subset_name(metric_spec.name, subset),
+            metric=subset_name(metric_spec.metric, subset),
+        )
         for subset in _analyses(config, WHERE_CLEAN)
-        for measure in measures
+        for metric_spec in metric_specs
     )
-    return [*measures, *repeated]
+    return [*metric_specs, *repeated]
 
 
 def subset_name(metric: str, analysis: Row) -> str:

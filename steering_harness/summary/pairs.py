@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from steering_harness.results.metric_spec import Measure
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import merged_clusters
 from steering_harness.stats.paired import Difference, paired_difference
@@ -16,7 +16,7 @@ _Key = tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class ConditionSamples:
     """One arm under one condition."""
 
     arm: str
@@ -34,16 +34,18 @@ class Cell:
         return grouped
 
 
-def cells_of(samples: Iterable[Sample], metric: str | None = None) -> list[Cell]:
-    cells: dict[object, Cell] = {}
+def cells_of(samples: Iterable[Sample], metric: str | None = None) -> list[ConditionSamples]:
+    cells: dict[object, ConditionSamples] = {}
     for sample in samples:
         if metric is None or metric in sample.scores:
             key = sample.arm, tuple(sample.axes.items())
-            cells.setdefault(key, Cell(sample.arm, sample.axes)).samples.append(sample)
+            cells.setdefault(key, ConditionSamples(sample.arm, sample.axes)).samples.append(sample)
     return list(cells.values())
 
 
-def clean_of(cell: Cell, cells: Sequence[Cell], or_base: bool = False) -> Cell | None:
+def clean_of(
+    cell: ConditionSamples, cells: Sequence[ConditionSamples], or_base: bool = False
+) -> ConditionSamples | None:
     """The unsteered cell on the same weights. With `or_base`, an unsteered adapter's is its base model."""
     scale = 0 if or_base and cell.arm == "clean" else cell.axes["adapter_scale"]
     return next(
@@ -51,7 +53,7 @@ def clean_of(cell: Cell, cells: Sequence[Cell], or_base: bool = False) -> Cell |
     )
 
 
-def pairs_of(cell: Cell, other: Cell) -> Iterator[tuple[Sample, Sample]]:
+def pairs_of(cell: ConditionSamples, other: ConditionSamples) -> Iterator[tuple[Sample, Sample]]:
     partners = other.by_document()
     return ((own, partner) for own in cell.samples for partner in partners.get((own.doc_id, own.repeat), ()))
 
@@ -62,7 +64,7 @@ def plain_change(metric: str, own: Sample, other: Sample) -> float | None:
 
 
 @dataclass(frozen=True)
-class Contrast:
+class PairedEffect:
     difference: Difference
     n: int
     n_unscored: int
@@ -93,19 +95,21 @@ def mean_change(changes: Sequence[PairedChange], is_rate: bool) -> Difference:
     )
 
 
-def contrast(measure: Measure, terms: Sequence[tuple[float, Cell]]) -> Contrast:
+def contrast(metric_spec: MetricSpec, terms: Sequence[tuple[float, ConditionSamples]]) -> PairedEffect:
     """The mean over documents of a weighted sum of the cells' scores, such as one less another."""
     weights, cells = zip(*terms, strict=True)
     grouped = [cell.by_document() for cell in cells]
     changes, unscored = [], set()
-    is_binary = not measure.is_scale
+    is_binary = not metric_spec.is_scale
     for key in (key for key in grouped[0] if all(key in each for each in grouped)):
         trials = tuple(sample.trial for each in grouped for sample in each[key])
-        scores = [[sample.scores[measure.metric] for sample in each[key]] for each in grouped]
+        scores = [[sample.scores[metric_spec.metric] for sample in each[key]] for each in grouped]
         if any(None in own for own in scores):
             unscored.add(trials)
             continue
         is_binary &= all(score in (0, 1) for own in scores for score in own)
         value = math.fsum(weight * fmean(own) for weight, own in zip(weights, scores, strict=True))
         changes.append(PairedChange(trials, grouped[0][key][0].cluster, value))
-    return Contrast(mean_change(changes, is_binary), len({each.trials for each in changes}), len(unscored))
+    return PairedEffect(
+        mean_change(changes, is_binary), len({each.trials for each in changes}), len(unscored)
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from steering_harness.results.metric_spec import SCORED_IN_PARTS, Measure, paired_name
+from steering_harness.results.metric_spec import SCORED_IN_PARTS, MetricSpec, paired_name
 from steering_harness.results.samples import Row, Sample
 from steering_harness.summary.against_clean import AGAINST_CLEAN
 from steering_harness.summary.masks import with_subsets
@@ -12,13 +12,13 @@ from steering_harness.summary.verdicts import DIRECTION_AUC
 
 
 @dataclass(frozen=True)
-class SavedMeasures:
-    means: dict[str, list[Measure]]
-    others: dict[str, list[Measure]]
+class SavedMetrics:
+    means: dict[str, list[MetricSpec]]
+    others: dict[str, list[MetricSpec]]
     """These lack their aggregations, which are lm-eval's or the task's own code."""
 
     @staticmethod
-    def of(results: Row, samples: Mapping[str, Sequence[Sample]]) -> "SavedMeasures":
+    def of(results: Row, samples: Mapping[str, Sequence[Sample]]) -> "SavedMetrics":
         """Without the judges' measures."""
         names = {
             task: dict.fromkeys(
@@ -33,12 +33,12 @@ class SavedMeasures:
             for name in own
             if not _is_a_mean(name, results["configs"][task], samples[task])
         }
-        return SavedMeasures(
+        return SavedMetrics(
             {
-                task: [saved_measure(results, task, name) for name in own if name not in others]
+                task: [saved_metric_spec(results, task, name) for name in own if name not in others]
                 for task, own in names.items()
             },
-            {task: [Measure(name, name) for name in own if name in others] for task, own in names.items()},
+            {task: [MetricSpec(name, name) for name in own if name in others] for task, own in names.items()},
         )
 
     def kept_figures(self, results: Row) -> list[Row]:
@@ -46,7 +46,7 @@ class SavedMeasures:
         others = {task: with_subsets(results["configs"][task], own) for task, own in self.others.items()}
         kept = set()
         for name, subject in subjects_of(results, others).items():
-            own = {measure.name for measure in subject.measures}
+            own = {metric_spec.name for metric_spec in subject.metric_specs}
             paired = [
                 each for each in subject.config.get("analyses", []) if each["analysis"] in AGAINST_CLEAN
             ]
@@ -59,9 +59,9 @@ class SavedMeasures:
         ]
 
 
-def saved_measure(results: Row, task: str, name: str) -> Measure:
+def saved_metric_spec(results: Row, task: str, name: str) -> MetricSpec:
     figures = (row for row in results["conditions"] if (row["task"], row["metric"]) == (task, name))
-    return Measure(name, name, is_scale=not any(row["is_rate"] for row in figures))
+    return MetricSpec(name, name, is_scale=not any(row["is_rate"] for row in figures))
 
 
 def _is_a_mean(name: str, config: Row, samples: Sequence[Sample]) -> bool:

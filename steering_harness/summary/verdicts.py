@@ -7,14 +7,14 @@ from statistics import fmean, pstdev
 from typing import Any
 
 from steering_harness.files.cells import usual_spellings
-from steering_harness.results.metric_spec import Measure
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import Row, Sample
 from steering_harness.stats.paired import Difference
 from steering_harness.stats.verdicts import Dose, Finding, Series, decide
 from steering_harness.summary.arms import Arms
 from steering_harness.summary.degradation import is_incoherent
 from steering_harness.summary.doses import Dosing
-from steering_harness.summary.pairs import Cell, cells_of, clean_of
+from steering_harness.summary.pairs import ConditionSamples, cells_of, clean_of
 from steering_harness.summary.verdict_words import in_words
 
 DIRECTION_AUC = "direction_auc"
@@ -24,7 +24,7 @@ _MARGIN_OF_RANGE = 0.1
 
 
 @dataclass(frozen=True)
-class Support:
+class VerdictEvidence:
     """What a verdict draws on beyond the task's own samples."""
 
     figures: Sequence[Row]
@@ -33,12 +33,12 @@ class Support:
 
 
 def verdicts(
-    config: Row, samples: Sequence[Sample], measures: Sequence[Measure], support: Support
+    config: Row, samples: Sequence[Sample], metric_specs: Sequence[MetricSpec], support: VerdictEvidence
 ) -> Iterator[dict[str, Any]]:
     rules = config["verdict"]
-    means = [measure for measure in measures if measure.aggregation is None]
-    measure = next((each for each in means if each.name == rules["metric"]), None)
-    if measure is None:
+    means = [metric_spec for metric_spec in metric_specs if metric_spec.aggregation is None]
+    metric_spec = next((each for each in means if each.name == rules["metric"]), None)
+    if metric_spec is None:
         return
     sets = defaultdict(list)
     by = rules["by"]
@@ -48,19 +48,23 @@ def verdicts(
     gathered = [
         ({"set": name, **about}, series)
         for name, own in sorted(sets.items())
-        for about, series in _Evidence(rules, measure, cells_of(own, measure.metric), support).series(config)
+        for about, series in _Evidence(rules, metric_spec, cells_of(own, metric_spec.metric), support).series(
+            config
+        )
     ]
     for (about, series), finding in zip(gathered, decide([series for _, series in gathered]), strict=True):
-        row = {"verdict": finding.verdict, "reason": finding.reason, "metric": measure.name, **about}
+        row = {"verdict": finding.verdict, "reason": finding.reason, "metric": metric_spec.name, **about}
         row["evidence"] |= _deciding_evidence(series, finding)
         yield row | {"summary": in_words(row)}
 
 
 class _Evidence:
-    def __init__(self, rules: Row, measure: Measure, cells: list[Cell], support: Support) -> None:
-        self._rules, self._metric, self._cells, self._support = rules, measure.metric, cells, support
-        scores = {sample.scores[measure.metric] for cell in cells for sample in cell.samples}
-        self._is_rate = not measure.is_scale and scores <= {0, 1, None}
+    def __init__(
+        self, rules: Row, metric_spec: MetricSpec, cells: list[ConditionSamples], support: VerdictEvidence
+    ) -> None:
+        self._rules, self._metric, self._cells, self._support = rules, metric_spec.metric, cells, support
+        scores = {sample.scores[metric_spec.metric] for cell in cells for sample in cell.samples}
+        self._is_rate = not metric_spec.is_scale and scores <= {0, 1, None}
         self._range = rules["range"] or ((0, 1) if self._is_rate else None)
 
     def series(self, config: Row) -> Iterator[tuple[dict[str, Any], Series]]:
@@ -86,7 +90,7 @@ class _Evidence:
                     )
 
     def _described(
-        self, about: dict[str, Any], clean: Cell, doses: list[Dose]
+        self, about: dict[str, Any], clean: ConditionSamples, doses: list[Dose]
     ) -> tuple[dict[str, Any], Series]:
         rules, support = self._rules, self._support
         scores = self._coherent_scores(clean)
@@ -125,7 +129,7 @@ class _Evidence:
             doses, margin, headroom, bool(is_decodable and control_works)
         )
 
-    def _coherent_scores(self, *cells: Cell) -> list[float]:
+    def _coherent_scores(self, *cells: ConditionSamples) -> list[float]:
         coherent = (sample for cell in cells for sample in cell.samples if not is_incoherent(sample))
         return [score for sample in coherent if (score := sample.scores[self._metric]) is not None]
 

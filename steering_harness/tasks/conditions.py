@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from steering_harness.backends.requests import Weights
+from steering_harness.backends.requests import ModelVariant
 from steering_harness.base.errors import InputError
 from steering_harness.files.yaml_values import plain_value
 from steering_harness.steering.layers import layer_label, resolve_layers
@@ -35,8 +35,8 @@ class Condition:
     direction: int | None = None
 
     @property
-    def weights(self) -> Weights:
-        return Weights(1.0 if self.adapter_scale is None else self.adapter_scale)
+    def weights(self) -> ModelVariant:
+        return ModelVariant(1.0 if self.adapter_scale is None else self.adapter_scale)
 
     def axes(self) -> dict[str, Any]:
         """As results record them."""

@@ -112,7 +112,7 @@ def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
 def check_aggregates(group: Group, metrics: Mapping[Task, Metrics]) -> None:
     """Each of a group's figures must come from at least one of its tasks, and have a name of its own."""
     reported = set()
-    for index, entry in enumerate(() if group.is_stock else group.spec.aggregate_metric_list):
+    for index, entry in enumerate(() if group.is_from_lm_eval else group.spec.aggregate_metric_list):
         place = group.definition.place("aggregate_metric_list", index)
         tasks = [task for task in group.tasks if entry.task in (None, task.name)]
         if not tasks:

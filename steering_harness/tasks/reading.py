@@ -39,7 +39,7 @@ def fields_used(spec: TaskSpec) -> set[str]:
     return {name for source in sources for name in names_in(source)}
 
 
-class Reader:
+class DocumentReader:
     """`rows` is the whole split, which settles whether a target such as `1` is a choice or its index."""
 
     def __init__(self, spec: TaskSpec, rows: Sequence[Row]) -> None:

@@ -11,8 +11,8 @@ from steering_harness.base.hashing import digest
 from steering_harness.base.progress import notify
 from steering_harness.files.catalog import Catalog, Kind, name_in
 from steering_harness.files.definition import Definition
-from steering_harness.tasks.lm_eval.definitions import Stock, find_stock, is_as_shipped
-from steering_harness.tasks.lm_eval.index import stock_names
+from steering_harness.tasks.lm_eval.definitions import LmEvalDefinition, find_lm_eval, is_as_shipped
+from steering_harness.tasks.lm_eval.index import lm_eval_names
 from steering_harness.tasks.overrides import Override, resolved
 from steering_harness.tasks.schema.group import GroupSpec
 from steering_harness.tasks.task import Task, load_task
@@ -33,11 +33,11 @@ class Group:
     definition: Definition
     tasks: list[Task]
     """Those of its subgroups too."""
-    is_stock: bool = False
+    is_from_lm_eval: bool = False
 
 
 @dataclass
-class Selection:
+class TaskSet:
     catalog: Catalog
     overrides: Sequence[Override] = ()
     pickers: Mapping[str, str] = field(default_factory=dict)
@@ -63,14 +63,14 @@ class Selection:
         members = [each for each in known if fnmatchcase(each, name)] or self.tags.get(name)
         if members:
             return [task for member in members for task in self.add(member, inside)]
-        stock = find_stock(name) or [
-            s for each in stock_names() if fnmatchcase(each, name) for s in find_stock(each)
+        stock = find_lm_eval(name) or [
+            s for each in lm_eval_names() if fnmatchcase(each, name) for s in find_lm_eval(each)
         ]
         if not stock:
             if os.path.isfile(f"{name}.yaml"):  # noqa: PTH113 (Path raises on an overlong name)
                 raise InputError(f"unknown task {name!r}; did you mean the file {name}.yaml?")
-            raise self.catalog.not_found("task", name, [*known, *self.tags], stock_names())
-        return [task for each in stock for task in self._add_stock(each, each.name, None)]
+            raise self.catalog.not_found("task", name, [*known, *self.tags], lm_eval_names())
+        return [task for each in stock for task in self._add_lm_eval(each, each.name, None)]
 
     @cached_property
     def tags(self) -> dict[str, list[str]]:
@@ -101,13 +101,17 @@ class Selection:
         if (stock_name := written.get("lm_eval_task")) is None:
             return [self._loaded(name, written)]
         with about(written.place("lm_eval_task")):
-            if not (found := find_stock(str(stock_name))):
-                raise InputError(unknown("lm-eval task", str(stock_name), stock_names()))
+            if not (found := find_lm_eval(str(stock_name))):
+                raise InputError(unknown("lm-eval task", str(stock_name), lm_eval_names()))
         # A tag's tasks form a group with no figures of its own.
-        whole = found[0] if len(found) == 1 else Stock(name, Definition({}, {(): written.place()}), found)
-        return self._add_stock(whole, name, written)
+        whole = (
+            found[0]
+            if len(found) == 1
+            else LmEvalDefinition(name, Definition({}, {(): written.place()}), found)
+        )
+        return self._add_lm_eval(whole, name, written)
 
-    def _add_stock(self, stock: Stock, name: str, ours: Definition | None) -> list[Task]:
+    def _add_lm_eval(self, stock: LmEvalDefinition, name: str, ours: Definition | None) -> list[Task]:
         """Under `ours`, a file with `lm_eval_task`, a group's members get that file's name in front."""
         definition, kind = stock.definition, "task" if stock.members is None else "group"
         if ours is not None:
@@ -121,7 +125,7 @@ class Selection:
         tasks = [
             task
             for each, own in zip(stock.members, names, strict=True)
-            for task in self._add_stock(each, own, ours)
+            for task in self._add_lm_eval(each, own, ours)
         ]
         definition = definition.set(("task",), list(dict.fromkeys(names)), {(): definition.place()})
         self.groups[name] = Group(definition.parse(GroupSpec), definition, list(dict.fromkeys(tasks)), True)
@@ -187,19 +191,19 @@ class Selection:
             notify(f"Note: {', '.join(dict.fromkeys(options))} leaves alone what has no vector: {listed}")
 
 
-def select(names: Sequence[str], catalog: Catalog, overrides: Sequence[Override] = ()) -> Selection:
+def select(names: Sequence[str], catalog: Catalog, overrides: Sequence[Override] = ()) -> TaskSet:
     """Each of `names` is a task, group, tag or wildcard, or a YAML file that the catalog was given."""
 
-    def selected(pickers: Mapping[str, str]) -> Selection:
-        selection = Selection(catalog, overrides, pickers)
+    def selected(pickers: Mapping[str, str]) -> TaskSet:
+        task_set = TaskSet(catalog, overrides, pickers)
         for name in names:
-            selection.add(name_in(name, *_RUNNABLE))
-        return selection
+            task_set.add(name_in(name, *_RUNNABLE))
+        return task_set
 
-    selection = selected({})
-    if rules := [task.spec.select for task in selection.tasks.values() if task.spec.select]:
-        selection = selected({rule.task: rule.axis for rule in rules})
-    selection.add_prerequisites()
-    selection.check_overrides_are_used()
-    selection.note_unsteered()
-    return selection
+    task_set = selected({})
+    if rules := [task.spec.select for task in task_set.tasks.values() if task.spec.select]:
+        task_set = selected({rule.task: rule.axis for rule in rules})
+    task_set.add_prerequisites()
+    task_set.check_overrides_are_used()
+    task_set.note_unsteered()
+    return task_set

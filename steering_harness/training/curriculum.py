@@ -19,7 +19,7 @@ from steering_harness.vectors.controls import norm_matched_gaussian
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingExample:
     """A reply to learn after a prompt, under its intervention."""
 
     request: Score
@@ -62,7 +62,7 @@ class Curriculum:
         recipe: TrainingRecipe,
         words: Mapping[str, Sequence[str]],
         vectors: Mapping[str, Vector],
-        replay: Sequence[Lesson],
+        replay: Sequence[TrainingExample],
         layer: int,
         codec: TextCodec,
         seed: int,
@@ -70,7 +70,7 @@ class Curriculum:
         self._recipe, self._words, self._vectors = recipe, words, vectors
         self._layer, self._wording, self._seed = layer, Wording(recipe, codec), seed
         order = random.Random(seed)
-        self._items: list[_Draw | Lesson] = [*replay]
+        self._items: list[_Draw | TrainingExample] = [*replay]
         for kind in recipe.examples.values():
             self._items += _draws(kind, words[kind.words], order)
         self._order = [
@@ -83,7 +83,7 @@ class Curriculum:
     def steps(self) -> int:
         return -(-len(self._order) // self._recipe.batch_size)
 
-    def batch(self, step: int) -> list[Lesson]:
+    def batch(self, step: int) -> list[TrainingExample]:
         recipe, chance = self._recipe, random.Random(seed_from(self._seed, step))
         # Rows with one prompt share its computation, so a batch has only a few.
         shared = [
@@ -94,11 +94,11 @@ class Curriculum:
             self._items[i] for i in self._order[step * recipe.batch_size : (step + 1) * recipe.batch_size]
         ]
         return [
-            item if isinstance(item, Lesson) else self._lesson(item, chance.choice(shared), chance)
+            item if isinstance(item, TrainingExample) else self._lesson(item, chance.choice(shared), chance)
             for item in items
         ]
 
-    def _lesson(self, draw: _Draw, shared: Mapping[str, str], chance: random.Random) -> Lesson:
+    def _lesson(self, draw: _Draw, shared: Mapping[str, str], chance: random.Random) -> TrainingExample:
         kind, concept = draw.kind, draw.concept
         others = [word for word in chance.sample(self._words[kind.words], kind.options) if word != concept]
         options = chance.sample([concept, *others[: kind.options - 1]], kind.options)
@@ -107,7 +107,7 @@ class Curriculum:
         request = self._wording.request(
             kind, chance.choice(kind.prompts), chance.choice(kind.replies), values
         )
-        return Lesson(
+        return TrainingExample(
             replace(request, intervention=self._intervention(draw, chance.getrandbits(64))), kind.weight
         )
 

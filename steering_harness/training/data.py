@@ -23,7 +23,7 @@ SPLIT_SEED = 0
 """Concepts are chosen alike under every seed, so that those left for validation are too."""
 
 
-class Course:
+class TrainingData:
     """Building it finds every fault that can be known without weights."""
 
     def __init__(self, definition: Definition, datasets: Datasets, engine: Engine, seed: int) -> None:
@@ -89,12 +89,12 @@ class Course:
             word: self._vectors.vector(contrast, method, self.layer, states)
             for word, contrast in self._contrasts.items()
         }
-        lessons = [
-            lesson
+        examples = [
+            example
             for name, replay in recipe.replay.items()
-            for lesson in replay_lessons(replay, self._replay[name], engine)
+            for example in replay_lessons(replay, self._replay[name], engine)
         ]
-        return Curriculum(recipe, self._words, vectors, lessons, self.layer, engine.source.codec, self._seed)
+        return Curriculum(recipe, self._words, vectors, examples, self.layer, engine.source.codec, self._seed)
 
     def _check(self, kind: Examples) -> None:
         """Every question, prompt and reply, filled with the shortest words and with the longest."""

@@ -23,7 +23,7 @@ from steering_harness.backends.hf.loops import continuation_states
 from steering_harness.backends.hf.self_check import SelfCheck
 from steering_harness.base.errors import InputError
 from steering_harness.base.processes import has_company, summed
-from steering_harness.training.curriculum import Lesson
+from steering_harness.training.curriculum import TrainingExample
 from steering_harness.training.projections import projections_in
 from steering_harness.training.schema import TrainingRecipe
 
@@ -35,7 +35,7 @@ _CHECKED_TOKENS = 256, 512
 
 
 class Step(NamedTuple):
-    lessons: Sequence[Lesson]
+    examples: Sequence[TrainingExample]
     """Those of one process."""
     size: int
     """How many all processes have."""
@@ -110,8 +110,8 @@ class Learner:
 
     def _gradients_in_parts(self, step: Step) -> float:
         while True:
-            starts = range(0, len(step.lessons), self._most_lessons)
-            parts = [step.lessons[start : start + self._most_lessons] for start in starts]
+            starts = range(0, len(step.examples), self._most_lessons)
+            parts = [step.examples[start : start + self._most_lessons] for start in starts]
             try:
                 return sum(self.add_gradients(part, step.size) for part in parts)
             except RuntimeError as error:
@@ -129,9 +129,9 @@ class Learner:
             parameter.grad = gradient.view_as(parameter).to(parameter)
         return float(total)
 
-    def add_gradients(self, lessons: Sequence[Lesson], step_size: int) -> float:
+    def add_gradients(self, examples: Sequence[TrainingExample], step_size: int) -> float:
         """Of their part of the loss, which is the mean over a step's lessons of each one's weighted sum."""
-        taught, distilled = [x for x in lessons if not x.distil], [x for x in lessons if x.distil]
+        taught, distilled = [x for x in examples if not x.distil], [x for x in examples if x.distil]
         device, rows = self._blocks.device, working_sizes(self._blocks.model).logit_rows // 2
         tokens = torch.tensor([token for x in taught for token in x.request.continuation], device=device)
         weights = [x.weight / step_size for x in (*taught, *distilled) for _ in x.request.continuation]
@@ -155,9 +155,9 @@ class Learner:
             states.backward(cut.grad)
         return total
 
-    def _final_states(self, lessons: Sequence[Lesson]) -> Tensor:
+    def _final_states(self, examples: Sequence[TrainingExample]) -> Tensor:
         """[tokens, width]: what predicts each token of each reply."""
-        requests = [lesson.request for lesson in lessons]
+        requests = [example.request for example in examples]
         with _quickest_kernels(self._blocks.model, self._blocks.device):
             batch = self._kind(self._blocks, requests, [len(self._blocks) - 1])
             states, nodes = continuation_states(batch, requests)

@@ -22,15 +22,15 @@ from steering_harness.backends.training_record import TrainingRecord
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError, RunFailed
 from steering_harness.base.hashing import digest, seed_from
-from steering_harness.base.processes import Crew
+from steering_harness.base.processes import ProcessReplicas
 from steering_harness.base.progress import notify, progress_bar
 from steering_harness.files.definition import Definition
 from steering_harness.files.documents import Datasets
 from steering_harness.run.opening import checkpoint_named
 from steering_harness.run.provenance import publishable
 from steering_harness.tasks.schema.steering import positions_of
-from steering_harness.training.curriculum import Curriculum, Lesson
-from steering_harness.training.data import Course
+from steering_harness.training.curriculum import Curriculum, TrainingExample
+from steering_harness.training.data import TrainingData
 from steering_harness.training.folder import AdapterFolder
 from steering_harness.training.learner import Learner, Step
 from steering_harness.training.options import TrainOptions
@@ -51,22 +51,22 @@ _TEMPLATE_ARGS = {
 def run(model: str | Path, definition: Definition, options: TrainOptions) -> Path:
     source = source_for(model, options)
     with Engine(source, Cache(None if options.no_cache else options.cache_dir)) as engine:
-        course = Course(definition, Datasets(options.dataset_root), engine, options.seed)
+        training_data = TrainingData(definition, Datasets(options.dataset_root), engine, options.seed)
         settings = source.args.quantising | source.args.model_dump(
             include=_TEMPLATE_ARGS, exclude_defaults=True
         )
-        identity = digest(course.digest, source.revision, source.dtype, *settings.items())
+        identity = digest(training_data.digest, source.revision, source.dtype, *settings.items())
         folder = AdapterFolder(options.output_path, identity)
         if folder.is_finished:
             notify(f"{folder.path} is already trained")
             return folder.path
-        curriculum = course.curriculum()
+        curriculum = training_data.curriculum()
 
-    recipe = course.recipe
-    with _learner(lambda: source, course.layer, recipe, options.seed) as learner:
+    recipe = training_data.recipe
+    with _learner(lambda: source, training_data.layer, recipe, options.seed) as learner:
         notify(_what_is_trained(learner))
-        helper = partial(_learner, source.elsewhere, course.layer, recipe, options.seed)
-        _take_steps(learner, Crew(learner, helper), curriculum, folder, options.seed)
+        helper = partial(_learner, source.elsewhere, training_data.layer, recipe, options.seed)
+        _take_steps(learner, ProcessReplicas(learner, helper), curriculum, folder, options.seed)
         provenance = {
             "identity": identity,
             "dtype": source.dtype,
@@ -80,10 +80,10 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
         record = TrainingRecord(
             model=source.name,
             model_revision=source.revision,
-            layer=course.layer,
+            layer=training_data.layer,
             positions=str(positions_of(recipe.steering.positions)),
             prompt_format=recipe.prompt_format,
-            concepts=course.concepts,
+            concepts=training_data.concepts,
             questions=recipe.questions,
             provenance=provenance,
         )
@@ -118,22 +118,26 @@ def _what_is_trained(learner: Learner) -> str:
 
 
 def _take_steps(
-    learner: Learner, crew: Crew[Learner], curriculum: Curriculum, folder: AdapterFolder, seed: int
+    learner: Learner,
+    replicas: ProcessReplicas[Learner],
+    curriculum: Curriculum,
+    folder: AdapterFolder,
+    seed: int,
 ) -> None:
     first, steps = folder.resume(learner), curriculum.steps
     if first:
         notify(f"Resuming at step {first} of {steps}")
-    if len(crew) > 1:
-        crew.each(Learner.restore, [learner.state()] * len(crew))
+    if len(replicas) > 1:
+        replicas.each(Learner.restore, [learner.state()] * len(replicas))
     losses, saved_at = [], time.monotonic()
     with progress_bar("Training", steps - first) as advance:
         for step in range(first, steps):
-            lessons = curriculum.batch(step)
+            examples = curriculum.batch(step)
             shares = [
-                Step(own, len(lessons), (step + 0.5) / steps, seed_from(seed, step) ^ number)
-                for number, own in enumerate(_split(lessons, len(crew)))
+                Step(own, len(examples), (step + 0.5) / steps, seed_from(seed, step) ^ number)
+                for number, own in enumerate(_split(examples, len(replicas)))
             ]
-            losses.append(crew.each(Learner.learn, shares)[0])
+            losses.append(replicas.each(Learner.learn, shares)[0])
             if not math.isfinite(losses[-1]):
                 raise RunFailed("the loss is not finite: lower learning_rate, or train with --dtype float32")
             advance(1)
@@ -143,8 +147,8 @@ def _take_steps(
                 losses, saved_at = [], time.monotonic()
 
 
-def _split(lessons: Sequence[Lesson], count: int) -> list[list[Lesson]]:
+def _split(examples: Sequence[TrainingExample], count: int) -> list[list[TrainingExample]]:
     # A copy of each request, since a lesson can occur twice.
-    lesson_of = {replace(lesson.request): lesson for lesson in lessons}
+    lesson_of = {replace(example.request): example for example in examples}
     shares: list[list[Any]] = split_among(list(lesson_of), count)
     return [[lesson_of[request] for request in share] for share in shares]

@@ -11,7 +11,7 @@ from steering_harness.base.errors import RunFailed
 from steering_harness.base.hashing import seed_from
 from steering_harness.files.documents import Datasets, choose_documents
 from steering_harness.files.templates import evaluate, names_in, render
-from steering_harness.training.curriculum import Lesson
+from steering_harness.training.curriculum import TrainingExample
 from steering_harness.training.schema import Replay, ReplayData
 
 PromptAndReply = tuple[str, str | None]
@@ -56,11 +56,13 @@ def replay_requests(
     return requests
 
 
-def replay_lessons(replay: Replay, requests: Sequence[Score | Generate], engine: Engine) -> list[Lesson]:
+def replay_lessons(
+    replay: Replay, requests: Sequence[Score | Generate], engine: Engine
+) -> list[TrainingExample]:
     known = [request for request in requests if isinstance(request, Score)]
     unwritten = [request for request in requests if isinstance(request, Generate)]
     for request, reply in zip(unwritten, engine.run(unwritten, label="Writing replay text"), strict=True):
         if NON_FINITE in reply:
             raise RunFailed("the model's output held NaN or infinity; train with --dtype float32")
         known.append(Score(request.prompt, reply))
-    return [Lesson(request, replay.weight, replay.loss == "distil") for request in known]
+    return [TrainingExample(request, replay.weight, replay.loss == "distil") for request in known]

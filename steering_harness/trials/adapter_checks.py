@@ -8,11 +8,11 @@ from steering_harness.base.errors import InputError
 from steering_harness.base.progress import notify
 from steering_harness.judges.words import fold, single_spaced
 from steering_harness.run.options import Options
-from steering_harness.trials.preparing import Material
+from steering_harness.trials.preparing import PreparedTask
 
 
-def check_adapter_use(materials: Sequence[Material], source: ModelSource, options: Options) -> None:
-    specs, record = [material.task.spec for material in materials], source.training_record
+def check_adapter_use(prepared_tasks: Sequence[PreparedTask], source: ModelSource, options: Options) -> None:
+    specs, record = [prepared_task.task.spec for prepared_task in prepared_tasks], source.training_record
     if not source.adapter_configs:
         if options.adapter_scale is not None:
             raise InputError("--adapter_scale needs --adapter")
@@ -31,27 +31,27 @@ def check_adapter_use(materials: Sequence[Material], source: ModelSource, option
             )
 
 
-def without_trained(material: Material, source: ModelSource) -> Material:
+def without_trained(prepared_task: PreparedTask, source: ModelSource) -> PreparedTask:
     """Without each document that has a `held_out` text, or an alias, in the adapter's record."""
-    name, record, reader = material.task.name, source.training_record, material.arms[0].reader
-    if not material.task.spec.held_out or record is None:
-        return material
+    name, record, reader = prepared_task.task.name, source.training_record, prepared_task.arms[0].reader
+    if not prepared_task.task.spec.held_out or record is None:
+        return prepared_task
     trained = set(map(_plain, [*record.concepts, *record.questions]))
     kept = [
         index
-        for index, document in enumerate(material.documents)
+        for index, document in enumerate(prepared_task.documents)
         if trained.isdisjoint(map(_plain, reader.held_out(document.fields) + reader.aliases(document.fields)))
     ]
     if not kept:
         raise InputError(f"task {name}: the adapter was trained on every chosen document")
-    if left_out := len(material.documents) - len(kept):
+    if left_out := len(prepared_task.documents) - len(kept):
         notify(f"{name}: {left_out} documents are left out, because the adapter was trained on them")
     arms = [
         replace(arm, vector_inputs=arm.vector_inputs and [arm.vector_inputs[index] for index in kept])
-        for arm in material.arms
+        for arm in prepared_task.arms
     ]
-    documents = [material.documents[index] for index in kept]
-    return replace(material, documents=documents, arms=arms, trained_count=left_out)
+    documents = [prepared_task.documents[index] for index in kept]
+    return replace(prepared_task, documents=documents, arms=arms, trained_count=left_out)
 
 
 def _plain(text: str) -> str:

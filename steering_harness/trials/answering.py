@@ -6,37 +6,37 @@ from dataclasses import dataclass
 from typing import Any
 
 from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Achieved, Geometry, Request, Weights
+from steering_harness.backends.requests import EditTotals, Geometry, ModelVariant, Request
 from steering_harness.base.errors import about
 from steering_harness.base.hashing import digest
 from steering_harness.trials.interventions.arms import states_for
-from steering_harness.trials.interventions.example_writer import Writer
+from steering_harness.trials.interventions.example_writer import ExampleWriter
 from steering_harness.trials.planning import ArmPlan, Trial
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class TrialAnswers:
     trial: Trial
     key: str
     """The same for trials that ask the model exactly the same."""
     answers: list[Any]
-    achieved: Achieved
+    achieved: EditTotals
     geometry: Geometry | None = None
 
 
-def expand_trials(plans: Sequence[ArmPlan], engine: Engine, writer: Writer) -> list[Trial]:
+def expand_trials(plans: Sequence[ArmPlan], engine: Engine, writer: ExampleWriter) -> list[Trial]:
     states = states_for([plan.vectors for plan in plans], engine, writer)
     trials: list[Trial] = []
     for plan in plans:
-        with about(f"task {plan.material.task.name}"):
+        with about(f"task {plan.prepared_task.task.name}"):
             trials += plan.trials(states)
     return trials
 
 
 def run_trials(
     trials: Sequence[Trial], engine: Engine, label: str | None = "Running trials"
-) -> list[Outcome]:
-    requests: dict[Weights, list[Request[Any]]] = defaultdict(list)
+) -> list[TrialAnswers]:
+    requests: dict[ModelVariant, list[Request[Any]]] = defaultdict(list)
     for trial in trials:
         requests[trial.weights] += trial.requests
     answers = {}
@@ -47,9 +47,9 @@ def run_trials(
     for trial in trials:
         observed = [next(answers[trial.weights]) for _ in trial.requests]
         own_answers = [answer for answer, _, _ in observed]
-        achieved = Achieved.total(achieved for _, achieved, _ in observed)
+        achieved = EditTotals.total(achieved for _, achieved, _ in observed)
         geometry = next((geometry for _, _, geometry in observed), None)
-        outcomes.append(Outcome(trial, trial_key(trial, engine), own_answers, achieved, geometry))
+        outcomes.append(TrialAnswers(trial, trial_key(trial, engine), own_answers, achieved, geometry))
     return outcomes
 
 

@@ -3,29 +3,29 @@
 from collections.abc import Sequence
 
 from steering_harness.analyses import states
-from steering_harness.judges.judge_set import Panel
-from steering_harness.results.metric_spec import Measure
+from steering_harness.judges.judge_set import JudgeSet
+from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import Sample
 from steering_harness.summary.aggregations import perplexity
 from steering_harness.tasks.metrics import PERPLEXITY
 from steering_harness.trials.planning import ArmPlan
 
 
-def measures_of(plan: ArmPlan, panel: Panel, samples: Sequence[Sample]) -> list[Measure]:
-    judged = plan.material.metrics.judged
+def metric_specs_of(plan: ArmPlan, judge_set: JudgeSet, samples: Sequence[Sample]) -> list[MetricSpec]:
+    judged = plan.prepared_task.metrics.judged
     others = dict.fromkeys(name for sample in samples for name in sample.scores if name not in judged)
-    return panel.measures(judged) + [_computed(name, plan) for name in others]
+    return judge_set.metric_specs(judged) + [_computed(name, plan) for name in others]
 
 
 def is_a_mean(name: str, plan: ArmPlan) -> bool:
-    return name in plan.material.metrics.judged or _computed(name, plan).aggregation is None
+    return name in plan.prepared_task.metrics.judged or _computed(name, plan).aggregation is None
 
 
-def _computed(name: str, plan: ArmPlan) -> Measure:
-    metrics = plan.material.metrics
+def _computed(name: str, plan: ArmPlan) -> MetricSpec:
+    metrics = plan.prepared_task.metrics
     if plan.arm.spec.output_type == "hidden_states":
         return states.MEASURES[name]
     if name == PERPLEXITY and name in metrics.own:
-        return Measure(name, name, aggregation=perplexity)
-    is_of_an_analysis = name not in metrics.names and not plan.bridge.gives(name)
-    return Measure(name, name, aggregation=plan.bridge.aggregation(name), is_scale=is_of_an_analysis)
+        return MetricSpec(name, name, aggregation=perplexity)
+    is_of_an_analysis = name not in metrics.names and not plan.lm_task.gives(name)
+    return MetricSpec(name, name, aggregation=plan.lm_task.aggregation(name), is_scale=is_of_an_analysis)

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Generate, Head, Request, Watch, Weights
+from steering_harness.backends.requests import Generate, Head, ModelVariant, Request, Watch
 from steering_harness.base.errors import InputError, about
 from steering_harness.base.hashing import seed_from
 from steering_harness.base.progress import notify
 from steering_harness.run.options import Options
 from steering_harness.steering.intervention import Intervention
 from steering_harness.tasks.conditions import Condition, conditions_of
-from steering_harness.tasks.lm_eval.task import Bridge
-from steering_harness.tasks.reading import Reader
+from steering_harness.tasks.lm_eval.task import LmEvalTask
+from steering_harness.tasks.reading import DocumentReader
 from steering_harness.tasks.task import Arm
-from steering_harness.trials.interventions.arms import ArmVectors
-from steering_harness.trials.interventions.builder import RealSteering
-from steering_harness.trials.interventions.directions import Deal, deal
+from steering_harness.trials.interventions.arms import ArmInterventions
+from steering_harness.trials.interventions.builder import InterventionBuilder
+from steering_harness.trials.interventions.directions import DirectionAssignments, assign_directions
 from steering_harness.trials.interventions.recipe_vectors import States
-from steering_harness.trials.preparing import ArmMaterial, Material
+from steering_harness.trials.preparing import PreparedArm, PreparedTask
 from steering_harness.trials.prompts import Prompt, build_prompt
 
 MAX_TRIALS = 2_000_000
@@ -37,34 +37,34 @@ class Trial:
 
     @property
     def task(self) -> str:
-        return self.plan.material.task.name
+        return self.plan.prepared_task.task.name
 
     @property
-    def weights(self) -> Weights:
+    def weights(self) -> ModelVariant:
         return self.condition.weights._replace(ablated_heads=self.ablated_heads)
 
 
 @dataclass(frozen=True, eq=False)
 class ArmPlan:
-    material: Material
+    prepared_task: PreparedTask
     arm: Arm
-    reader: Reader
+    reader: DocumentReader
     conditions: list[Condition]
-    bridge: Bridge
+    lm_task: LmEvalTask
     prompts: list[Prompt]
-    vectors: ArmVectors
-    dealt: Deal
+    vectors: ArmInterventions
+    directions: DirectionAssignments
     seed: int
     watches: dict[Condition, Watch]
 
     @property
     def trial_count(self) -> int:
-        return len(self.conditions) * len(self.dealt) * self.arm.spec.repeats
+        return len(self.conditions) * len(self.directions) * self.arm.spec.repeats
 
     def trials(self, states: States) -> Iterator[Trial]:
-        documents = self.material.documents
+        documents = self.prepared_task.documents
         for condition, assignments in self.vectors.interventions(
-            self.conditions, documents, self.dealt, states
+            self.conditions, documents, self.directions, states
         ):
             for index, intervention, draw in assignments:
                 prompt = self.prompts[index]
@@ -95,23 +95,25 @@ class Planner:
 
     def __init__(self, engine: Engine, options: Options) -> None:
         self._engine, self._options = engine, options
-        self._prompts: dict[Reader, tuple[Bridge, list[Prompt]]] = {}
-        self._steerings: dict[Hashable, RealSteering] = {}
+        self._prompts: dict[DocumentReader, tuple[LmEvalTask, list[Prompt]]] = {}
+        self._steerings: dict[Hashable, InterventionBuilder] = {}
 
-    def plan(self, material: Material) -> list[ArmPlan]:
-        with about(f"task {material.task.name}"):
-            return [self._plan_arm(material, own) for own in material.arms]
+    def plan(self, prepared_task: PreparedTask) -> list[ArmPlan]:
+        with about(f"task {prepared_task.task.name}"):
+            return [self._plan_arm(prepared_task, own) for own in prepared_task.arms]
 
-    def _plan_arm(self, material: Material, own: ArmMaterial) -> ArmPlan:
+    def _plan_arm(self, prepared_task: PreparedTask, own: PreparedArm) -> ArmPlan:
         arm, seed = own.arm, self._options.run_seed
         conditions = conditions_on(self._engine, arm)
         rules = arm.spec.verdict
-        dealt = deal(arm.control, material.documents, rules.by if rules else None, seed)
-        if (count := len(conditions) * len(dealt) * arm.spec.repeats) > MAX_TRIALS:
+        directions = assign_directions(
+            arm.control, prepared_task.documents, rules.by if rules else None, seed
+        )
+        if (count := len(conditions) * len(directions) * arm.spec.repeats) > MAX_TRIALS:
             raise InputError(f"{count:,} trials in one arm are more than the limit of {MAX_TRIALS:,}")
         if own.reader not in self._prompts:
-            self._prompts[own.reader] = self._build_prompts(material, own)
-        bridge, prompts = self._prompts[own.reader]
+            self._prompts[own.reader] = self._build_prompts(prepared_task, own)
+        lm_task, prompts = self._prompts[own.reader]
         for positions in dict.fromkeys(
             condition.positions for condition in conditions if condition.positions
         ):
@@ -119,11 +121,13 @@ class Planner:
                 for request in prompt.requests:
                     if fault := self._engine.positions_fault(positions, request):
                         raise InputError(f"{prompt.document}: {fault}")
-        vectors = ArmVectors(own, self._steering(own, conditions), seed)
+        vectors = ArmInterventions(own, self._steering(own, conditions), seed)
         watches = {
             at: self._watch(arm, at) for at in conditions if arm.spec.features and arm.name == "steered"
         }
-        return ArmPlan(material, arm, own.reader, conditions, bridge, prompts, vectors, dealt, seed, watches)
+        return ArmPlan(
+            prepared_task, arm, own.reader, conditions, lm_task, prompts, vectors, directions, seed, watches
+        )
 
     def _watch(self, arm: Arm, at: Condition) -> Watch:
         assert arm.spec.features is not None
@@ -132,7 +136,9 @@ class Planner:
             raise InputError("features need one steered layer, with a block above it to read")
         return Watch(tuple(arm.spec.features.tokens), blocks)
 
-    def _build_prompts(self, material: Material, own: ArmMaterial) -> tuple[Bridge, list[Prompt]]:
+    def _build_prompts(
+        self, prepared_task: PreparedTask, own: PreparedArm
+    ) -> tuple[LmEvalTask, list[Prompt]]:
         spec, source = own.arm.spec, self._engine.source
         if spec.generation_kwargs.temperature and not spec.generation_kwargs.samples:
             notify(f"{spec.task}: do_sample is false, so replies are greedy and the temperature is unused")
@@ -145,23 +151,25 @@ class Planner:
                 notify(f"{spec.task}: thinking is asked for, but the model shows no sign that it can think")
             elif not source.codec.uses_chat(spec.prompt_format):
                 notify(f"{spec.task}: a plain prompt cannot ask for thinking; add --apply_chat_template")
-        first = material.documents[0].fields
-        bridge = Bridge(spec, own.reader, material.metrics, first, own.examples, self._options.fewshot_seed)
+        first = prepared_task.documents[0].fields
+        lm_task = LmEvalTask(
+            spec, own.reader, prepared_task.metrics, first, own.examples, self._options.fewshot_seed
+        )
         prompts = []
-        for document in material.documents:
+        for document in prepared_task.documents:
             with about(document):
-                prompts.append(build_prompt(document, spec, bridge, own.reader, source))
+                prompts.append(build_prompt(document, spec, lm_task, own.reader, source))
                 for request in prompts[-1].requests:
                     self._engine.check(request)
-        return bridge, prompts
+        return lm_task, prompts
 
-    def _steering(self, own: ArmMaterial, conditions: list[Condition]) -> RealSteering | None:
+    def _steering(self, own: PreparedArm, conditions: list[Condition]) -> InterventionBuilder | None:
         if own.arm.steering is None:
             return None
         scales = frozenset(condition.adapter_scale for condition in conditions)
         key = own.arm.spec.steering_identity, frozenset(own.vector_inputs), scales
         if key not in self._steerings:
-            self._steerings[key] = RealSteering(own, conditions, self._engine, self._options.run_seed)
+            self._steerings[key] = InterventionBuilder(own, conditions, self._engine, self._options.run_seed)
         return self._steerings[key]
 
 

@@ -8,26 +8,31 @@ from steering_harness.base.progress import notify
 from steering_harness.files.cells import cell_key, is_empty
 from steering_harness.files.documents import Datasets, Document, choose_documents
 from steering_harness.files.tables import Row
-from steering_harness.judges.judge_set import Panel
+from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.protocol import Case
 from steering_harness.plugins.function import Function
 from steering_harness.tasks.analysis_checks import check_analyses, check_causal_keys, check_tradeoff
 from steering_harness.tasks.lm_eval.definitions import is_as_shipped
 from steering_harness.tasks.lm_eval.reading import reader_for
 from steering_harness.tasks.metrics import Metrics, check_aggregates, metrics_of
-from steering_harness.tasks.reading import Reader, fields_used
+from steering_harness.tasks.reading import DocumentReader, fields_used
 from steering_harness.tasks.schema.analyses import FITTED, Decodability
 from steering_harness.tasks.schema.task import TaskSpec
-from steering_harness.tasks.selection import Selection
+from steering_harness.tasks.selection import TaskSet
 from steering_harness.tasks.task import Arm, Task
 from steering_harness.tasks.vector_defaults import OpenVectors
-from steering_harness.trials.interventions.vector_inputs import Contrast, TextSet, VectorInput, VectorInputs
+from steering_harness.trials.interventions.vector_inputs import (
+    ContrastTexts,
+    TextSet,
+    VectorInput,
+    VectorInputs,
+)
 
 
 @dataclass(frozen=True, eq=False)
-class ArmMaterial:
+class PreparedArm:
     arm: Arm
-    reader: Reader
+    reader: DocumentReader
     examples: Sequence[Row]
     """The pool of few-shot examples."""
     vector_inputs: list[VectorInput]
@@ -36,16 +41,16 @@ class ArmMaterial:
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class PreparedTask:
     task: Task
     metrics: Metrics
     documents: list[Document]
     rows: Sequence[Row]
     """The whole scored split."""
-    arms: list[ArmMaterial]
-    fitting: "Material | None" = None
+    arms: list[PreparedArm]
+    fitting: "PreparedTask | None" = None
     """The steered arm on other documents, for analyses that fit something."""
-    held_out_contrast: Contrast | None = None
+    held_out_contrast: ContrastTexts | None = None
     """The texts on which `decodability` tests its probes."""
     trained_count: int = 0
     """How many documents were left out because the adapter was trained on them."""
@@ -55,42 +60,42 @@ class Material:
         return document.identity if field is None else f"{field}={cell_key(document.fields[field])}"
 
 
-class Materials:
+class TaskPreparer:
     """Prepares tasks, reading each dataset and vector file once."""
 
-    def __init__(self, panel: Panel, datasets: Datasets, seed: int, open_vectors: OpenVectors) -> None:
-        self._panel, self._datasets, self._seed = panel, datasets, seed
+    def __init__(self, judge_set: JudgeSet, datasets: Datasets, seed: int, open_vectors: OpenVectors) -> None:
+        self._judge_set, self._datasets, self._seed = judge_set, datasets, seed
         self._vector_inputs = VectorInputs(datasets, seed, open_vectors)
 
-    def prepare_all(self, selection: Selection) -> list[Material]:
-        self.check_metrics(selection)
-        materials = {name: self.prepare(task) for name, task in selection.tasks.items()}
+    def prepare_all(self, task_set: TaskSet) -> list[PreparedTask]:
+        self.check_metrics(task_set)
+        prepared_tasks = {name: self.prepare(task) for name, task in task_set.tasks.items()}
         for name in sorted(self._datasets.unused_files):
             raise InputError(f"--dataset: no selected task reads {name!r}")
-        for name, material in materials.items():
-            if rule := material.task.spec.select:
-                picked_on = {document.content for document in materials[rule.task].documents}
-                if any(document.content in picked_on for document in material.documents):
+        for name, prepared_task in prepared_tasks.items():
+            if rule := prepared_task.task.spec.select:
+                picked_on = {document.content for document in prepared_tasks[rule.task].documents}
+                if any(document.content in picked_on for document in prepared_task.documents):
                     raise InputError(f"task {name}: select: {rule.task} has some of the same documents")
-        _note_first_documents(materials.values())
-        return list(materials.values())
+        _note_first_documents(prepared_tasks.values())
+        return list(prepared_tasks.values())
 
-    def check_metrics(self, selection: Selection) -> None:
+    def check_metrics(self, task_set: TaskSet) -> None:
         """The part that needs no data."""
-        metrics = {task: self._metrics(task) for task in selection.tasks.values()}
+        metrics = {task: self._metrics(task) for task in task_set.tasks.values()}
         for task, own in metrics.items():
             check_analyses(task, own.names)
             check_causal_keys(task, metrics)
-        for group in selection.groups.values():
+        for group in task_set.groups.values():
             check_aggregates(group, metrics)
             check_tradeoff(group, metrics)
-        self._panel.check_added_are_used(each.judged for each in metrics.values())
+        self._judge_set.check_added_are_used(each.judged for each in metrics.values())
 
-    def prepare(self, task: Task) -> Material:
+    def prepare(self, task: Task) -> PreparedTask:
         metrics, spec = self._metrics(task), task.spec
         with about(f"task {task.name}"):
             wanted = {name for arm in task.arms for name in fields_used(arm.spec)}
-            wanted |= self._panel.fields_used(metrics.judges)
+            wanted |= self._judge_set.fields_used(metrics.judges)
             wanted -= {"concept"} if spec.concept else set()
             rows = self._datasets.rows(spec, spec.scored_split, wanted)
             if spec.cross:
@@ -109,13 +114,15 @@ class Materials:
             held_out = None
             for analysis in spec.analyses:
                 if isinstance(analysis, Decodability) and isinstance(
-                    fitted := arms[0].vector_inputs[0], Contrast
+                    fitted := arms[0].vector_inputs[0], ContrastTexts
                 ):
                     with about("decodability"):
                         held_out = self._vector_inputs.held_out(analysis.positive, analysis.negative, fitted)
-        return Material(task, metrics, documents, rows, arms, fitting, held_out)
+        return PreparedTask(task, metrics, documents, rows, arms, fitting, held_out)
 
-    def _fitting(self, task: Task, metrics: Metrics, scored: list[Document], wanted: set[str]) -> Material:
+    def _fitting(
+        self, task: Task, metrics: Metrics, scored: list[Document], wanted: set[str]
+    ) -> PreparedTask:
         spec = task.spec.model_copy(
             update={
                 "where": {},
@@ -132,16 +139,16 @@ class Materials:
         # Such documents need only what a prompt and a vector are made from.
         arm = replace(task.arms[0], spec=spec.model_copy(update={"doc_to_aliases": None, "held_out": None}))
         prepared = self._prepare_arms([arm], metrics, rows, documents, wanted)
-        return Material(replace(task, spec=spec, arms=[arm]), metrics, documents, rows, prepared)
+        return PreparedTask(replace(task, spec=spec, arms=[arm]), metrics, documents, rows, prepared)
 
     def _metrics(self, task: Task) -> Metrics:
-        spec, panel = task.spec, self._panel
-        names = [*spec.judges, *(panel.added if spec.output_type == "generate_until" else ())]
+        spec, judge_set = task.spec, self._judge_set
+        names = [*spec.judges, *(judge_set.added if spec.output_type == "generate_until" else ())]
         with about(task.definition.place("judges")):
-            offered = {name: panel.offered(name, spec.doc_to_target is not None) for name in names}
+            offered = {name: judge_set.offered(name, spec.doc_to_target is not None) for name in names}
         for name in spec.judges:
             listed = [entry.metric for entry in spec.metric_list or []]
-            for metric in panel.judge(name).metrics:
+            for metric in judge_set.judge(name).metrics:
                 if metric not in offered[name] and (metric in listed or not offered[name]):
                     raise InputError(f"{task.definition.place('judges')}: {metric} needs doc_to_target")
         return metrics_of(task, offered)
@@ -153,12 +160,12 @@ class Materials:
         rows: Sequence[Row],
         documents: list[Document],
         wanted: set[str],
-    ) -> list[ArmMaterial]:
+    ) -> list[PreparedArm]:
         """Arms that change no key share a reader, and so their prompts."""
         specs, inputs = {id(arm.spec): arm.spec for arm in arms}, self._vector_inputs
         readers = {key: self._reader(spec, metrics, rows, documents) for key, spec in specs.items()}
         return [
-            ArmMaterial(
+            PreparedArm(
                 arm,
                 readers[id(arm.spec)],
                 self._examples(arm.spec, wanted),
@@ -170,14 +177,14 @@ class Materials:
 
     def _reader(
         self, spec: TaskSpec, metrics: Metrics, rows: Sequence[Row], documents: list[Document]
-    ) -> Reader:
+    ) -> DocumentReader:
         reader = reader_for(spec, rows)
         for document in documents:
             with about(document):
                 doc = document.fields
                 reader.check(doc)
                 case = Case("", (*reader.target_texts(doc), *reader.aliases(doc)), str(reader.text(doc)), doc)
-                self._panel.check_case(case, metrics.judges)
+                self._judge_set.check_case(case, metrics.judges)
         return reader
 
     def _examples(self, spec: TaskSpec, wanted: set[str]) -> Sequence[Row]:
@@ -197,10 +204,10 @@ class Materials:
         return list(pool)
 
 
-def _note_first_documents(materials: Iterable[Material]) -> None:
+def _note_first_documents(prepared_tasks: Iterable[PreparedTask]) -> None:
     names = [
         each.task.name
-        for each in materials
+        for each in prepared_tasks
         if each.task.spec.limit is not None
         and len(each.documents) < len(each.rows)
         and is_as_shipped(each.task.definition, "shuffle")

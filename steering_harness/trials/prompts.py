@@ -19,8 +19,8 @@ from steering_harness.backends.requests import (
 from steering_harness.backends.text import TextCodec
 from steering_harness.base.errors import InputError
 from steering_harness.files.documents import Document
-from steering_harness.tasks.lm_eval.task import Bridge, Question
-from steering_harness.tasks.reading import Reader
+from steering_harness.tasks.lm_eval.task import LmEvalTask, Question
+from steering_harness.tasks.reading import DocumentReader
 from steering_harness.tasks.schema.task import Generation, TaskSpec
 
 
@@ -37,13 +37,13 @@ class Prompt:
 
 
 def build_prompt(
-    document: Document, spec: TaskSpec, bridge: Bridge, reader: Reader, source: ModelSource
+    document: Document, spec: TaskSpec, lm_task: LmEvalTask, reader: DocumentReader, source: ModelSource
 ) -> Prompt:
     codec, doc = source.codec, document.fields
     is_chat = codec.uses_chat(spec.prompt_format)
     is_given = spec.output_type not in ("generate_until", "hidden_states")
     chat = partial(codec.template.render, thinking=spec.thinking, at_answer=is_given)
-    question = bridge.question(doc, chat if is_chat else None)
+    question = lm_task.question(doc, chat if is_chat else None)
     text = question.arguments[0][0]
     requests: list[Request[Any]]
     match spec.output_type:
@@ -57,9 +57,10 @@ def build_prompt(
             tokens, layers = codec.prompt(text, is_chat), tuple(range(source.block_count))
             requests = [Capture(tokens, layers, "last"), Capture(tokens, layers, "norms")]
         case _:
-            is_stock = spec.lm_eval_task is not None
+            is_from_lm_eval = spec.lm_eval_task is not None
             requests = [
-                score_request(codec, before, after, is_chat, is_stock) for before, after in question.arguments
+                score_request(codec, before, after, is_chat, is_from_lm_eval)
+                for before, after in question.arguments
             ]
     return Prompt(
         document,

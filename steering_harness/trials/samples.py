@@ -15,16 +15,16 @@ from steering_harness.results.samples import ACHIEVED, NO_ANSWER, NOT_FINITE, Sa
 from steering_harness.results.traces import Trace
 from steering_harness.tasks.metrics import LOG_ODDS, PERPLEXITY
 from steering_harness.tasks.reading import Target
-from steering_harness.trials.answering import Outcome
+from steering_harness.trials.answering import TrialAnswers
 from steering_harness.trials.planning import Trial
 
 
-def sample_of(outcome: Outcome, codec: TextCodec) -> Sample:
+def sample_of(outcome: TrialAnswers, codec: TextCodec) -> Sample:
     add_metrics(sample := answered_sample(outcome, codec), outcome)
     return sample
 
 
-def answered_sample(outcome: Outcome, codec: TextCodec) -> Sample:
+def answered_sample(outcome: TrialAnswers, codec: TextCodec) -> Sample:
     """With the model's answers, and before any code of a user's has run on them."""
     trial, answers = outcome.trial, outcome.answers
     sample = unscored_sample(trial, outcome.key)
@@ -36,7 +36,7 @@ def answered_sample(outcome: Outcome, codec: TextCodec) -> Sample:
     return sample
 
 
-def add_metrics(sample: Sample, outcome: Outcome) -> None:
+def add_metrics(sample: Sample, outcome: TrialAnswers) -> None:
     """Those of lm-eval. Whatever is never given a score stays None."""
     if outcome.trial.plan.arm.spec.output_type != "hidden_states" and "model" not in sample.reasons:
         with about(f"task {outcome.trial.task}: {outcome.trial.prompt.document}"):
@@ -46,8 +46,10 @@ def add_metrics(sample: Sample, outcome: Outcome) -> None:
 def unscored_sample(trial: Trial, key: str) -> Sample:
     plan, document = trial.plan, trial.prompt.document
     # Documents that share a random direction are not independent, unless a closer tie takes precedence.
-    material, is_dealt_once = plan.material, len(plan.dealt) == len(plan.prompts)
-    by_direction = trial.draw is not None and is_dealt_once and material.task.spec.cluster_by is None
+    prepared_task, has_one_direction_each = plan.prepared_task, len(plan.directions) == len(plan.prompts)
+    by_direction = (
+        trial.draw is not None and has_one_direction_each and prepared_task.task.spec.cluster_by is None
+    )
     return Sample(
         doc_id=document.id,
         doc=document.fields,
@@ -55,27 +57,27 @@ def unscored_sample(trial: Trial, key: str) -> Sample:
         axes=trial.condition.axes(),
         repeat=trial.repeat,
         trial=key,
-        cluster=f"direction={trial.draw}" if by_direction else material.cluster(document),
+        cluster=f"direction={trial.draw}" if by_direction else prepared_task.cluster(document),
         draw=trial.draw,
         prompt=trial.prompt.text,
         question=trial.prompt.last_turn,
         targets=trial.prompt.targets,
         aliases=trial.prompt.aliases,
-        scores=dict.fromkeys(plan.material.metrics.names),
+        scores=dict.fromkeys(plan.prepared_task.metrics.names),
     )
 
 
-def _score(sample: Sample, outcome: Outcome) -> None:
+def _score(sample: Sample, outcome: TrialAnswers) -> None:
     trial, plan, responses = outcome.trial, outcome.trial.plan, _responses(outcome, sample)
-    for metric, value in plan.bridge.scores(trial.prompt.question, responses).items():
+    for metric, value in plan.lm_task.scores(trial.prompt.question, responses).items():
         if isinstance(value, Real | np.bool_):
             value = float(value) if math.isfinite(value) else None
-        elif value is not None and plan.bridge.aggregation(metric) is None:
+        elif value is not None and plan.lm_task.aggregation(metric) is None:
             raise InputError(f"the metric {metric!r} is averaged, so it must be a number, not {value!r:.60}")
         sample.scores[metric] = value
-    if LOG_ODDS in plan.material.metrics.own:
+    if LOG_ODDS in plan.prepared_task.metrics.own:
         sample.scores[LOG_ODDS] = _log_odds(sample.loglikelihoods or [], plan.reader.target(sample.doc))
-    if PERPLEXITY in plan.material.metrics.own:
+    if PERPLEXITY in plan.prepared_task.metrics.own:
         tokens = sum(len(request.continuation) for request in trial.requests if isinstance(request, Score))
         sample.scores[PERPLEXITY] = [responses[0], tokens]
 
@@ -87,7 +89,7 @@ def trace_of(request: Request[Any], geometry: Geometry, reply_tokens: int) -> Tr
     return Trace(geometry, norm, strength, len(request.prompt), reply_tokens)
 
 
-def _achieved(outcome: Outcome) -> dict[str, float | None]:
+def _achieved(outcome: TrialAnswers) -> dict[str, float | None]:
     steering = next((request.intervention for request in outcome.trial.requests), None)
     score, ratio, edits = outcome.achieved
     if steering is None or not edits:
@@ -106,7 +108,7 @@ def _log_odds(loglikelihoods: list[float], target: Target) -> float | None:
     return odds if math.isfinite(odds) else None
 
 
-def _record(outcome: Outcome, sample: Sample, codec: TextCodec) -> str | None:
+def _record(outcome: TrialAnswers, sample: Sample, codec: TextCodec) -> str | None:
     """Puts the answers in `sample`, and says why they cannot be scored, if so."""
     trial, answers = outcome.trial, outcome.answers
     if trial.requests and isinstance(request := trial.requests[0], Generate):
@@ -125,7 +127,7 @@ def _record(outcome: Outcome, sample: Sample, codec: TextCodec) -> str | None:
     return None if all(map(math.isfinite, values)) else NOT_FINITE
 
 
-def _responses(outcome: Outcome, sample: Sample) -> list[Any]:
+def _responses(outcome: TrialAnswers, sample: Sample) -> list[Any]:
     """As lm-eval takes them."""
     if sample.loglikelihoods is None:
         return [sample.answer]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Achieved, Capture, Diverge, Request, Tokens, Weights
+from steering_harness.backends.requests import Capture, EditTotals, MeasureKL, ModelVariant, Request, Tokens
 from steering_harness.base.errors import RunFailed
 from steering_harness.base.progress import progress_bar
 from steering_harness.steering.intervention import Intervention
@@ -24,7 +24,7 @@ _MOST_STEPS = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Goal:
+class CalibrationTarget:
     intervention: Intervention
     kind: str
     """`concept_score` or `kl`. A negative KL is that divergence, reached by steering the other way."""
@@ -39,7 +39,7 @@ class Calibrator:
     def typical_norms(self) -> dict[int, float]:
         """In the base model. The median ignores the first token, whose norm is often huge."""
         requests = [Capture(prompt, self._layers, "norms") for prompt in self._prompts]
-        by_text = self._engine.run(requests, Weights(0.0), "Measuring norms")
+        by_text = self._engine.run(requests, ModelVariant(0.0), "Measuring norms")
         # In very short texts, first tokens are too many for a median to ignore.
         start = int(len(self._prompts) < sum(map(len, self._prompts)) <= 3 * len(self._prompts))
         norms = np.median(np.hstack([each[:, start:] for each in by_text]), axis=1)
@@ -47,7 +47,7 @@ class Calibrator:
             raise RunFailed("the model's states held NaN or infinity")
         return dict(zip(self._layers, map(_rounded, norms), strict=True))
 
-    def strengths(self, goals: Sequence[Goal], weights: Weights) -> list[float | None]:
+    def strengths(self, goals: Sequence[CalibrationTarget], weights: ModelVariant) -> list[float | None]:
         """None for a goal that is out of reach. The searches advance together, and so share their work."""
         from scipy.optimize.elementwise import find_root
 
@@ -76,7 +76,7 @@ class Calibrator:
                 known[goal] = self._set_to(goal, dial).strength
         return [known.get(goal) for goal in goals]
 
-    def _set_to(self, goal: Goal, dial: float) -> Intervention:
+    def _set_to(self, goal: CalibrationTarget, dial: float) -> Intervention:
         """A dial from -1 to 1 spans each operator's strengths, and moves the concept score about evenly."""
         steering = goal.intervention
         match OPERATORS[steering.operator].strength_is:
@@ -92,7 +92,7 @@ class Calibrator:
                 strength = dial / _FURTHEST
         return replace(steering, strength=_rounded(strength))
 
-    def _range(self, goal: Goal, weights: Weights) -> tuple[float, float]:
+    def _range(self, goal: CalibrationTarget, weights: ModelVariant) -> tuple[float, float]:
         if goal.kind == "concept_score":
             return -_FURTHEST, _FURTHEST
         operator, start = OPERATORS[goal.intervention.operator], 0.0
@@ -104,7 +104,7 @@ class Calibrator:
         return (start, _FURTHEST) if goal.value > 0 else (-_FURTHEST, start)
 
     def _measured(
-        self, goals: Sequence[Goal], steerings: Sequence[Intervention], weights: Weights
+        self, goals: Sequence[CalibrationTarget], steerings: Sequence[Intervention], weights: ModelVariant
     ) -> list[float]:
         """For each, the mean over its steered tokens."""
         requests: list[Request[Any]] = []
@@ -114,14 +114,14 @@ class Calibrator:
                 own = _for_measuring(steering, len(prompt))
                 top = max(spot.layer for spot in own.spots(block_count))
                 requests.append(
-                    Diverge(prompt, intervention=own)
+                    MeasureKL(prompt, intervention=own)
                     if goal.kind == "kl"
                     else Capture(prompt, (top,), intervention=own)
                 )
         observed, means = iter(self._engine.observe(requests, weights, None)), []
         for goal, steering in zip(goals, steerings, strict=True):
             answers, parts, _ = zip(*(next(observed) for _ in self._prompts), strict=True)
-            achieved = Achieved.total(parts)
+            achieved = EditTotals.total(parts)
             total = (
                 sum(answers) * len(steering.spots(block_count))
                 if goal.kind == "kl"
@@ -143,14 +143,14 @@ def _for_measuring(steering: Intervention, length: int) -> Intervention:
     return replace(steering, strength=steering.strength or 1e-20)
 
 
-def _is_its_own_strength(goal: Goal) -> bool:
+def _is_its_own_strength(goal: CalibrationTarget) -> bool:
     operator = OPERATORS[goal.intervention.operator]
     if goal.kind == "kl":
         return goal.value == 0 and operator.rests_at_zero
     return operator.strength_is == "score"
 
 
-def _miss(goal: Goal, measured: float) -> float:
+def _miss(goal: CalibrationTarget, measured: float) -> float:
     if goal.kind == "concept_score":
         return measured - goal.value
     # KL grows with the square of a small strength. Overflow is as far past the goal as can be.

@@ -8,7 +8,7 @@ from steering_harness.base.errors import InputError
 from steering_harness.steering.intervention import Vector, vector_fault
 from steering_harness.steering.layers import resolve_layers
 from steering_harness.vectors.files import VectorStore
-from steering_harness.vectors.saved import Saved, Stack, by_layer, vector_at
+from steering_harness.vectors.saved import LayerVectors, Saved, by_layer, vector_at
 
 _ANY_DEPTH = 1000
 _PROVENANCE = "model", "model_hint", "revision", "recipe", "prompt_format", "seed"
@@ -43,6 +43,6 @@ def kept_provenance(store: VectorStore) -> dict[str, str]:
 
 
 def _depends_on_depth(saved: Saved, layer: str) -> bool:
-    if isinstance(saved, Stack) or "%" in layer:
+    if isinstance(saved, LayerVectors) or "%" in layer:
         return True
     return min(saved) < 0 if isinstance(saved, Mapping) else layer == "all"

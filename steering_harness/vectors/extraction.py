@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Capture, Tokens, Weights
+from steering_harness.backends.requests import Capture, ModelVariant, Tokens
 from steering_harness.vectors.methods import Activations
 
 
@@ -37,7 +37,7 @@ def read_states(engine: Engine, sides: Iterable[Examples]) -> dict[Examples, dic
     for scale in sorted({side.adapter_scale for side in distinct}):
         group = [side for side in distinct if side.adapter_scale == scale]
         requests = [request for side in group for request in side.requests()]
-        answers = iter(engine.run(requests, Weights(scale), "Extracting vectors"))
+        answers = iter(engine.run(requests, ModelVariant(scale), "Extracting vectors"))
         for side in group:
             by_layer = np.stack([next(answers) for _ in side.prompts], axis=1)
             states[side] = dict(zip(side.layers, by_layer, strict=True))

@@ -15,7 +15,7 @@ from steering_harness.steering.intervention import Vector
 from steering_harness.vectors.annotations import Annotations, annotations_of
 from steering_harness.vectors.containers import Container
 from steering_harness.vectors.hook_points import BLOCK_MODULE, autoencoder_block, block_before, json_object
-from steering_harness.vectors.saved import Saved, Stack
+from steering_harness.vectors.saved import LayerVectors, Saved
 
 FORMAT_KEY, FORMAT_VERSION = "steer_eval_format", 1
 DIRECTION = "direction."
@@ -61,7 +61,7 @@ def _annotated(path: Path, layout: Layout, notes: Annotations) -> Layout:
             notify(f"Note: {path} gives a scale of {notes.scale:g}, which strength 1 applies")
         if isinstance(saved, Mapping):
             return {layer: scale * vector for layer, vector in saved.items()}
-        if isinstance(saved, Stack):
+        if isinstance(saved, LayerVectors):
             rows = scale * saved.rows
             return (
                 dict(zip(layers, rows, strict=True))
@@ -174,7 +174,7 @@ def _bare(path: Path, file: Container) -> Layout | None:
     if array.ndim == 3 and path.stem == "mean_diffs":
         return Layout(
             "refusal candidates",
-            lambda key: Stack(_row(array, key, "position"), holds_inputs=True),
+            lambda key: LayerVectors(_row(array, key, "position"), holds_inputs=True),
             needs_number=True,
         )
     return Layout(
@@ -221,7 +221,7 @@ def _row(array: Any, key: str | None, what: str) -> Any:
 
 def _shaped(array: Any) -> Saved:
     squeezed = np.squeeze(array)
-    return Stack(np.array(squeezed, dtype=np.float32)) if squeezed.ndim == 2 else _vector(array)
+    return LayerVectors(np.array(squeezed, dtype=np.float32)) if squeezed.ndim == 2 else _vector(array)
 
 
 def _vector(value: Any) -> Vector:

@@ -12,7 +12,7 @@ from steering_harness.steering.layers import layer_label
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class LayerVectors:
     """A row for each layer. Which row is which layer follows from the model's block count."""
 
     rows: Vector
@@ -30,7 +30,7 @@ class Stack:
         )
 
 
-Saved = Vector | Mapping[int, Vector] | Stack
+Saved = Vector | Mapping[int, Vector] | LayerVectors
 
 
 def vector_at(saved: Saved, layer: int, block_count: int) -> Vector:
@@ -42,14 +42,14 @@ def vector_at(saved: Saved, layer: int, block_count: int) -> Vector:
     return vectors[layer]
 
 
-def by_layer(saved: Mapping[int, Vector] | Stack, block_count: int) -> Mapping[int, Vector]:
-    if isinstance(saved, Stack):
+def by_layer(saved: Mapping[int, Vector] | LayerVectors, block_count: int) -> Mapping[int, Vector]:
+    if isinstance(saved, LayerVectors):
         return saved.by_layer(block_count)
     return {layer + block_count * (layer < 0): vector for layer, vector in saved.items()}
 
 
 def parts_of(saved: Saved) -> Mapping[Any, Vector]:
     """Its vectors, as far as they can be told without a model: by layer, by `row N`, or under None."""
-    if isinstance(saved, Stack):
+    if isinstance(saved, LayerVectors):
         return {f"row {number}": row for number, row in enumerate(saved.rows)}
     return {None: saved} if isinstance(saved, np.ndarray) else saved

@@ -17,7 +17,7 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedM
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from steering_harness.backends.hf.loading import input_device
-from steering_harness.backends.hf.sparse_decode import LoneQueries, MaskRule
+from steering_harness.backends.hf.sparse_decode import MaskRule, SparseDecodeAttention
 from steering_harness.backends.hf.trie import Ints
 
 _NAME = "steer_eval_tree"
@@ -119,7 +119,7 @@ class TreeAttention:
         has_sparse_kernels = device.type == "cpu" and model.dtype == torch.float32 and not is_split
         is_lone = (counts == 1) & (self._uses_sdpa and has_sparse_kernels and not torch.is_grad_enabled())
         lone, chains = offsets[is_lone], (offsets[~is_lone], counts[~is_lone])
-        self._lone = [LoneQueries(paths, rows[lone], lone, positions[lone])] if len(lone) else []
+        self._lone = [SparseDecodeAttention(paths, rows[lone], lone, positions[lone])] if len(lone) else []
         self._tiles = list(_tiles(paths, rows, positions, *chains, max_tile_keys, device))
         nodes = np.concatenate([lone, *(tile.nodes for tile in self._tiles)])
         self._output_of_node = torch.tensor(np.argsort(nodes)[-len(rows) :], device=device)

@@ -27,13 +27,13 @@ from steering_harness.backends.requests import (
     ACHIEVED_LAYOUT,
     AS_LOADED,
     Capture,
-    Diverge,
     Generate,
+    MeasureKL,
+    ModelVariant,
     Request,
     Sampling,
     Tokens,
     Watch,
-    Weights,
 )
 from steering_harness.base.progress import Advance
 
@@ -66,7 +66,7 @@ class Executor:
             self._max_rows = 1
 
     def run(
-        self, requests: Sequence[Request[Any]], weights: Weights, advance: Advance
+        self, requests: Sequence[Request[Any]], weights: ModelVariant, advance: Advance
     ) -> Generator[dict[Request[Any], bytes], None, None]:
         """Yield raw answers as they finish, each followed by what its steering achieved.
 
@@ -78,7 +78,7 @@ class Executor:
             yield from self._answers(requests, advance)
 
     def drafts(
-        self, groups: Sequence[Sequence[Generate]], weights: Weights, most_finished: int
+        self, groups: Sequence[Sequence[Generate]], weights: ModelVariant, most_finished: int
     ) -> Generator[Drafts, None, None]:
         def held_tokens(members: Sequence[Generate]) -> tuple[int, int]:
             """Those of the prompts, and those of the drafts, their replays and the finished replies."""
@@ -143,7 +143,7 @@ class Executor:
             yield {rows[row]: raw + batch.achieved[row].tobytes() for row, raw in answers.items()}
 
     @contextmanager
-    def _session(self, weights: Weights) -> Iterator[None]:
+    def _session(self, weights: ModelVariant) -> Iterator[None]:
         with ExitStack() as stack:
             for module in self._model.modules():
                 if module.training:
@@ -159,7 +159,7 @@ class Executor:
     def _loop(self, batch: Batch, rows: list[Any], advance: Advance) -> loops.Answers:
         if isinstance(rows[0], Generate):
             return generate(batch, rows, self._codec, advance)
-        if isinstance(rows[0], Diverge):
+        if isinstance(rows[0], MeasureKL):
             return loops.diverge(batch, rows, advance)
         return (loops.capture if isinstance(rows[0], Capture) else loops.score)(batch, rows, advance)
 
@@ -209,8 +209,8 @@ def _watched_first(rows: list[Any]) -> list[Any]:
 
 
 def _unsteered_partners(rows: list[Any]) -> Sequence[Request[Any]]:
-    if isinstance(rows[0], Diverge):
-        return [Diverge(row.prompt) for row in rows]
+    if isinstance(rows[0], MeasureKL):
+        return [MeasureKL(row.prompt) for row in rows]
     return replays_of(rows) if isinstance(rows[0], Generate) else []
 
 

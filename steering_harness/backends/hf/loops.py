@@ -9,7 +9,7 @@ from torch import Tensor
 from steering_harness.backends.hf.batch import Batch, States
 from steering_harness.backends.hf.hardware import working_sizes
 from steering_harness.backends.hf.trie import Ints
-from steering_harness.backends.requests import Capture, Diverge, Score
+from steering_harness.backends.requests import Capture, MeasureKL, Score
 from steering_harness.base.progress import Advance
 
 Answers = Iterator[dict[int, bytes]]
@@ -66,7 +66,7 @@ def capture(batch: Batch, requests: Sequence[Capture], advance: Advance) -> Answ
     advance(len(requests))
 
 
-def diverge(batch: Batch, requests: Sequence[Diverge], advance: Advance) -> Answers:
+def diverge(batch: Batch, requests: Sequence[MeasureKL], advance: Advance) -> Answers:
     """After the rows of `requests`, the batch has a clean row for each."""
     (layer,), count = batch.layers, len(requests)
     states = batch.extend(np.arange(2 * count), [request.prompt for request in requests] * 2)[layer]

@@ -18,7 +18,7 @@ def replays_of(requests: Sequence[Generate]) -> list[Generate]:
     return [Generate(r.prompt, min(r.watch.length, r.max_new_tokens)) for r in requests if r.watch]
 
 
-class Replay:
+class CleanReplay:
     def __init__(self, requests: Sequence[Generate], watch: Watch) -> None:
         self.watch = watch
         self.geometry = np.full((len(requests), *watch.shape), np.nan, dtype=np.float32)

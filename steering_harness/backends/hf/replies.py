@@ -6,7 +6,7 @@ import numpy as np
 
 from steering_harness.backends.hf.batch import Batch, States
 from steering_harness.backends.hf.loops import Answers, distinct_logits
-from steering_harness.backends.hf.replay import Replay
+from steering_harness.backends.hf.replay import CleanReplay
 from steering_harness.backends.hf.sampling import sample, truncate
 from steering_harness.backends.hf.trie import Ints
 from steering_harness.backends.reply_reader import ReplyReader
@@ -23,7 +23,7 @@ class Replies:
         self._top, self._sampling = max(batch.layers), requests[0].sampling
         self._streams = [np.random.default_rng(r.stream) for r in requests] if self._sampling else []
         self.replay = (
-            Replay([r for r in requests if r.watch], watch) if (watch := requests[0].watch) else None
+            CleanReplay([r for r in requests if r.watch], watch) if (watch := requests[0].watch) else None
         )
         self.readers = [ReplyReader(request, codec) for request in requests]
         self.tokens = [reader.tokens for reader in self.readers]

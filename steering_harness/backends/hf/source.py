@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import transformers
 import xxhash
 
-from steering_harness.backends.description import Description, describe
+from steering_harness.backends.description import ModelDescription, describe
 from steering_harness.backends.hf.adapters import Adapter, adapter_layers, check_supported
 from steering_harness.backends.hf.loading import (
     device_named,
@@ -48,7 +48,7 @@ class ModelSource(ABC):
     has_own_code = False
     """Whether its owner has added hooks or modules, of which nothing can be assumed."""
 
-    def __init__(self, args: ModelArgs, model: Description, tokenizer: PreTrainedTokenizerBase) -> None:
+    def __init__(self, args: ModelArgs, model: ModelDescription, tokenizer: PreTrainedTokenizerBase) -> None:
         self.args, self.model_type = args, model.model_type
         self.block_count, self.head_count = model.block_count, model.head_count
         self.width, self.vocabulary_size = model.width, model.vocabulary_size
@@ -123,12 +123,12 @@ class Checkpoint(ModelSource):
 
     def _opened(
         self, args: ModelArgs, folder: Path, cache: Cache | None
-    ) -> tuple[Description, PreTrainedTokenizerBase]:
+    ) -> tuple[ModelDescription, PreTrainedTokenizerBase]:
         """The Auto classes take longer to import than a cached run does, so their findings are kept."""
         name, access = self.name, self._access
         cache = None if args.tokenizer or args.trust_remote_code else cache
         key = digest(
-            [field.name for field in fields(Description)], version("transformers"), name, self.revision
+            [field.name for field in fields(ModelDescription)], version("transformers"), name, self.revision
         )
         if cache and (kept := cache.get([key])):
             values, tokenizer_class, files = json.loads(kept[key])
@@ -137,7 +137,7 @@ class Checkpoint(ModelSource):
             tokenizer = getattr(transformers, tokenizer_class).from_pretrained(
                 name, local_files_only=is_here, **access
             )
-            return Description(**values), tokenizer
+            return ModelDescription(**values), tokenizer
         config = transformers.AutoConfig.from_pretrained(name, **access)
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             args.tokenizer or name, **(access | {"revision": None} if args.tokenizer else access)

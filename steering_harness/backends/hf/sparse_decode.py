@@ -27,7 +27,7 @@ class _Links(NamedTuple):
     table: Tensor
 
 
-class LoneQueries:
+class SparseDecodeAttention:
     def __init__(self, paths: Ints, rows: Ints, nodes: Ints, positions: Ints) -> None:
         self.nodes = nodes
         self._positions = torch.tensor(positions)[:, None]

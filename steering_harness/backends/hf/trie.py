@@ -11,7 +11,7 @@ PAD = -1
 
 
 @dataclass(frozen=True)
-class Growth:
+class NewNodes:
     """The nodes that one `extend` added, numbered from `first`, each after its ancestors."""
 
     first: int
@@ -32,7 +32,7 @@ class Trie:
         self.size = 0
         self._lengths = np.zeros(row_count, dtype=np.int64)
 
-    def extend(self, rows: Ints, symbols: Ints) -> Growth:
+    def extend(self, rows: Ints, symbols: Ints) -> NewNodes:
         """Append `symbols` [rows, tokens], padded on the right. Rows with equal histories share nodes."""
         starts = self._lengths[rows]
         tips = self.paths[rows, np.maximum(starts - 1, 0)]
@@ -53,6 +53,6 @@ class Trie:
 
         rank, column = np.nonzero(is_new)
         row = order[rank]
-        growth = Growth(self.size, index, (row, column), rows[row], starts[row] + column)
+        growth = NewNodes(self.size, index, (row, column), rows[row], starts[row] + column)
         self.size += len(growth)
         return growth

@@ -21,7 +21,7 @@ from steering_harness.judges.llm.writing import Prompt, Reply, limited_replies
 _LONGEST_NOTE = 500
 
 
-class ApiBackend:
+class ApiJudgeModel:
     def __init__(self, model: str, args: Mapping[str, Any], cache: Cache | None) -> None:
         self._model, self._args = model, parse_options(ApiArgs, args)
         if not model:
@@ -44,7 +44,7 @@ class ApiBackend:
 
     def answers(self, rubrics: Sequence[str], fields: Fields) -> Iterator[tuple[str, Answer]]:
         bodies = {rubric: request_body(self._model, rubric, fields, self._args) for rubric in rubrics}
-        for rubric, result in self._results(bodies, "Judging"):
+        for rubric, result in self._results(bodies, "JudgeRunner"):
             if isinstance(result, Failure):
                 yield rubric, Answer({}, _cause(result))
             else:

@@ -37,7 +37,7 @@ class Answer:
     usage: Mapping[str, int] = field(default_factory=dict)
 
 
-class Backend(Protocol):
+class JudgeModel(Protocol):
     @property
     def description(self) -> Mapping[str, Any]:
         """Everything about the model that can change an answer, and no secret."""

@@ -22,7 +22,7 @@ _Spellings = list[Score]
 """The requests whose probabilities add up to one label's."""
 
 
-class LocalBackend:
+class LocalJudgeModel:
     def __init__(
         self, name: str, args: Mapping[str, Any], device: str | None, cache_dir: Path | None
     ) -> None:
@@ -58,7 +58,7 @@ class LocalBackend:
                 except InputError as error:
                     yield rubric, Answer({}, f"the judge's model cannot read this: {error}")
             requests = [request for choices in asked.values() for request in _requests(choices)]
-            likelihoods = dict(zip(requests, engine.run(requests, label="Judging"), strict=True))
+            likelihoods = dict(zip(requests, engine.run(requests, label="JudgeRunner"), strict=True))
         for rubric, choices in asked.items():
             yield rubric, _likeliest(fields, choices, likelihoods)
 

@@ -12,7 +12,7 @@ from steering_harness.base.schema import Name, OneOrMore, Schema, fault_at
 from steering_harness.files.templates import render_quoted
 from steering_harness.files.yaml_values import plain_value
 from steering_harness.judges.llm.judge_model import Label, VerdictField
-from steering_harness.judges.protocol import Case, Judge, Verdict
+from steering_harness.judges.protocol import Case, Judge, Judgement
 from steering_harness.judges.schema import CaseTemplate, JudgeSpec
 from steering_harness.judges.services import Services
 
@@ -91,11 +91,13 @@ class RubricJudge(Judge[str]):
     def query(self, case: Case) -> str:
         return _QUOTES_ARE_DATA + render_quoted(self._spec.rubric, case.variables()).strip()
 
-    def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Verdict]]:
+    def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Judgement]]:
         for query, answer in self._services.backend.answers(queries, self._spec.verdict):
             self._usage.update(answer.usage)
             metrics = self._spec.metrics if answer.labels else {}
             yield (
                 query,
-                Verdict({name: metric.score(answer.labels) for name, metric in metrics.items()}, answer.note),
+                Judgement(
+                    {name: metric.score(answer.labels) for name, metric in metrics.items()}, answer.note
+                ),
             )

@@ -23,14 +23,14 @@ _NOT_TEXT = "doc_to_image", "doc_to_audio"
 
 
 @dataclass(frozen=True)
-class Stock:
+class LmEvalDefinition:
     name: str
     definition: Definition
-    members: "list[Stock] | None" = None
+    members: "list[LmEvalDefinition] | None" = None
     """Only a group has them."""
 
 
-class _StockPlace(Place):
+class _LmEvalPlace(Place):
     """Its folder holds no data, so a hub id such as `blimp` is never taken for a path."""
 
 
@@ -47,18 +47,18 @@ class _StockFunction(Function):
             raise InputError(f"cannot load lm-eval's {self.name}: {first_line(error)}") from error
 
 
-def find_stock(name: str, changes: dict[str, Any] | None = None) -> list[Stock]:
+def find_lm_eval(name: str, changes: dict[str, Any] | None = None) -> list[LmEvalDefinition]:
     """A task or a group, the tasks of a tag, or nothing. `changes` come from the groups around it."""
     entry, changes = stock_entry(name), changes or {}
     if entry is None or isinstance(entry, list):
-        return [stock for member in entry or [] for stock in find_stock(member, changes)]
+        return [stock for member in entry or [] for stock in find_lm_eval(member, changes)]
     is_group = "group" in entry and "class" not in entry
     return [_group(name, entry, changes) if is_group else _task(name, entry | changes)]
 
 
 def is_as_shipped(definition: Definition, key: str) -> bool:
     """Whether the key comes from lm-eval, and no file or option of the user's has replaced it."""
-    return isinstance(definition.place(key), _StockPlace)
+    return isinstance(definition.place(key), _LmEvalPlace)
 
 
 def plain_generation(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -71,15 +71,15 @@ def plain_generation(settings: Mapping[str, Any]) -> dict[str, Any]:
     return plain
 
 
-def _group(name: str, keys: dict[str, Any], changes: dict[str, Any]) -> Stock:
+def _group(name: str, keys: dict[str, Any], changes: dict[str, Any]) -> LmEvalDefinition:
     own = {key: value for key, value in keys.items() if key in GroupSpec.model_fields}
     changes = {key: value for key, value in keys.items() if key not in own} | changes
     members = [stock for item in keys["task"] for stock in _members(name, item, changes)]
     own |= {"group": _plain(name), "task": list(dict.fromkeys(member.name for member in members))}
-    return Stock(_plain(name), _definition(name, own), members)
+    return LmEvalDefinition(_plain(name), _definition(name, own), members)
 
 
-def _members(group: str, item: Any, changes: dict[str, Any]) -> list[Stock]:
+def _members(group: str, item: Any, changes: dict[str, Any]) -> list[LmEvalDefinition]:
     """An item is a name, a name with keys to change, or a whole task or group."""
     keys = {"task": item} if isinstance(item, str) else item
     kind = "group" if "group" in keys else "task"
@@ -89,14 +89,14 @@ def _members(group: str, item: Any, changes: dict[str, Any]) -> list[Stock]:
         )
     name, own = keys[kind], {key: value for key, value in keys.items() if key != kind}
     if stock_entry(name) is not None:
-        return find_stock(name, changes | own)
+        return find_lm_eval(name, changes | own)
     if not own:
         raise InputError(f"lm-eval's group {group} lists {name!r}, which lm-eval does not have")
     name = f"{group}.{name}"
     return [_group(name, keys, changes) if kind == "group" else _task(name, changes | own)]
 
 
-def _task(name: str, keys: dict[str, Any]) -> Stock:
+def _task(name: str, keys: dict[str, Any]) -> LmEvalDefinition:
     if any(map(keys.get, _NOT_TEXT)):
         raise InputError(f"lm-eval's {name} needs images or audio, and only text is steered")
     with about(f"lm-eval's {name}"):
@@ -119,12 +119,12 @@ def _task(name: str, keys: dict[str, Any]) -> Stock:
             }
             for metric in keys["metric_list"]
         ]
-    return Stock(_plain(name), _definition(name, keys))
+    return LmEvalDefinition(_plain(name), _definition(name, keys))
 
 
 def _definition(name: str, keys: dict[str, Any]) -> Definition:
     data = {key: _with_functions(value) for key, value in keys.items() if value is not None and key != "tag"}
-    place = _StockPlace(f"lm-eval's {name}", Path(__file__).parent)
+    place = _LmEvalPlace(f"lm-eval's {name}", Path(__file__).parent)
     return Definition(data, {(): place} | {(key,): place for key in data})
 
 

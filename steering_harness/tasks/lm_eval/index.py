@@ -43,7 +43,7 @@ class _Families:
 _families = cache(_Families)
 
 
-def stock_names() -> list[str]:
+def lm_eval_names() -> list[str]:
     """A few may be stray words of a file, which `stock_entry` does not know."""
     return sorted(filter(None, _families().of_name))
 

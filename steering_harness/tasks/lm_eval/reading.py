@@ -10,15 +10,15 @@ from jinja2 import Template, TemplateError
 
 from steering_harness.base.errors import InputError, first_line
 from steering_harness.files.tables import Row
-from steering_harness.tasks.reading import Reader, Target
+from steering_harness.tasks.reading import DocumentReader, Target
 from steering_harness.tasks.schema.task import TaskSpec
 
 
-def reader_for(spec: TaskSpec, rows: Sequence[Row]) -> Reader:
-    return (Reader if spec.lm_eval_task is None else StockReader)(spec, rows)
+def reader_for(spec: TaskSpec, rows: Sequence[Row]) -> DocumentReader:
+    return (DocumentReader if spec.lm_eval_task is None else LmEvalReader)(spec, rows)
 
 
-class StockReader(Reader):
+class LmEvalReader(DocumentReader):
     def text(self, doc: Row) -> Any:
         source = self._spec.doc_to_text
         return super().text(doc) if isinstance(source, list) else self._value(source or "", doc)

@@ -16,7 +16,7 @@ from steering_harness.files.tables import Row
 from steering_harness.files.templates import render
 from steering_harness.plugins.function import Function
 from steering_harness.tasks.metrics import Metrics, filtered_name
-from steering_harness.tasks.reading import Reader
+from steering_harness.tasks.reading import DocumentReader
 from steering_harness.tasks.schema.task import Filter, Metric, TaskSpec
 
 ChatRenderer = Callable[[list[dict[str, str]]], str]
@@ -59,9 +59,15 @@ class _Task(ConfigurableTask):  # type: ignore[misc]
         return self.resolve_field(doc, self.config.gen_prefix)
 
 
-class Bridge:
+class LmEvalTask:
     def __init__(
-        self, spec: TaskSpec, reader: Reader, metrics: Metrics, first: Row, examples: Sequence[Row], seed: int
+        self,
+        spec: TaskSpec,
+        reader: DocumentReader,
+        metrics: Metrics,
+        first: Row,
+        examples: Sequence[Row],
+        seed: int,
     ) -> None:
         self._spec, self._reader, self._metrics = spec, reader, metrics
         same = {"task", "description", "gen_prefix", "target_delimiter", "fewshot_delimiter"}
@@ -149,13 +155,13 @@ class Bridge:
         return None if function is registry.get_aggregation("mean") else function
 
     def _metric_config(self, metric: Metric) -> dict[str, Any]:
-        is_stock = metric.metric in registry.metric_registry
+        is_from_lm_eval = metric.metric in registry.metric_registry
         aggregation = metric.aggregation or (
-            registry.get_metric_aggregation(metric.metric) if is_stock else "mean"
+            registry.get_metric_aggregation(metric.metric) if is_from_lm_eval else "mean"
         )
         if isinstance(aggregation, str) and aggregation not in registry.aggregation_registry:
             raise InputError(unknown("aggregation", aggregation, registry.aggregation_registry))
-        defaults = {"higher_is_better": registry.is_higher_better(metric.metric) if is_stock else None}
+        defaults = {"higher_is_better": registry.is_higher_better(metric.metric) if is_from_lm_eval else None}
         own = metric.model_dump(exclude={"function"}, exclude_none=True) | {"aggregation": aggregation}
         # lm-eval tells a function's two calling conventions apart by the error that it raises.
         if metric.function is not None and self._spec.process_results is None:

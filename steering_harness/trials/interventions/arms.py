@@ -11,12 +11,12 @@ from steering_harness.base.hashing import seed_from
 from steering_harness.files.documents import Document
 from steering_harness.steering.intervention import Intervention, Vector
 from steering_harness.tasks.conditions import Condition
-from steering_harness.trials.interventions.builder import RealSteering
-from steering_harness.trials.interventions.directions import Deal
-from steering_harness.trials.interventions.example_writer import Writer
+from steering_harness.trials.interventions.builder import InterventionBuilder
+from steering_harness.trials.interventions.directions import DirectionAssignments
+from steering_harness.trials.interventions.example_writer import ExampleWriter
 from steering_harness.trials.interventions.recipe_vectors import States
-from steering_harness.trials.interventions.vector_inputs import Contrast, Stored, VectorInput
-from steering_harness.trials.preparing import ArmMaterial
+from steering_harness.trials.interventions.vector_inputs import ContrastTexts, StoredVector, VectorInput
+from steering_harness.trials.preparing import PreparedArm
 from steering_harness.vectors.controls import norm_matched_gaussian, norm_matched_on_manifold
 from steering_harness.vectors.extraction import Examples, read_states
 
@@ -31,12 +31,15 @@ class Assignment(NamedTuple):
     """Which of a spread control's directions this is."""
 
 
-class ArmVectors:
-    def __init__(self, material: ArmMaterial, real: RealSteering | None, seed: int) -> None:
-        self._sources, self._kind = material.vector_inputs, material.arm.control.like
+class ArmInterventions:
+    def __init__(self, prepared_task: PreparedArm, real: InterventionBuilder | None, seed: int) -> None:
+        self._sources, self._kind = prepared_task.vector_inputs, prepared_task.arm.control.like
         self._real, self.recipe, self._seed = real, real.recipe if real else None, seed
         for source in self._sources if self._kind == "manifold_noise" else ():
-            if isinstance(source, Stored) or len(set(source.negative.contents())) < MIN_TEXTS_FOR_COVARIANCE:
+            if (
+                isinstance(source, StoredVector)
+                or len(set(source.negative.contents())) < MIN_TEXTS_FOR_COVARIANCE
+            ):
                 raise InputError(
                     f"manifold_noise takes its covariance from a recipe's negative texts, "
                     f"and needs at least {MIN_TEXTS_FOR_COVARIANCE}"
@@ -48,7 +51,11 @@ class ArmVectors:
         return self.recipe.examples if self.recipe else []
 
     def interventions(
-        self, conditions: Sequence[Condition], documents: Sequence[Document], dealt: Deal, states: States
+        self,
+        conditions: Sequence[Condition],
+        documents: Sequence[Document],
+        directions: DirectionAssignments,
+        states: States,
     ) -> Iterator[tuple[Condition, list[Assignment]]]:
         """Each condition that can be met, with each document's steering."""
         if self._real is None:
@@ -60,7 +67,7 @@ class ArmVectors:
 
         def random_vector(like: Vector, source: VectorInput, layer: int, draw: object) -> Vector:
             seed = seed_from(self._seed, self._kind, draw, layer)
-            if self._kind == "manifold_noise" and self.recipe and isinstance(source, Contrast):
+            if self._kind == "manifold_noise" and self.recipe and isinstance(source, ContrastTexts):
                 return norm_matched_on_manifold(
                     like, self.recipe.activations(source.negative, layer, states), seed
                 )
@@ -86,11 +93,14 @@ class ArmVectors:
             if real is not None:
                 yield (
                     condition,
-                    [assignment(real[self._sources[i]], i, condition.direction, draw) for i, draw in dealt],
+                    [
+                        assignment(real[self._sources[i]], i, condition.direction, draw)
+                        for i, draw in directions
+                    ],
                 )
 
 
-def states_for(arms: Sequence[ArmVectors], engine: Engine, writer: Writer) -> States:
+def states_for(arms: Sequence[ArmInterventions], engine: Engine, writer: ExampleWriter) -> States:
     """Has any example replies written, and reads the states on all of the arms' texts."""
     recipes = list(dict.fromkeys(arm.recipe for arm in arms if arm.recipe))
     replies = writer.replies(list(dict.fromkeys(order for recipe in recipes for order in recipe.orders)))

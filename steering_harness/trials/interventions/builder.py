@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Capture, Weights
+from steering_harness.backends.requests import Capture, ModelVariant
 from steering_harness.base.errors import InputError, about
 from steering_harness.base.progress import notify
 from steering_harness.steering.intervention import Intervention, Vector, vector_fault
@@ -15,23 +15,23 @@ from steering_harness.steering.operators import OPERATORS
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.schema.steering import Recipe, Targets
 from steering_harness.trials.interventions.recipe_vectors import RecipeVectors, States
-from steering_harness.trials.interventions.vector_inputs import Contrast, Stored, VectorInput
-from steering_harness.trials.preparing import ArmMaterial
-from steering_harness.vectors.calibration import Calibrator, Goal, measured_positions
+from steering_harness.trials.interventions.vector_inputs import ContrastTexts, StoredVector, VectorInput
+from steering_harness.trials.preparing import PreparedArm
+from steering_harness.vectors.calibration import CalibrationTarget, Calibrator, measured_positions
 from steering_harness.vectors.saved import vector_at
 
 _Setting = tuple[VectorInput, Condition]
 
 
-class RealSteering:
+class InterventionBuilder:
     """Shared by all arms and tasks that steer alike. Making it needs no weights."""
 
     def __init__(
-        self, material: ArmMaterial, conditions: Sequence[Condition], engine: Engine, seed: int
+        self, prepared_task: PreparedArm, conditions: Sequence[Condition], engine: Engine, seed: int
     ) -> None:
-        arm, self._source = material.arm, engine.source
+        arm, self._source = prepared_task.arm, engine.source
         assert arm.steering is not None
-        self._spec, self._inputs = arm.steering, list(dict.fromkeys(material.vector_inputs))
+        self._spec, self._inputs = arm.steering, list(dict.fromkeys(prepared_task.vector_inputs))
         self._vectors: dict[tuple[VectorInput, str | None, int, float | None], Vector] = {}
         self._made: dict[_Setting, Intervention | None] = {}
         layers = sorted({layer for condition in conditions for layer in condition.layers})
@@ -45,18 +45,18 @@ class RealSteering:
         self.recipe: RecipeVectors | None = None
         if isinstance(recipe := self._spec.vector, Recipe):
             scales = {condition.adapter_scale or 0.0 for condition in conditions}
-            contrasts = [each for each in self._inputs if isinstance(each, Contrast)]
+            contrasts = [each for each in self._inputs if isinstance(each, ContrastTexts)]
             with about(f"{arm.definition.place('steering', 'vector')}: steering.vector"):
                 self.recipe = RecipeVectors(
                     recipe, contrasts, layers, arm.spec.prompt_format, engine, seed, scales, arm.spec.thinking
                 )
         for stored in self._inputs:
-            for layer in layers if isinstance(stored, Stored) else ():
+            for layer in layers if isinstance(stored, StoredVector) else ():
                 self._vector(stored, None, layer, {}, None)
 
         with about("steering.calibration"):
             is_chat = self._spec.calibration.prompt_format == "chat"
-            texts = material.calibration.texts if material.calibration else ()
+            texts = prepared_task.calibration.texts if prepared_task.calibration else ()
             prompts = [self._source.codec.question(text, is_chat) for text in texts]
             spans = {
                 c.positions for c in conditions if c.positions and isinstance(self._spec.strength, Targets)
@@ -92,9 +92,9 @@ class RealSteering:
         return [each if len(each) == len(self._inputs) else None for each in found]
 
     def _calibrated(self, made: dict[_Setting, Intervention]) -> dict[_Setting, Intervention | None]:
-        goals: dict[Weights, dict[_Setting, Goal]] = defaultdict(dict)
+        goals: dict[ModelVariant, dict[_Setting, CalibrationTarget]] = defaultdict(dict)
         for (each, at), steering in made.items():
-            goals[at.weights][each, at] = Goal(steering, str(at.scale), at.strength)
+            goals[at.weights][each, at] = CalibrationTarget(steering, str(at.scale), at.strength)
         calibrated: dict[_Setting, Intervention | None] = {}
         for weights, own in goals.items():
             for setting, strength in zip(
@@ -125,14 +125,14 @@ class RealSteering:
         self, source: VectorInput, method: str | None, layer: int, states: States, scale: float | None
     ) -> Vector:
         if (key := (source, method, layer, scale)) not in self._vectors:
-            if isinstance(source, Stored):
+            if isinstance(source, StoredVector):
                 self._vectors[key] = self._stored_vector(source, layer)
             else:
                 assert self.recipe is not None
                 self._vectors[key] = self.recipe.vector(source, str(method), layer, states, scale)
         return self._vectors[key]
 
-    def _stored_vector(self, stored: Stored, layer: int) -> Vector:
+    def _stored_vector(self, stored: StoredVector, layer: int) -> Vector:
         try:
             vector = vector_at(stored.saved, layer, self._source.block_count)
         except InputError as error:

@@ -9,11 +9,13 @@ from steering_harness.files.cells import column_keys
 from steering_harness.files.documents import Document
 from steering_harness.tasks.schema.steering import Control
 
-Deal = list[tuple[int, int | None]]
+DirectionAssignments = list[tuple[int, int | None]]
 """For each trial of a condition: the document's place, and its direction if they are spread."""
 
 
-def deal(control: Control, documents: Sequence[Document], set_field: str | None, seed: int) -> Deal:
+def assign_directions(
+    control: Control, documents: Sequence[Document], set_field: str | None, seed: int
+) -> DirectionAssignments:
     """Each set of documents meets every direction, and every document is used equally often."""
     if not control.spread:
         return [(index, None) for index in range(len(documents))]

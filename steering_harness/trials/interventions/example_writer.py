@@ -8,7 +8,7 @@ from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint
 from steering_harness.backends.model_args import ModelArgs
 from steering_harness.backends.reply_reader import read_reply
-from steering_harness.backends.requests import Weights
+from steering_harness.backends.requests import ModelVariant
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import RunFailed, about
 from steering_harness.base.hashing import digest
@@ -20,7 +20,7 @@ from steering_harness.tasks.schema.task import Generation
 from steering_harness.trials.prompts import generate_request
 
 
-class Order(NamedTuple):
+class ExampleRequest(NamedTuple):
     request: str
     writing: Writing
 
@@ -29,14 +29,14 @@ class Order(NamedTuple):
         return f"{self.request}\n\n{self.writing.instruction}".strip()
 
 
-class Writer:
+class ExampleWriter:
     def __init__(self, evaluated: Engine, options: SteeringOptions) -> None:
         self._evaluated, self._options = evaluated, options
         self._name = None if options.writer_model is None else str(options.writer_model)
         self.description: Mapping[str, Any] | None = None
         """Of a writer other than the evaluated model, once it has written."""
 
-    def replies(self, orders: Sequence[Order]) -> dict[Order, str]:
+    def replies(self, orders: Sequence[ExampleRequest]) -> dict[ExampleRequest, str]:
         """A reply that is broken, or that ends while reasoning, is empty."""
         if not orders:
             return {}
@@ -54,11 +54,13 @@ class Writer:
                 self.description = {"name": engine.source.name, "revision": engine.source.revision}
                 return dict(_locally(orders, engine))
 
-    def _remotely(self, orders: Sequence[Order], model: str, cache: Cache) -> dict[Order, str]:
-        from steering_harness.judges.llm.api import ApiBackend
+    def _remotely(
+        self, orders: Sequence[ExampleRequest], model: str, cache: Cache
+    ) -> dict[ExampleRequest, str]:
+        from steering_harness.judges.llm.api import ApiJudgeModel
         from steering_harness.judges.llm.writing import Prompt, Reply
 
-        backend = ApiBackend(model, self._options.writer_model_args, cache)
+        backend = ApiJudgeModel(model, self._options.writer_model_args, cache)
         self.description = backend.description
         prompts = {order: Prompt(order.message, order.writing.max_gen_toks) for order in orders}
         keys = {prompt: digest("written", self.description, *prompt) for prompt in prompts.values()}
@@ -78,7 +80,7 @@ class Writer:
         }
 
 
-def _locally(orders: Sequence[Order], engine: Engine) -> Iterator[tuple[Order, str]]:
+def _locally(orders: Sequence[ExampleRequest], engine: Engine) -> Iterator[tuple[ExampleRequest, str]]:
     codec = engine.source.codec
     is_chat = codec.uses_chat("auto")
     requests = []
@@ -86,7 +88,7 @@ def _locally(orders: Sequence[Order], engine: Engine) -> Iterator[tuple[Order, s
         asked = codec.as_asked(order.message, is_chat, at_answer=True) + "\n\n" * (not is_chat)
         settings = Generation(max_gen_toks=order.writing.max_gen_toks)
         requests.append(generate_request(engine.source, asked + order.writing.opening, is_chat, settings))
-    written = engine.run(requests, Weights(0.0), "Writing example replies")
+    written = engine.run(requests, ModelVariant(0.0), "Writing example replies")
     for order, request, tokens in zip(orders, requests, written, strict=True):
         reply = read_reply(tokens, request, codec)
         is_usable = reply.answer is not None and reply.stop_reason != "not_finite"

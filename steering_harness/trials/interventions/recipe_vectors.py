@@ -13,8 +13,8 @@ from steering_harness.base.progress import notify
 from steering_harness.steering.intervention import Vector, vector_fault
 from steering_harness.tasks.conditions import layers_of
 from steering_harness.tasks.schema.steering import Pooling, Recipe
-from steering_harness.trials.interventions.example_writer import Order
-from steering_harness.trials.interventions.vector_inputs import Contrast, TextSet
+from steering_harness.trials.interventions.example_writer import ExampleRequest
+from steering_harness.trials.interventions.vector_inputs import ContrastTexts, TextSet
 from steering_harness.vectors.extraction import Examples
 from steering_harness.vectors.methods import NEEDS_MANY_TEXTS, Activations, extract
 
@@ -25,7 +25,7 @@ class RecipeVectors:
     def __init__(
         self,
         recipe: Recipe,
-        contrasts: Iterable[Contrast],
+        contrasts: Iterable[ContrastTexts],
         steered_layers: Iterable[int],
         prompt_format: str,
         engine: Engine,
@@ -64,14 +64,20 @@ class RecipeVectors:
             self._read_as(side, TextSet(side.texts, stand_ins))
 
     @property
-    def orders(self) -> list[Order]:
+    def orders(self) -> list[ExampleRequest]:
         """The replies that must be written before states are read."""
-        return [Order(text, writing) for side, writing in self._unwritten.items() for text in side.texts]
+        return [
+            ExampleRequest(text, writing) for side, writing in self._unwritten.items() for text in side.texts
+        ]
 
-    def take_replies(self, replies: Mapping[Order, str]) -> None:
+    def take_replies(self, replies: Mapping[ExampleRequest, str]) -> None:
         """A text whose reply is empty is left out."""
         for side, writing in self._unwritten.items():
-            pairs = [(text, reply) for text in side.texts if (reply := replies[Order(text, writing)]).strip()]
+            pairs = [
+                (text, reply)
+                for text in side.texts
+                if (reply := replies[ExampleRequest(text, writing)]).strip()
+            ]
             if not pairs:
                 raise InputError(
                     f"every reply written under {writing.instruction!r:.80} is empty, or ends inside its "
@@ -101,7 +107,7 @@ class RecipeVectors:
         return adapter_scale if adapter_scale in self._matched_scales else None
 
     def vector(
-        self, contrast: Contrast, method: str, layer: int, states: States, scale: float | None = None
+        self, contrast: ContrastTexts, method: str, layer: int, states: States, scale: float | None = None
     ) -> Vector:
         """Read at another `scale`, it is made as long as the usual one."""
         about = f"the {method} vector from {contrast.positive.texts[0]!r:.80} at layer {self._read_at[layer]}"

@@ -14,21 +14,21 @@ from steering_harness.run.options import SteeringOptions
 from steering_harness.steering.intervention import Intervention
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.overrides import Override
-from steering_harness.tasks.reading import Reader
+from steering_harness.tasks.reading import DocumentReader
 from steering_harness.tasks.task import load_task
-from steering_harness.trials.interventions.arms import ArmVectors, states_for
-from steering_harness.trials.interventions.builder import RealSteering
-from steering_harness.trials.interventions.example_writer import Writer
+from steering_harness.trials.interventions.arms import ArmInterventions, states_for
+from steering_harness.trials.interventions.builder import InterventionBuilder
+from steering_harness.trials.interventions.example_writer import ExampleWriter
 from steering_harness.trials.interventions.vector_inputs import VectorInputs
 from steering_harness.trials.planning import conditions_on
-from steering_harness.trials.preparing import ArmMaterial
+from steering_harness.trials.preparing import PreparedArm
 
 _EMPTY_TASK = Definition(
     {"task": "steering", "dataset_path": "none/none", "doc_to_text": ""}, {(): Place("options", Path())}
 )
 
 
-class Standalone:
+class TasklessSteering:
     """Read and checked without a model. `fields` fill a recipe's templates, as a document's would."""
 
     def __init__(
@@ -39,9 +39,9 @@ class Standalone:
         self.steering, self._options, self._seed = arm.steering, options, options.run_seed
         self._documents = [Document(0, fields or {}, "")]
         inputs = VectorInputs(Datasets(options.dataset_root, options.dataset), self._seed)
-        self._material = ArmMaterial(
+        self._material = PreparedArm(
             arm,
-            Reader(arm.spec, []),
+            DocumentReader(arm.spec, []),
             [],
             inputs.of(arm, self._documents),
             inputs.calibration(arm.steering, []),
@@ -53,12 +53,12 @@ class Standalone:
             raise InputError(
                 "give one setting here, not a sweep. Several layers at once are written 10-14 or 10+14"
             )
-        real = RealSteering(self._material, conditions, engine, self._seed) if self.steering else None
-        vectors = ArmVectors(self._material, real, self._seed)
+        real = InterventionBuilder(self._material, conditions, engine, self._seed) if self.steering else None
+        vectors = ArmInterventions(self._material, real, self._seed)
         ((condition, (assignment,)),) = vectors.interventions(
             conditions,
             self._documents,
             [(0, None)],
-            states_for([vectors], engine, Writer(engine, self._options)),
+            states_for([vectors], engine, ExampleWriter(engine, self._options)),
         )
         return condition, assignment.intervention

@@ -43,24 +43,24 @@ class TextSet:
 
 
 @dataclass(frozen=True)
-class Contrast:
+class ContrastTexts:
     positive: TextSet
     negative: TextSet
 
 
 @dataclass(frozen=True, eq=False)
-class Stored:
+class StoredVector:
     name: str
     saved: Saved
 
 
-VectorInput = Contrast | Stored
+VectorInput = ContrastTexts | StoredVector
 
 
 class VectorInputs:
     def __init__(self, datasets: Datasets, seed: int, open_vectors: OpenVectors = VectorStore) -> None:
         self._datasets, self._seed, self._store = datasets, seed, open_vectors
-        self._stored = cache(lambda store, key: Stored(store.describe(key), store.get(key)))
+        self._stored = cache(lambda store, key: StoredVector(store.describe(key), store.get(key)))
         self._queried: dict[str, tuple[list[Document], list[str], list[str]]] = {}
         self._text_set = cache(TextSet)
 
@@ -97,11 +97,11 @@ class VectorInputs:
         store = self._store(Path(source.file))
         return lambda doc: self._stored(store, None if source.key is None else render(source.key, doc))
 
-    def from_recipe(self, recipe: Recipe, documents: Sequence[Document]) -> Callable[[Row], Contrast]:
+    def from_recipe(self, recipe: Recipe, documents: Sequence[Document]) -> Callable[[Row], ContrastTexts]:
         positive, negative = self._side(recipe.positive, documents), self._side(recipe.negative, documents)
 
-        def contrast(doc: Row) -> Contrast:
-            sides = Contrast(positive(doc), negative(doc))
+        def contrast(doc: Row) -> ContrastTexts:
+            sides = ContrastTexts(positive(doc), negative(doc))
             if sides.positive.contents() == sides.negative.contents():
                 raise InputError("the positive and negative texts are the same, so the vector would be zero")
             if sides.positive.has_replies != sides.negative.has_replies:
@@ -155,11 +155,11 @@ class VectorInputs:
             )
         return self._checked(texts, replies)
 
-    def held_out(self, positive: TextQuery, negative: TextQuery, fitted: Contrast) -> Contrast:
+    def held_out(self, positive: TextQuery, negative: TextQuery, fitted: ContrastTexts) -> ContrastTexts:
         """Texts on which to test a probe that is fitted on a recipe's."""
         if any(query.write or query.same for query in (positive, negative)) or fitted.positive.writing:
             raise InputError("it needs texts that are the same for all documents, with no `write` or `same`")
-        sides = Contrast(self._from_query(positive, ()), self._from_query(negative, ()))
+        sides = ContrastTexts(self._from_query(positive, ()), self._from_query(negative, ()))
         if shared := {*sides.positive.texts, *sides.negative.texts} & {
             *fitted.positive.texts,
             *fitted.negative.texts,
