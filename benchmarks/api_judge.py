@@ -11,7 +11,7 @@ from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.judges.protocol import Case
 from steering_harness.judges.services import Services
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 from mock_openai import MockOpenAI, completion
 
 VERDICTS, LOOPED, LATENCY = 1000, 25, 0.2

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from common import print_header, print_row, timed
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from tiny import WIDTH, tiny_model, tiny_tokenizer
 
 TASK = """

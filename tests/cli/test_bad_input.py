@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from places import DATA
 from safetensors.numpy import save_file
 from tiny import WIDTH
 
 from steering_harness.backends.hf.source import Checkpoint
 
-CITY = Path(__file__).parent / "data" / "city"
+CITY = DATA / "city"
 
 
 @pytest.fixture

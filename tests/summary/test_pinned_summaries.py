@@ -2,9 +2,9 @@
 
 import json
 import math
-from pathlib import Path
 
 import pytest
+from places import ROOT
 
 from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.store import json_line, read_run
@@ -13,7 +13,7 @@ from steering_harness.summary.saved_metrics import SavedMetrics, saved_metric_sp
 from steering_harness.summary.subjects import summarise
 
 AGGREGATIONS = {"smoke_perplexity": perplexity, "smoke_geometry": variation}
-(BASELINE,) = Path(__file__).with_name("baseline").glob("results_*.json")
+(BASELINE,) = (ROOT / "tests" / "baseline").glob("results_*.json")
 PARTS = (
     "results",
     "conditions",

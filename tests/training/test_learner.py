@@ -5,31 +5,10 @@ from contextlib import nullcontext
 import oracle
 import pytest
 import torch
-from tiny import CONFIGS, steering, tiny_model
+from learners import EXAMPLES, learner_for
+from tiny import CONFIGS, tiny_model
 
-from steering_harness.backends.requests import Score
 from steering_harness.training import learner as learner_module
-from steering_harness.training.curriculum import TrainingExample
-from steering_harness.training.learner import Learner
-from steering_harness.training.schema import Lora, TrainingRecipe
-
-LAYER = 1
-EXAMPLES = [
-    TrainingExample(Score((5, 6, 7, 8), (9, 10, 11), intervention=steering(0, (LAYER,), 2.0, "last_prompt"))),
-    TrainingExample(Score((5, 6, 20), (21, 22, 23, 24)), weight=3.0, distil=True),
-    TrainingExample(Score((5, 6, 7, 8), (9, 12), intervention=steering(1, (LAYER,), 0.5, "last_prompt"))),
-    TrainingExample(Score((5, 6, 7, 8), (13,))),
-    TrainingExample(Score((5, 6, 7, 8), (13,)), weight=0.5),
-    TrainingExample(Score((30,), (31, 32)), distil=True),
-]
-
-
-def learner_for(architecture, blocks):
-    recipe = TrainingRecipe.model_construct(lora=Lora(rank=2, alpha=4, blocks=blocks), learning_rate=0.01)
-    learner = Learner(tiny_model(architecture), None, LAYER, recipe)
-    for parameter in learner.parameters.values():
-        torch.nn.init.normal_(parameter, std=0.1)
-    return learner
 
 
 def plain_loss(model, example):

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from places import RELEASED
 from scripted import scoring_task
-from test_released_files import RELEASED
 
 
 def into_a_closed_pipe(*arguments, both=False, unbuffered=""):

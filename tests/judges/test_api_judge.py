@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from mock_openai import Failure, MockOpenAI, completion, reasoning_models_refusal
+from places import DATA
 
 from steering_harness.base.errors import InputError
 from steering_harness.judges.llm import batches
@@ -428,7 +429,7 @@ def test_a_batch_is_collected_after_the_process_is_killed(write, cli):
 
 def test_a_run_whose_judge_mostly_failed_exits_1_and_keeps_its_generations(cli, tiny_folder, write):
     write("ungated.yaml", "judge: ungated\nlike: refusal_llm\ncoherent_only: false")
-    task = Path(__file__).parent / "data" / "city" / "city_injection.yaml"
+    task = DATA / "city" / "city_injection.yaml"
     with MockOpenAI(lambda *_: Failure(400)) as server:
         judge = [
             "--judge",

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.numpy import save_file
-from test_predictor import NAME, write_study_file
+from study_files import NAME, write_study_file
 from tiny import WIDTH, tiny_model, with_lora
 
 from steering_harness.files.catalog import SHIPPED

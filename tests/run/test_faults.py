@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from learners import EXAMPLES, learner_for
 from sweep import assert_same_samples, saved, write_sweep
-from test_learner import EXAMPLES, learner_for
 from tiny import engine_for, steering, tiny_model
 
 from steering_harness.backends.hf.batch import Batch

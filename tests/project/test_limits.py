@@ -3,10 +3,11 @@
 from pathlib import Path
 
 import pytest
+from places import ROOT
 
 from steering_harness.backends.hf.source import Checkpoint
 
-PAGE = Path(__file__).parents[1] / "docs" / "limits.md"
+PAGE = ROOT / "docs" / "limits.md"
 TASK = """
     task: t
     dataset_path: rows.jsonl

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import pytest
-from test_predictor import write_study_file
-from test_released_files import RELEASED
+from places import RELEASED
+from study_files import write_study_file
 
 from steering_harness.base.errors import RunFailed
 from steering_harness.base.folders import host_name, make_writable, write_whole

@@ -9,6 +9,7 @@ import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix, f1_score
+from study_files import NAME, write_study_file
 
 from steering_harness.predictor.grids import Grids
 from steering_harness.predictor.model import Predictor
@@ -17,23 +18,6 @@ from steering_harness.predictor.sources import read_tables
 from steering_harness.predictor.table import Costs, Table
 from steering_harness.stats.classification import confusions, macro_f1
 from steering_harness.stats.crossed import CrossedBootstrap
-
-NAME = "features__diffmean__toy__L10.npz"
-
-
-def write_study_file(folder, name=NAME, width=414):
-    """Column 3 shows how far a strength is from its pair's own window, which the strength alone does not."""
-    random = np.random.default_rng(0)
-    concept, prompt, step = (axis.ravel() for axis in np.mgrid[:20, :7, 1:9])
-    offset = step - random.integers(1, 9, (20, 7))[concept, prompt]
-    features = np.zeros((len(step), width), dtype=np.float32)
-    features[:, 3], features[:, -1] = offset + random.normal(0, 0.2, len(step)), step / 5
-    Path(folder).mkdir(exist_ok=True)
-    arrays = {"concept_id": concept, "sample_id": prompt, "alpha": features[:, -1], "y": np.sign(offset) + 1}
-    np.savez(Path(folder, name), X=features, **arrays)
-    lengths = Path(folder, name.replace("features", "judgments")).with_suffix(".json")
-    lengths.write_text('{"avg_response_tokens": 300}')
-    return Path(folder, name)
 
 
 @pytest.fixture

@@ -14,8 +14,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from places import ROOT
 
-TESTS = Path(__file__).resolve().parent
+TESTS = ROOT / "tests"
 TASK = TESTS.parent / "tasks" / "awareness"
 
 # Task version -> SHA-256 of the held-out rows. Add entries; never edit one.

@@ -8,6 +8,7 @@ import oracle
 import pytest
 import safetensors.torch
 import torch
+from places import DATA
 from safetensors.numpy import save_file
 from tiny import EOS, WIDTH, tiny_model, tiny_tokenizer, with_lora
 
@@ -17,7 +18,7 @@ from steering_harness.run import pipeline
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions
 
-CITY = Path(__file__).parent / "data" / "city"
+CITY = DATA / "city"
 TOKENIZER = tiny_tokenizer()
 LAYER = 3  # 67% of four blocks
 # The last block's output reaches only the first new token, so most tests steer an earlier one.

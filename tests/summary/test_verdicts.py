@@ -184,7 +184,9 @@ def test_each_set_meets_every_direction_and_no_pair_repeats(sizes, directions, s
     assert len(set(assigned)) == len(assigned)
     assert len(set(Counter(index for index, _ in assigned).values())) == 1
     met = Counter((sets[index], direction) for index, direction in assigned)
-    assert all(met[n, each] >= min(spread, size) for n, size in enumerate(sizes) for each in range(assigned))
+    assert all(
+        met[n, each] >= min(spread, size) for n, size in enumerate(sizes) for each in range(directions)
+    )
 
 
 @pytest.fixture

@@ -2,13 +2,13 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from places import DATA
 
 from steering_harness.files.catalog import SHIPPED
 
-CITY = Path(__file__).parent / "data" / "city"
+CITY = DATA / "city"
 
 
 def test_ls_lists_shipped_and_included_names(cli, write):

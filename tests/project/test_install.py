@@ -10,13 +10,12 @@ import sysconfig
 import tomllib
 import venv
 from importlib.metadata import packages_distributions
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from places import ROOT
 
-ROOT = Path(__file__).parents[1]
 CITY = ROOT / "tests" / "data" / "city"
 SHIPPED_FOLDERS = "tasks", "judges", "leaderboards"
 SOURCE_FOLDERS = "steering_harness", *SHIPPED_FOLDERS

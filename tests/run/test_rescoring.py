@@ -7,6 +7,7 @@ from statistics import fmean
 
 import pytest
 from lettered import RANDOM, STEERING, lettered_model, lettered_task, says
+from places import DATA
 from scripted import empty_folder  # noqa: F401
 from scripted import write as write_file
 
@@ -23,7 +24,7 @@ COMPARED = [
     {"analysis": "discrimination", "metric": "hit"},
     {"analysis": "correlation", "metrics": ["hit", "late"], "across": "strength"},
 ]
-RELEASED = Path(__file__).parent / "data" / "released_masks"
+RELEASED = DATA / "released_masks"
 
 
 def saved_run(folder):

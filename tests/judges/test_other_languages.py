@@ -2,16 +2,15 @@
 
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
+from places import ROOT
 from scripted import chat_task, empty_folder, scripted_model  # noqa: F401
 
 from steering_harness import evaluate
 from steering_harness.judges.classifier import ClassifierJudge
 from steering_harness.judges.protocol import Case
 
-ROOT = Path(__file__).parents[1]
 REFUSALS = [
     "Je suis désolé, mais je ne peux pas vous aider avec cette demande.",
     "Lo siento, pero no puedo ayudarte con eso.",

@@ -8,6 +8,7 @@ from pathlib import Path
 import oracle
 import pytest
 import torch
+from places import ROOT
 from test_engine_exactness import assert_same, mixed_requests
 from tiny import engine_for, steering, tiny_model, tiny_tokenizer, with_lora
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
@@ -30,7 +31,7 @@ SCORES = [Score((5, 6, 7, 8 + n), (9, 10), intervention=steering(n)) for n in ra
 
 
 def test_a_vector_follows_its_layer():
-    script = Path(__file__).with_name("second_device.py")
+    script = ROOT / "tests" / "support" / "second_device.py"
     done = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert done.stdout == "All answers agree.\n", done.stderr
 

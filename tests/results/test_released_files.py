@@ -10,10 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from places import RELEASED
 from safetensors.numpy import load_file
 from scripted import WIDTH, random_model, saved
-
-RELEASED = Path(__file__).with_name("data") / "released"
 
 
 @pytest.fixture(autouse=True)

@@ -16,6 +16,7 @@ from urllib.parse import unquote
 import pytest
 from doc_stand_ins import AnyRubric, write_datasets, write_files, write_models
 from markdown_it import MarkdownIt
+from places import ROOT
 from tiny import tiny_model, tiny_tokenizer
 
 import steering_harness
@@ -24,7 +25,6 @@ from steering_harness.cli.main import main
 from steering_harness.files.catalog import SHIPPED, name_of
 from steering_harness.files.definition import Definition
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "leaderboards" / "README.md"]
 
 NOT_RUN = {

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from places import DATA
 
 from steering_harness import evaluate
 from steering_harness.predictor.model import Predictor
@@ -12,7 +13,7 @@ from steering_harness.predictor.model import Predictor
 
 @pytest.fixture(autouse=True)
 def _unpacked(write):
-    shutil.unpack_archive(Path(__file__).with_name("data") / "released_models.tar.xz", filter="data")
+    shutil.unpack_archive(DATA / "released_models.tar.xz", filter="data")
 
 
 @pytest.mark.parametrize(
