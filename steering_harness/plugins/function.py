@@ -1,19 +1,23 @@
-"""`!function module.name`: Python beside a YAML file, imported only when it is first needed."""
+"""A user's Python in a definition: `!function module.name`, or an object that was passed in."""
 
 import importlib
-import importlib.util
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from steering_harness.base.errors import InputError, first_line
+from steering_harness.base.errors import InputError, RunFailed, first_line
 from steering_harness.base.hashing import files_digest
+from steering_harness.plugins.fingerprint import fingerprint, is_library_file
 
 
 class Function:
+    """`!function module.name`, beside a YAML file or else installed. It is imported when first needed."""
+
     def __init__(self, name: str, folder: Path) -> None:
         self.name, self.folder = name, folder
         self._module, _, self._attribute = name.rpartition(".")
@@ -21,32 +25,67 @@ class Function:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         function = self.target
-        try:
+        with blaming(f"!function {self.name}"):
             return function(*args, **kwargs)
-        except Exception as error:
-            raise InputError(
-                f"!function {self.name} raised {type(error).__name__}: {first_line(error)}"
-            ) from error
 
     def __repr__(self) -> str:
+        """As results record it."""
         source = f" ({files_digest([self._file])})" if self._file.is_file() else ""
         return f"!function {self.name}{source}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process imports it for itself."""
+        return Function, (self.name, self.folder.absolute())
+
+    def __deepcopy__(self, _memo: object) -> "Function":
+        return self
+
     @cached_property
-    def target(self) -> Callable[..., Any]:
+    def target(self) -> Any:
         try:
             module = self._run_file() if self._file.is_file() else importlib.import_module(self._module)
-            function: Callable[..., Any] = getattr(module, self._attribute)
+            return getattr(module, self._attribute)
         except Exception as error:
             raise InputError(f"cannot load !function {self.name}: {first_line(error)}") from error
-        return function
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.target)
 
     def _run_file(self) -> ModuleType:
         # Named by content, because many task folders have a `utils.py`.
         name = f"steer_eval_function_{files_digest([self._file])}"
-        spec = importlib.util.spec_from_file_location(name, self._file)
-        assert spec is not None
-        assert spec.loader is not None
-        sys.modules[name] = module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+        sys.modules[name] = module = ModuleType(name)
+        module.__file__ = str(self._file.absolute())
+        # An import would take cached bytecode for a file that is edited within a second and keeps its size.
+        exec(compile(self._file.read_bytes(), module.__file__, "exec", dont_inherit=True), vars(module))
         return module
+
+
+class GivenObject(Function):
+    """A function, class or instance that stands where a file would have `!function`."""
+
+    def __init__(self, value: object) -> None:
+        self.target = value
+        unwrapped = getattr(value, "func", value)  # A `functools.partial` goes by its function's name.
+        self.name = str(getattr(unwrapped, "__name__", type(unwrapped).__name__)).strip("<>")
+
+    def __repr__(self) -> str:
+        return f"!function {self.name} ({self.fingerprint[:32]})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GivenObject, (self.target,)
+
+
+@contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Whatever a user's code raises inside becomes an input error that names `subject` and the line."""
+    try:
+        yield
+    except (InputError, RunFailed, MemoryError):
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if not is_library_file(frame.filename)]
+        line = f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
+        raise InputError(f"{subject} raised {type(error).__name__}: {first_line(error)}{line}") from error
