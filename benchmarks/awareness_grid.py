@@ -23,11 +23,11 @@ from common import (
 from peft import PeftModel
 
 from steering_harness import evaluate
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf import hardware
 from steering_harness.backends.hf.source import LoadedModel
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.requests import Generate
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Generate
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.layers import resolve_layers
 from steering_harness.steering.positions import Positions

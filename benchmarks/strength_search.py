@@ -16,8 +16,8 @@ from unittest import mock
 from common import timed
 
 from steering_harness import evaluate, search, train_predictor
-from steering_harness.backends.engine import Engine
 from steering_harness.base.hashing import digest
+from steering_harness.engine.engine import Engine
 from steering_harness.predictor.model import Predictor
 from steering_harness.stats.intervals import wilson
 

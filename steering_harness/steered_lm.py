@@ -8,14 +8,14 @@ from typing import Any, Self
 
 from lm_eval.api.model import LM
 
-from steering_harness.backends.chat import Messages
 from steering_harness.backends.hf.source import LoadedModel
-from steering_harness.backends.reply_reader import read_reply
-from steering_harness.backends.requests import Generate, Request, Score
 from steering_harness.base.errors import InputError, RunFailed
 from steering_harness.base.hashing import seed_from
 from steering_harness.base.progress import notify
 from steering_harness.base.schema import parse_options
+from steering_harness.engine.chat import Messages
+from steering_harness.engine.reply_reader import read_reply
+from steering_harness.engine.requests import Generate, Request, Score
 from steering_harness.run.opening import open_engine
 from steering_harness.run.options import SteeringOptions
 from steering_harness.run.provenance import model_record

@@ -9,7 +9,7 @@ import numpy as np
 from steering_harness.analyses import geometry, states
 from steering_harness.analyses.context import AnalysisContext, ConditionTrials, cosines
 from steering_harness.analyses.head_ablation import head_ablation
-from steering_harness.backends.engine import Engine
+from steering_harness.engine.engine import Engine
 from steering_harness.results.samples import Sample
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.schema.analyses import (

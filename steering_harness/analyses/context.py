@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Capture
 from steering_harness.base.errors import RunFailed
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import Capture
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import Floats
 from steering_harness.trials.answering import run_trials, trial_key

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from steering_harness.analyses.states import fitted_probe
-from steering_harness.backends.engine import Engine
 from steering_harness.base.errors import InputError, about
+from steering_harness.engine.engine import Engine
 from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.stats.intervals import Floats
 from steering_harness.stats.separation import auroc, auroc_estimate

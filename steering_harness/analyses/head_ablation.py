@@ -6,8 +6,8 @@ from dataclasses import replace
 from statistics import fmean
 
 from steering_harness.analyses.context import AnalysisContext, ConditionTrials
-from steering_harness.backends.requests import Head
 from steering_harness.base.progress import progress_bar
+from steering_harness.engine.requests import Head
 from steering_harness.results.samples import Sample
 from steering_harness.tasks.schema.analyses import HeadAblation
 

@@ -1,1 +1,1 @@
-"""Requests to a model, the engine that checks and caches them, and the back ends that compute them."""
+"""The back ends, which compute what the engine's cache lacks."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from steering_harness.backends.thinking_in_text import without_reasoning
 from steering_harness.base.errors import InputError, about
+from steering_harness.engine.thinking_in_text import without_reasoning
 from steering_harness.files.tables import Row, TableOptions, read_table
 from steering_harness.files.templates import text_list
 from steering_harness.judges.protocol import Case

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from typing import NamedTuple, cast
 
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.drafts import Drafts
 from steering_harness.backends.hf.hardware import halved
-from steering_harness.backends.requests import Generate, Tokens
 from steering_harness.base.progress import Advance
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import Generate, Tokens
 from steering_harness.judges.coherence import is_looping
 from steering_harness.predictor.features import features_of
 from steering_harness.predictor.model import Predictor

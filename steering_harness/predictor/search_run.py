@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import EditTotals, Tokens
 from steering_harness.base.errors import InputError, unknown
 from steering_harness.base.progress import progress_bar
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import EditTotals, Tokens
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.protocol import INCOHERENT, OUTCOMES
 from steering_harness.predictor.live import Search, Try, by_bisection, by_rank

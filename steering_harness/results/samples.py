@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from steering_harness.backends.thinking_in_text import without_reasoning
+from steering_harness.engine.thinking_in_text import without_reasoning
 from steering_harness.results.traces import Trace
 
 NOT_FINITE = "the model's output held NaN or infinity"

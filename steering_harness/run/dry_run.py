@@ -5,8 +5,8 @@ from itertools import groupby
 from typing import Any
 
 from steering_harness.backends.hf.source import ModelSource
-from steering_harness.backends.requests import PHASES_OF_POSITIONS, Generate, Score
-from steering_harness.backends.text import TextCodec
+from steering_harness.engine.requests import PHASES_OF_POSITIONS, Generate, Score
+from steering_harness.engine.text import TextCodec
 from steering_harness.run.selecting import narrowed
 from steering_harness.tasks.schema.analyses import HeadAblation
 from steering_harness.trials.planning import ArmPlan

@@ -4,11 +4,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint, LoadedModel, ModelSource
-from steering_harness.backends.model_args import ModelArgs
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
 from steering_harness.run.options import SteeringOptions
 
 _LM_EVAL_SPELLINGS = "hf", "hf-auto", "huggingface"

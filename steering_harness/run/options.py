@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
-from steering_harness.backends.model_args import Dtype, ModelArgs
 from steering_harness.base.cache import default_cache_dir
 from steering_harness.base.errors import InputError
 from steering_harness.base.redaction import keep_secret
 from steering_harness.base.schema import OneOrMore, Schema, unrepeated
+from steering_harness.engine.model_args import Dtype, ModelArgs
 from steering_harness.files.catalog import SUFFIXES, Catalog, files_among, name_in
 from steering_harness.files.yaml_values import Place, parse_yaml, plain_value
 from steering_harness.judges.services import Services

@@ -7,8 +7,8 @@ from typing import Any
 
 from steering_harness.analyses.apply import analysed
 from steering_harness.analyses.decoding import Decoding
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.engine.engine import Engine
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.results.samples import Sample
 from steering_harness.results.store import FORMAT_VERSION, RunFiles

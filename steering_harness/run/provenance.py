@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from steering_harness.backends.engine import Engine
 from steering_harness.base.hashing import digest
 from steering_harness.base.processes import process_count
+from steering_harness.engine.engine import Engine
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.files.publishing import without_secrets
 from steering_harness.judges.judge_set import JudgeSet

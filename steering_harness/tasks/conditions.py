@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from steering_harness.backends.requests import ModelVariant
 from steering_harness.base.errors import InputError
+from steering_harness.engine.requests import ModelVariant
 from steering_harness.files.yaml_values import plain_value
 from steering_harness.steering.layers import layer_label, resolve_layers
 from steering_harness.steering.operators import TAKES_NORM_SCALE

@@ -8,9 +8,9 @@ from itertools import cycle, islice, product
 from string import ascii_uppercase
 from typing import Any
 
-from steering_harness.backends.requests import Score, Tokens
-from steering_harness.backends.text import TextCodec
 from steering_harness.base.hashing import seed_from
+from steering_harness.engine.requests import Score, Tokens
+from steering_harness.engine.text import TextCodec
 from steering_harness.files.templates import render
 from steering_harness.steering.intervention import Intervention, Vector
 from steering_harness.tasks.schema.steering import positions_of

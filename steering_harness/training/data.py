@@ -4,9 +4,9 @@ from functools import partial
 from itertools import product
 from unicodedata import normalize
 
-from steering_harness.backends.engine import Engine
 from steering_harness.base.errors import InputError, about
 from steering_harness.base.hashing import digest, seed_from
+from steering_harness.engine.engine import Engine
 from steering_harness.files.definition import Definition
 from steering_harness.files.documents import Datasets
 from steering_harness.tasks.conditions import layers_of

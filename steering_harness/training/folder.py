@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 
-from steering_harness.backends import training_record
-from steering_harness.backends.training_record import TrainingRecord, read_record
 from steering_harness.base.errors import InputError, RunFailed, first_line
 from steering_harness.base.folders import make_writable, write_whole
+from steering_harness.engine import training_record
+from steering_harness.engine.training_record import TrainingRecord, read_record
 from steering_harness.training.learner import Learner
 
 _CHECKPOINT, _CONFIGURATION = "checkpoint.pt", "adapter_config.json"

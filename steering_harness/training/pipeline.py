@@ -13,17 +13,17 @@ from typing import Any
 
 import torch
 
-from steering_harness.backends.batching import split_among
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf import hardware
 from steering_harness.backends.hf.loading import device_named
 from steering_harness.backends.hf.source import Checkpoint
-from steering_harness.backends.training_record import TrainingRecord
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError, RunFailed
 from steering_harness.base.hashing import digest, seed_from
 from steering_harness.base.processes import ProcessReplicas
 from steering_harness.base.progress import notify, progress_bar
+from steering_harness.engine.batching import split_among
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.training_record import TrainingRecord
 from steering_harness.files.definition import Definition
 from steering_harness.files.documents import Datasets
 from steering_harness.run.opening import checkpoint_named

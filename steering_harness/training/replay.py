@@ -4,11 +4,11 @@ import random
 from collections.abc import Sequence
 from itertools import cycle, islice
 
-from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import NON_FINITE, Generate, Sampling, Score
-from steering_harness.backends.text import TextCodec
 from steering_harness.base.errors import RunFailed
 from steering_harness.base.hashing import seed_from
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import NON_FINITE, Generate, Sampling, Score
+from steering_harness.engine.text import TextCodec
 from steering_harness.files.documents import Datasets, choose_documents
 from steering_harness.files.templates import evaluate, names_in, render
 from steering_harness.training.curriculum import TrainingExample

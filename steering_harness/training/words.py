@@ -4,8 +4,8 @@ import random
 import re
 from collections.abc import Iterable, Iterator
 
-from steering_harness.backends.text import TextCodec
 from steering_harness.base.errors import InputError
+from steering_harness.engine.text import TextCodec
 from steering_harness.judges.words import fold
 
 _WHOLE_WORD = re.compile(r" [^\W\d_]{3,}")

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import EditTotals, Geometry, ModelVariant, Request
 from steering_harness.base.errors import about
 from steering_harness.base.hashing import digest
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import EditTotals, Geometry, ModelVariant, Request
 from steering_harness.trials.interventions.arms import states_for
 from steering_harness.trials.interventions.example_writer import ExampleWriter
 from steering_harness.trials.planning import ArmPlan, Trial

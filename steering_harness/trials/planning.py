@@ -4,11 +4,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Generate, Head, ModelVariant, Request, Watch
 from steering_harness.base.errors import InputError, about
 from steering_harness.base.hashing import seed_from
 from steering_harness.base.progress import notify
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import Generate, Head, ModelVariant, Request, Watch
 from steering_harness.run.options import Options
 from steering_harness.steering.intervention import Intervention
 from steering_harness.tasks.conditions import Condition, conditions_of

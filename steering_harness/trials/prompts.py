@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from steering_harness.backends.hf.source import ModelSource
-from steering_harness.backends.requests import (
+from steering_harness.base.errors import InputError
+from steering_harness.engine.requests import (
     Capture,
     Generate,
     Phase,
@@ -16,8 +17,7 @@ from steering_harness.backends.requests import (
     Thinking,
     rolling_windows,
 )
-from steering_harness.backends.text import TextCodec
-from steering_harness.base.errors import InputError
+from steering_harness.engine.text import TextCodec
 from steering_harness.files.documents import Document
 from steering_harness.tasks.lm_eval.task import LmEvalTask, Question
 from steering_harness.tasks.reading import DocumentReader

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
-from steering_harness.backends.reply_reader import read_reply
-from steering_harness.backends.requests import Generate, Geometry, Request, Score
-from steering_harness.backends.text import TextCodec
 from steering_harness.base.errors import InputError, about
+from steering_harness.engine.reply_reader import read_reply
+from steering_harness.engine.requests import Generate, Geometry, Request, Score
+from steering_harness.engine.text import TextCodec
 from steering_harness.results.samples import ACHIEVED, NO_ANSWER, NOT_FINITE, Sample
 from steering_harness.results.traces import Trace
 from steering_harness.tasks.metrics import LOG_ODDS, PERPLEXITY

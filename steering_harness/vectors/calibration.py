@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Capture, EditTotals, MeasureKL, ModelVariant, Request, Tokens
 from steering_harness.base.errors import RunFailed
 from steering_harness.base.progress import progress_bar
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import Capture, EditTotals, MeasureKL, ModelVariant, Request, Tokens
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.operators import OPERATORS
 from steering_harness.steering.positions import IN_THE_REPLY, Positions

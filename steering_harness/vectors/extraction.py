@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Capture, ModelVariant, Tokens
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import Capture, ModelVariant, Tokens
 from steering_harness.vectors.methods import Activations
 
 

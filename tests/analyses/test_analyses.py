@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from tiny import EOS, WIDTH, tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import InputError, evaluate
-from steering_harness.backends.text import TextCodec
+from steering_harness.engine.text import TextCodec
 from steering_harness.files.catalog import SHIPPED, Catalog
 from steering_harness.judges.protocol import Case
 from steering_harness.stats.separation import auroc, auroc_estimate

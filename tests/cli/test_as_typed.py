@@ -8,7 +8,7 @@ import pytest
 from tiny import WIDTH, tiny_tokenizer
 
 from steering_harness import InputError, evaluate, search, train
-from steering_harness.backends.chat import ChatTemplate
+from steering_harness.engine.chat import ChatTemplate
 from steering_harness.training.learner import Learner
 
 CONCEPTS = ["null", "007", "{{x}}", "no", "1e-4", "NaN"]

@@ -10,7 +10,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from steering_harness import evaluate
-from steering_harness.backends.text import TextCodec
+from steering_harness.engine.text import TextCodec
 from steering_harness.stats.agreement import cohens_kappa
 
 REPLIES = [

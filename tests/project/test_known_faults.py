@@ -38,10 +38,10 @@ from tiny import (
 from torch import nn
 
 from steering_harness import InputError, evaluate
-from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Capture, Generate, Score
-from steering_harness.backends.text import TextCodec
 from steering_harness.base.cache import Cache
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import Capture, Generate, Score
+from steering_harness.engine.text import TextCodec
 
 SHORT, LONG = (5, 6, 7), tuple(range(20, 32))
 WORDS = ["a", "tea", "rain on me", "no", "a much longer row than the rest", "moon", "seven words"]

@@ -19,11 +19,11 @@ from tiny import engine_for, steering, tiny_model
 
 from steering_harness.backends.hf.batch import Batch
 from steering_harness.backends.hf.executor import Executor
-from steering_harness.backends.requests import Generate, Sampling
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import RunFailed
 from steering_harness.base.hashing import digest
 from steering_harness.cli.main import main
+from steering_harness.engine.requests import Generate, Sampling
 from steering_harness.reports.page import _plotting_code
 from steering_harness.training.learner import Learner, Step
 

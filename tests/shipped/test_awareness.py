@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from steering_harness import evaluate
-from steering_harness.backends.text import TextCodec
+from steering_harness.engine.text import TextCodec
 from steering_harness.files.catalog import Catalog
 from steering_harness.files.documents import Datasets
 from steering_harness.steering.intervention import Intervention

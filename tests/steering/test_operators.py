@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import BOS, EOS, engine_for, steering, tiny_model
 
-from steering_harness.backends.requests import AS_LOADED, Generate, MeasureKL, Score
+from steering_harness.engine.requests import AS_LOADED, Generate, MeasureKL, Score
 from steering_harness.steering.layers import layer_label, resolve_layers
 from steering_harness.steering.operators import OPERATORS
 

@@ -3,7 +3,7 @@
 import torch
 from tiny import steering, tiny_model
 
-from steering_harness.backends.requests import Score
+from steering_harness.engine.requests import Score
 from steering_harness.training.curriculum import TrainingExample
 from steering_harness.training.learner import Learner
 from steering_harness.training.schema import Lora, TrainingRecipe

@@ -80,7 +80,7 @@ def main():
     from test_engine_exactness import assert_same, expected_answer, mixed_requests, model_for
     from tiny import engine_for, steering
 
-    from steering_harness.backends.requests import Generate, MeasureKL, Sampling, Watch
+    from steering_harness.engine.requests import Generate, MeasureKL, Sampling, Watch
 
     torch.accelerator.empty_cache = lambda: None
     torch.inference_mode = torch.no_grad  # A tensor subclass cannot be viewed in that mode.

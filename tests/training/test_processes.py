@@ -14,8 +14,8 @@ from test_training import CONCEPTS, RECIPE, weights
 from tiny import steering, tiny_model
 
 from steering_harness import train
-from steering_harness.backends.batching import split_among
-from steering_harness.backends.requests import Generate, Score
+from steering_harness.engine.batching import split_among
+from steering_harness.engine.requests import Generate, Score
 from steering_harness.training import pipeline
 from steering_harness.training.learner import Learner
 

@@ -266,7 +266,7 @@ def test_training_teaches_answers_under_the_prompts_that_shipped_tasks_use(cli, 
 
 
 def test_a_local_judge_gives_its_label_after_a_closed_block(monkeypatch):
-    from steering_harness.backends.engine import Engine
+    from steering_harness.engine.engine import Engine
 
     model, tokenizer = random_model(**OPENS_THINKING)
     prompts, run = [], Engine.run

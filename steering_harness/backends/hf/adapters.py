@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 from huggingface_hub import snapshot_download
 from safetensors import SafetensorError
 
-from steering_harness.backends import training_record
 from steering_harness.backends.hf.loading import NEEDS_ROOM, is_offloaded
 from steering_harness.base.errors import InputError, first_line
 from steering_harness.base.hashing import files_digest
+from steering_harness.engine import training_record
 
 if TYPE_CHECKING:
     from torch import nn

@@ -13,7 +13,7 @@ from torch import Tensor
 from steering_harness.backends.hf.blocks import Blocks
 from steering_harness.backends.hf.inner_sites import tapped
 from steering_harness.backends.hf.trie import PAD, Ints
-from steering_harness.backends.requests import Request, Tokens
+from steering_harness.engine.requests import Request, Tokens
 from steering_harness.steering.edits import Edits
 from steering_harness.steering.sites import Spot
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from steering_harness.backends.hf.batch import Batch
 from steering_harness.backends.hf.replies import Replies
-from steering_harness.backends.requests import Generate, Geometry, Tokens
-from steering_harness.backends.text import TextCodec
+from steering_harness.engine.requests import Generate, Geometry, Tokens
+from steering_harness.engine.text import TextCodec
 
 Rerun = Callable[[Sequence[Generate]], list[Tokens]]
 

@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 import torch
 from transformers import PreTrainedModel
 
-from steering_harness.backends.batching import MAX_ROWS, Capacity, plain_batches, shared_batches
-from steering_harness.backends.description import rope_switch
 from steering_harness.backends.hf import hardware, loops
 from steering_harness.backends.hf.adapters import scaled_adapter
 from steering_harness.backends.hf.batch import Batch
@@ -23,7 +21,10 @@ from steering_harness.backends.hf.replies import generate
 from steering_harness.backends.hf.self_check import Inexact, SelfCheck
 from steering_harness.backends.hf.shared_batch import SharedBatch
 from steering_harness.backends.hf.source import ModelSource
-from steering_harness.backends.requests import (
+from steering_harness.base.progress import Advance
+from steering_harness.engine.batching import MAX_ROWS, Capacity, plain_batches, shared_batches
+from steering_harness.engine.description import rope_switch
+from steering_harness.engine.requests import (
     ACHIEVED_LAYOUT,
     AS_LOADED,
     Capture,
@@ -35,7 +36,6 @@ from steering_harness.backends.requests import (
     Tokens,
     Watch,
 )
-from steering_harness.base.progress import Advance
 
 
 class _Group(NamedTuple):

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from steering_harness.backends.hf.blocks import Blocks, map_states
-from steering_harness.backends.requests import Head
 from steering_harness.base.errors import InputError
+from steering_harness.engine.requests import Head
 from steering_harness.steering.sites import Spot, spots_of
 
 Change = Callable[[Tensor], Tensor]

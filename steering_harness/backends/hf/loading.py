@@ -13,9 +13,9 @@ import transformers
 from safetensors import SafetensorError
 from transformers.utils.hub import cached_file
 
-from steering_harness.backends.model_args import ModelArgs
 from steering_harness.base.errors import InputError, RunFailed, first_line
 from steering_harness.base.hashing import files_digest
+from steering_harness.engine.model_args import ModelArgs
 
 if TYPE_CHECKING:
     import torch

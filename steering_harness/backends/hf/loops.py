@@ -9,8 +9,8 @@ from torch import Tensor
 from steering_harness.backends.hf.batch import Batch, States
 from steering_harness.backends.hf.hardware import working_sizes
 from steering_harness.backends.hf.trie import Ints
-from steering_harness.backends.requests import Capture, MeasureKL, Score
 from steering_harness.base.progress import Advance
+from steering_harness.engine.requests import Capture, MeasureKL, Score
 
 Answers = Iterator[dict[int, bytes]]
 

@@ -15,7 +15,7 @@ from transformers import DynamicCache
 from steering_harness.backends.hf.batch import Batch, Mask, States
 from steering_harness.backends.hf.blocks import Blocks
 from steering_harness.backends.hf.trie import Ints
-from steering_harness.backends.requests import Request
+from steering_harness.engine.requests import Request
 
 
 class _PlainBatch(Batch):

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from steering_harness.backends.hf.batch import States
 from steering_harness.backends.hf.trie import Ints
-from steering_harness.backends.requests import Generate, Watch
+from steering_harness.engine.requests import Generate, Watch
 
 _SMALLEST_NORM = 1e-8
 

@@ -9,10 +9,10 @@ from steering_harness.backends.hf.loops import Answers, distinct_logits
 from steering_harness.backends.hf.replay import CleanReplay
 from steering_harness.backends.hf.sampling import sample, truncate
 from steering_harness.backends.hf.trie import Ints
-from steering_harness.backends.reply_reader import ReplyReader
-from steering_harness.backends.requests import NON_FINITE, PHASES_OF_POSITIONS, Generate
-from steering_harness.backends.text import TextCodec
 from steering_harness.base.progress import Advance
+from steering_harness.engine.reply_reader import ReplyReader
+from steering_harness.engine.requests import NON_FINITE, PHASES_OF_POSITIONS, Generate
+from steering_harness.engine.text import TextCodec
 
 
 class Replies:

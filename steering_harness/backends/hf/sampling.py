@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steering_harness.backends.requests import Sampling
+from steering_harness.engine.requests import Sampling
 
 _USUAL_NUCLEUS = 512
 

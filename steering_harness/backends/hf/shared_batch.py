@@ -17,7 +17,7 @@ from steering_harness.backends.hf.batch import Batch, Mask, States
 from steering_harness.backends.hf.blocks import Blocks
 from steering_harness.backends.hf.hardware import working_sizes
 from steering_harness.backends.hf.trie import PAD, Ints, Trie
-from steering_harness.backends.requests import Request
+from steering_harness.engine.requests import Request
 
 
 class _Stage:

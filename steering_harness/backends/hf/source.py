@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any
 import transformers
 import xxhash
 
-from steering_harness.backends.description import ModelDescription, describe
 from steering_harness.backends.hf.adapters import Adapter, adapter_layers, check_supported
 from steering_harness.backends.hf.loading import (
     device_named,
@@ -28,11 +27,12 @@ from steering_harness.backends.hf.loading import (
     placement,
     quantisation,
 )
-from steering_harness.backends.model_args import FOR_ANY_MODEL, ModelArgs
-from steering_harness.backends.text import TextCodec
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError, first_line
 from steering_harness.base.hashing import digest
+from steering_harness.engine.description import ModelDescription, describe
+from steering_harness.engine.model_args import FOR_ANY_MODEL, ModelArgs
+from steering_harness.engine.text import TextCodec
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from steering_harness.backends.thinking_in_text import without_reasoning
+from steering_harness.engine.thinking_in_text import without_reasoning
 from steering_harness.judges.llm.completion import Completion
 from steering_harness.judges.llm.endpoint import ApiArgs
 from steering_harness.judges.llm.judge_model import Answer, Fields

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.requests import Likelihood, Score
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import digest
 from steering_harness.base.schema import parse_options
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Likelihood, Score
 from steering_harness.judges.llm.judge_model import Answer, Fields, VerdictField
 
 _Spellings = list[Score]

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from steering_harness.backends.thinking_in_text import without_reasoning
+from steering_harness.engine.thinking_in_text import without_reasoning
 from steering_harness.judges.llm.completion import Completion, Failure, Result
 
 if TYPE_CHECKING:
-    from steering_harness.backends.text import TextCodec
+    from steering_harness.engine.text import TextCodec
 
 ROOM_FOR_REASONING = 2_048, 32_768
 """Tried in turn, since a server with a short context refuses the larger."""

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from steering_harness.backends.engine import Engine
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import seed_from
+from steering_harness.engine.engine import Engine
 from steering_harness.files.documents import Document
 from steering_harness.steering.intervention import Intervention, Vector
 from steering_harness.tasks.conditions import Condition

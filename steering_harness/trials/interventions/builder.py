@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from steering_harness.backends.engine import Engine
-from steering_harness.backends.requests import Capture, ModelVariant
 from steering_harness.base.errors import InputError, about
 from steering_harness.base.progress import notify
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.requests import Capture, ModelVariant
 from steering_harness.steering.intervention import Intervention, Vector, vector_fault
 from steering_harness.steering.operators import OPERATORS
 from steering_harness.tasks.conditions import Condition

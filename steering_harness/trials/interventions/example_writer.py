@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.reply_reader import read_reply
-from steering_harness.backends.requests import ModelVariant
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import RunFailed, about
 from steering_harness.base.hashing import digest
 from steering_harness.base.schema import parse_options
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.reply_reader import read_reply
+from steering_harness.engine.requests import ModelVariant
 from steering_harness.files.data_schema import Writing
 from steering_harness.judges.services import API_PREFIX
 from steering_harness.run.options import SteeringOptions

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from steering_harness.backends.engine import Engine
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import seed_from
 from steering_harness.base.progress import notify
+from steering_harness.engine.engine import Engine
 from steering_harness.steering.intervention import Vector, vector_fault
 from steering_harness.tasks.conditions import layers_of
 from steering_harness.tasks.schema.steering import Pooling, Recipe

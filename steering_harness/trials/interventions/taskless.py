@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from steering_harness.backends.engine import Engine
 from steering_harness.base.errors import InputError
+from steering_harness.engine.engine import Engine
 from steering_harness.files.catalog import Catalog
 from steering_harness.files.definition import Definition
 from steering_harness.files.documents import Datasets, Document

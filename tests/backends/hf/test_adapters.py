@@ -10,11 +10,11 @@ from peft import IA3Config, PeftModel, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file
 from tiny import GROUPED, engine_for, steering, tiny_model, tiny_tokenizer, with_lora
 
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.requests import Generate, ModelVariant, Score
 from steering_harness.base.errors import InputError
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Generate, ModelVariant, Score
 
 PROMPT, CONTINUATION, STEERED = (5, 6, 7, 8, 9), (10, 11, 12), steering(strength=0.3)
 REQUESTS = [Generate(PROMPT, 5, intervention=STEERED), Score(PROMPT, CONTINUATION, intervention=STEERED)]

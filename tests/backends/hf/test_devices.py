@@ -14,11 +14,11 @@ from tiny import engine_for, steering, tiny_model, tiny_tokenizer, with_lora
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from steering_harness import InputError, evaluate
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.requests import Score
 from steering_harness.base.cache import Cache
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Score
 from steering_harness.training.curriculum import TrainingExample
 from steering_harness.training.learner import Learner
 from steering_harness.training.schema import Lora, TrainingRecipe

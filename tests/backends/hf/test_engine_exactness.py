@@ -22,8 +22,8 @@ from transformers import Gemma3nForCausalLM, Gemma3nTextConfig
 
 from steering_harness.backends.hf import shared_batch
 from steering_harness.backends.hf.hardware import WorkingSizes
-from steering_harness.backends.requests import Capture, Generate, Score
 from steering_harness.base.errors import InputError
+from steering_harness.engine.requests import Capture, Generate, Score
 
 POSITIONS = ["last_prompt", "prompt", "response", "all", (2, 5), (-2, 0)]
 # Many end tokens, so that rows leave the batch at different steps.

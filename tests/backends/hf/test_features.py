@@ -9,7 +9,7 @@ import pytest
 import torch
 from tiny import EOS, engine_for, steering, tiny_model
 
-from steering_harness.backends.requests import AS_LOADED, Generate, Sampling, Watch
+from steering_harness.engine.requests import AS_LOADED, Generate, Sampling, Watch
 from steering_harness.predictor.features import columns, features_of
 from steering_harness.results.traces import Trace, read_traces, traces_as_bytes
 from steering_harness.trials.samples import trace_of

@@ -6,10 +6,10 @@ import pytest
 from tiny import with_lora
 from transformers import AutoModelForCausalLM
 
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint, LoadedModel
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.requests import Generate, Score
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Generate, Score
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions
 

@@ -12,7 +12,7 @@ from tiny import WIDTH, engine_for, steering, tiny_model
 from transformers import MinPLogitsWarper, TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from steering_harness.backends.hf.sampling import sample, truncate
-from steering_harness.backends.requests import NON_FINITE, Generate, Sampling, Score
+from steering_harness.engine.requests import NON_FINITE, Generate, Sampling, Score
 from steering_harness.steering.intervention import Intervention
 
 PROMPTS = [(5, 6, 7), (5, 6, 7, 8, 9, 10), (9,)]

@@ -11,7 +11,7 @@ from tiny import GROUPED, WIDTH, engine_for, steering, tiny_model, tiny_tokenize
 
 from steering_harness import InputError, SteeredLM, evaluate
 from steering_harness.backends.hf import hardware
-from steering_harness.backends.requests import Generate, ModelVariant, Score
+from steering_harness.engine.requests import Generate, ModelVariant, Score
 from steering_harness.steering.edits import Edits
 
 PUSH = torch.linspace(-3, 3, WIDTH)

@@ -10,7 +10,7 @@ import torch
 from tiny import BOS, DEPTH, EOS, WIDTH, engine_for, steering, tiny_model
 
 from steering_harness import InputError
-from steering_harness.backends.requests import AS_LOADED, Capture, Generate, Score
+from steering_harness.engine.requests import AS_LOADED, Capture, Generate, Score
 
 PROMPT, MORE = (BOS, 5, 17, 80, 33, 9), (41, 7, 200)
 REMOVAL = replace(steering(layers=(2,)), operator="ablate")

@@ -9,10 +9,15 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
-from steering_harness.backends.batching import split_among
 from steering_harness.backends.hf.adapters import scales_linearly
 from steering_harness.backends.hf.source import Checkpoint, ModelSource
-from steering_harness.backends.requests import (
+from steering_harness.base.cache import Cache
+from steering_harness.base.errors import InputError
+from steering_harness.base.hashing import digest
+from steering_harness.base.processes import ProcessReplicas, process_count
+from steering_harness.base.progress import notify, progress_bar
+from steering_harness.engine.batching import split_among
+from steering_harness.engine.requests import (
     ACHIEVED_LAYOUT,
     AS_LOADED,
     Capture,
@@ -24,11 +29,6 @@ from steering_harness.backends.requests import (
     Request,
     Score,
 )
-from steering_harness.base.cache import Cache
-from steering_harness.base.errors import InputError
-from steering_harness.base.hashing import digest
-from steering_harness.base.processes import ProcessReplicas, process_count
-from steering_harness.base.progress import notify, progress_bar
 from steering_harness.steering.intervention import vector_fault
 from steering_harness.steering.operators import OPERATORS
 from steering_harness.steering.positions import Positions

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from steering_harness.backends.markers import ANY_MARKER
+from steering_harness.engine.markers import ANY_MARKER
 
 _PROMPT_END = 32
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from steering_harness.backends.requests import Request, Tokens
+from steering_harness.engine.requests import Request, Tokens
 
 MAX_ROWS = 2048
 _UNEVENNESS = 0.1

@@ -8,11 +8,11 @@ from tiny import BOS, EOS, engine_for, tiny_model, tiny_tokenizer
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import PreTrainedTokenizerFast
 
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.reply_reader import ReplyReader, read_reply
-from steering_harness.backends.requests import Generate, rolling_windows
-from steering_harness.backends.text import TextCodec
 from steering_harness.base.errors import InputError
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.reply_reader import ReplyReader, read_reply
+from steering_harness.engine.requests import Generate, rolling_windows
+from steering_harness.engine.text import TextCodec
 from steering_harness.steering.layers import layer_label, resolve_layers
 from steering_harness.steering.positions import Positions
 

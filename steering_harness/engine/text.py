@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from steering_harness.backends.chat import ChatTemplate
-from steering_harness.backends.markers import KNOWN_MARKERS, Markers
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.requests import Tokens
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import digest
+from steering_harness.engine.chat import ChatTemplate
+from steering_harness.engine.markers import KNOWN_MARKERS, Markers
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Tokens
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from jinja2 import TemplateError
 
-from steering_harness.backends.markers import ANY_MARKER, MarkerPattern, Markers, markers_of, markers_shown
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.requests import Phase
 from steering_harness.base.errors import InputError
+from steering_harness.engine.markers import ANY_MARKER, MarkerPattern, Markers, markers_of, markers_shown
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Phase
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from steering_harness.backends.requests import NON_FINITE, Generate, Phase
-from steering_harness.backends.text import MOST_SEPARATORS, EndingMarker, TextCodec
+from steering_harness.engine.requests import NON_FINITE, Generate, Phase
+from steering_harness.engine.text import MOST_SEPARATORS, EndingMarker, TextCodec
 
 StopReason = Literal["end_token", "stop_string", "length", "not_finite"]
 

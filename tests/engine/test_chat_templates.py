@@ -18,11 +18,11 @@ from scripted import (
 from transformers.utils import chat_template_utils
 
 from steering_harness import InputError, evaluate
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.reply_reader import read_reply
-from steering_harness.backends.requests import Generate, Phase, Thinking
-from steering_harness.backends.text import TextCodec
-from steering_harness.backends.thinking_in_text import without_reasoning
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.reply_reader import read_reply
+from steering_harness.engine.requests import Generate, Phase, Thinking
+from steering_harness.engine.text import TextCodec
+from steering_harness.engine.thinking_in_text import without_reasoning
 
 EMPTY = "<think>\n\n</think>\n\n"
 ASKED = [{"role": "user", "content": "Use <think>."}]

@@ -22,13 +22,13 @@ from tiny import (
 )
 
 from steering_harness import SteeredLM
-from steering_harness.backends.engine import Engine
 from steering_harness.backends.hf.source import Checkpoint
-from steering_harness.backends.model_args import ModelArgs
-from steering_harness.backends.requests import Capture, Generate, ModelVariant, Sampling, Score
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import digest
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
+from steering_harness.engine.requests import Capture, Generate, ModelVariant, Sampling, Score
 from steering_harness.steering.intervention import Intervention
 
 PROMPT = tuple(range(10, 20))
