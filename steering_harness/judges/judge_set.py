@@ -3,15 +3,17 @@
 import re
 import time
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from steering_harness.base.errors import InputError, about
 from steering_harness.base.hashing import digest
 from steering_harness.files.catalog import Catalog, name_in
 from steering_harness.judges.load import judge_definition, load_judge
-from steering_harness.judges.protocol import Case, Judge
+from steering_harness.judges.protocol import Case, Judge, Judgement
 from steering_harness.judges.runner import JudgeRunner
 from steering_harness.judges.services import Services
+from steering_harness.plugins.registry import Reference, name_of
 from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import JudgedMetrics, Sample
 
@@ -31,10 +33,15 @@ class JudgeSet:
     def uses_a_language_model(self) -> bool:
         return any(runner.config["type"] == "llm" for runner in self._runners.values())
 
-    def judge(self, name: str) -> Judge[Any]:
+    def add(self, reference: Reference) -> str:
+        """Loads a judge, unless it has been loaded. Returns the name under which it is reported."""
+        name = name_of(reference)
         if name not in self._runners:
             self._runners[name] = load_judge(judge_definition(self._catalog, name), self._services)
-        return self._runners[name].judge
+        return name
+
+    def judge(self, name: str) -> Judge[Any]:
+        return self._runners[self.add(name)].judge
 
     def offered(self, name: str, has_target: bool) -> list[str]:
         judge = self.judge(name)
@@ -89,6 +96,39 @@ class JudgeSet:
                 sample.reasons[name] = verdict.reason
         self._scored.update(sample for rows in samples.values() for sample in rows)
 
+    def scored(
+        self, samples: Mapping[str, Sequence[Sample]], judged: Mapping[str, JudgedMetrics]
+    ) -> Iterator[dict[str, list[Sample]]]:
+        """All of `samples`, with the scores so far, after each judge, so that a later fault loses none.
+
+        A judge sees all tasks at once, so that a reply which they share is judged once.
+        """
+        latest = {task: list(own) for task, own in samples.items()}
+        for name in self._runners:
+            metrics = {task: _metrics_from(name, judged[task]) for task in latest}
+            asked = [s for task, own in latest.items() if metrics[task] for s in own if s.has_answer]
+            judgements = iter(self._judgements(name, asked))
+            latest = {
+                task: [
+                    _with_judgement(sample, name, next(judgements), metrics[task])
+                    if metrics[task] and sample.has_answer
+                    else sample
+                    for sample in own
+                ]
+                for task, own in latest.items()
+            }
+            yield latest
+
+    def _judgements(self, name: str, samples: Sequence[Sample]) -> list[Judgement]:
+        runner = self._runners[name]
+        cases = [Case(s.answer or "", (*s.targets, *s.aliases), s.question, s.doc) for s in samples]
+        started = time.perf_counter()
+        with about(f"judge {name}"):
+            judgements = runner.verdicts(cases)
+        if cases and not runner.tally["cached"]:
+            self.seconds_per_verdict[name] = (time.perf_counter() - started) / len(cases)
+        return judgements
+
     def records(self, configs: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
         # A judge's complaint can quote the reply.
         is_sensitive = any(config.get("sensitive") for config in configs.values())
@@ -105,6 +145,16 @@ class JudgeSet:
             }
             for name, runner in self._runners.items()
         }
+
+
+def _metrics_from(judge: str, judged: JudgedMetrics) -> dict[str, str]:
+    """Reported name -> the judge's own."""
+    return {shown: own for shown, (source, own) in judged.items() if source == judge}
+
+
+def _with_judgement(sample: Sample, judge: str, judgement: Judgement, metrics: Mapping[str, str]) -> Sample:
+    scores = {shown: judgement.scores.get(own) for shown, own in metrics.items()}
+    return replace(sample, scores=sample.scores | scores, reasons=sample.reasons | {judge: judgement.reason})
 
 
 def _work(
