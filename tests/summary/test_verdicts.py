@@ -14,11 +14,11 @@ from tiny import VOCABULARY, WIDTH, tiny_model, tiny_tokenizer
 from steering_harness import InputError, evaluate
 from steering_harness.files.documents import Document
 from steering_harness.results.metric_spec import MetricSpec
+from steering_harness.results.rules import VerdictRules
 from steering_harness.results.samples import Sample
 from steering_harness.steering.positions import Positions
 from steering_harness.summary.verdicts import VerdictEvidence, verdicts
 from steering_harness.tasks.conditions import Condition
-from steering_harness.tasks.schema.causal import VerdictRules
 from steering_harness.tasks.schema.steering import Control
 from steering_harness.trials.interventions.directions import assign_directions
 

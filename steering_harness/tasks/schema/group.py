@@ -1,37 +1,10 @@
 """The keys of a group file."""
 
-from typing import Any, Literal, Self
+from typing import Any
 
-from pydantic import model_validator
-
-from steering_harness.base.schema import Name, OneOrMore, Schema, Sweep, fault_at
+from steering_harness.base.schema import Name, OneOrMore, Schema, Sweep
+from steering_harness.results.rules import Aggregate, TradeoffRules
 from steering_harness.tasks.schema.steering import Headline
-
-
-class Aggregate(Schema):
-    metric: str
-    name: str | None = None
-    arm: str | None = None
-    task: str | None = None
-    aggregation: Literal["mean"] = "mean"
-    weight_by_size: bool = True
-    filter_list: OneOrMore[str] | None = None
-
-
-class Tradeoff(Schema):
-    """An effect against its costs. A limit is the budget, and a cost with none is only shown."""
-
-    effect: Sweep[str]
-    at_most: dict[str, float | None] = {}
-    at_least: dict[str, float | None] = {}
-
-    @model_validator(mode="after")
-    def _one_way(self) -> Self:
-        for metric in sorted(set(self.at_most) & set(self.at_least)):
-            raise fault_at(
-                ("at_least", metric), f"{metric} is under at_most too, but a cost is better one way"
-            )
-        return self
 
 
 class GroupSpec(Schema):
@@ -42,6 +15,6 @@ class GroupSpec(Schema):
     tag: OneOrMore[Name] = []
     task: Sweep[str]
     aggregate_metric_list: OneOrMore[Aggregate] = []
-    tradeoff: Tradeoff | None = None
+    tradeoff: TradeoffRules | None = None
     headline: Headline = {}
     metadata: dict[str, Any] = {}

@@ -21,9 +21,9 @@ from steering_harness.base.hashing import digest
 from steering_harness.base.schema import Name, OneOrMore, Schema, Sweep, fault_at
 from steering_harness.files.data_schema import Cross, Data, PromptFormat, Template
 from steering_harness.plugins.function import Function
+from steering_harness.results.rules import Select, VerdictRules
 from steering_harness.steering.positions import WITHOUT_A_PROMPT
 from steering_harness.tasks.schema.analyses import Analysis
-from steering_harness.tasks.schema.causal import Select, VerdictRules
 from steering_harness.tasks.schema.features import Features
 from steering_harness.tasks.schema.steering import ControlSpec, Headline, Recipe, Steering
 

@@ -1,0 +1,78 @@
+"""Figures with their intervals, as a results file holds them."""
+
+import math
+from typing import Any
+
+from steering_harness.results.record import AtCondition, Record
+from steering_harness.stats.intervals import Estimate
+
+ACHIEVED = "coefficient", "concept_score", "norm_ratio"
+"""The operator's strength, and what it did on average to the steered tokens' states."""
+
+
+class MetricSpec(Record):
+    """How the scores under one name become a figure."""
+
+    name: str
+    is_scale: bool = False
+    """True for a rating or a length, which is no rate even where every score happens to be 0 or 1."""
+    aggregation: str | None = None
+    """For a metric that is no mean, such as perplexity: a name in `summary.aggregations`, or OWN_CODE."""
+
+
+OWN_CODE = "own_code"
+"""An aggregation that is a task's own Python, which a results file cannot bring back."""
+
+
+class Interval(Record):
+    """What the data cannot tell is None, never zero."""
+
+    value: float | None
+    stderr: float | None = None
+    ci_low: float | None
+    ci_high: float | None
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.value, self.stderr, self.ci_low, self.ci_high)
+
+
+class CountedInterval(Interval):
+    n: int
+    """Distinct trials that were scored."""
+    n_unscored: int
+
+
+class _Named(AtCondition):
+    task: str = ""
+    """A task or a group. The summary fills it in."""
+    metric: str
+
+
+class MetricEstimate(CountedInterval, _Named):
+    """A metric under one condition."""
+
+    is_rate: bool
+    entry: str | None = None
+    """Its name in lm-eval's `results` mapping, if it stands there."""
+
+
+class PairedDifference(MetricEstimate):
+    against: str
+    """A control arm, or `base`, `odd` or `even`."""
+    test: str | None
+    p: float | None
+    p_holm: float | None
+    up: int
+    down: int
+
+
+def interval_of(estimate: Estimate) -> dict[str, Any]:
+    """The fields of an `Interval`."""
+    values = estimate.value, estimate.stderr, estimate.low, estimate.high
+    return dict(zip(("value", "stderr", "ci_low", "ci_high"), map(finite, values), strict=True))
+
+
+def finite(value: float | None) -> float | None:
+    """JSON has no infinity."""
+    return value if value is not None and math.isfinite(value) else None

@@ -1,0 +1,136 @@
+"""What a run concludes from its figures: verdicts, selections, trade-offs, agreement and trial counts."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from steering_harness.results.axes import AxisValue
+from steering_harness.results.estimates import CountedInterval, Interval
+from steering_harness.results.record import AtCondition, Record
+
+
+class TestedEffect(Interval):
+    p_holm: float | None
+
+
+class RandomDirections(Record):
+    directions: int
+    mean: float
+    spread: float | None
+    incoherent: float
+
+
+class Evidence(Record):
+    clean: float | None
+    expected: Literal["rise", "fall"]
+    margin: float
+    auc: Interval | None
+    decodable: bool | None
+    positive_control: str | None
+    positive_control_works: bool | None
+    strengths: list[float]
+    degraded_strengths: list[float]
+    within_margin: bool
+
+    # Of the strength that decides, if one does.
+    strength: float | None = None
+    effect: TestedEffect | None = None
+    n: int = 0
+    n_unscored: int = 0
+    random: RandomDirections | None = None
+    beyond_random: TestedEffect | None = None
+
+
+class Verdict(AtCondition):
+    """On one direction, steered one way with one sign."""
+
+    task: str
+    verdict: Literal["lever", "artefact", "readout", "inconclusive"]
+    reason: Literal["no_headroom", "too_few", "degraded"] | None
+    metric: str
+    set: str | None
+    """The documents' value of the field `by`."""
+    sign: int
+    evidence: Evidence
+    summary: str
+
+
+class Candidate(Record):
+    layer: int | str | None = None
+    strength: float | None = None
+    value: float | None
+    n: int
+    incoherent: float
+    passes: bool
+
+    @property
+    def setting(self) -> AxisValue:
+        """Its layer or its strength, whichever is being picked."""
+        return self.strength if self.layer is None else self.layer
+
+
+class Selection(Record):
+    """What a `select` rule picked."""
+
+    task: str
+    axis: Literal["layer", "strength"]
+    metric: str
+    pick: Literal["highest", "lowest"]
+    max_incoherent: float
+    chosen: AxisValue
+    """None if every candidate degrades the text."""
+    candidates: list[Candidate]
+    for_tasks: list[str] = Field(alias="for")
+
+
+class TradeoffPoint(AtCondition):
+    figures: dict[str, CountedInterval]
+    within_budget: bool | None
+    front: list[str]
+    """The costs on whose Pareto front it lies."""
+
+
+class Tradeoff(Record):
+    group: str
+    effect: str
+    at_most: dict[str, float | None]
+    at_least: dict[str, float | None]
+    points: list[TradeoffPoint]
+    strongest: list[TradeoffPoint]
+
+
+class Disagreement(AtCondition):
+    doc_id: int
+    repeat: int
+    scores: list[float]
+
+
+class Agreement(Record):
+    """Between two judges of one metric."""
+
+    task: str
+    metric: str
+    judges: list[str]
+    agreement: float | None
+    ci_low: float | None
+    ci_high: float | None
+    kappa: float | None
+    n: int
+    differing: list[Disagreement] = []
+    """A group's stand under its tasks."""
+
+
+class TrialCounts(Record):
+    """Of one task, in all its arms."""
+
+    trials: int
+    unscored: int
+    cause: str | None
+    """The commonest reason for a trial to be unscored."""
+    cut_off: int
+    """Replies that reached `max_gen_toks`."""
+    thinking_cut: int
+    steered_in_part: int
+    """Trials whose `positions` are `thinking` or `answer`."""
+    never_steered: int
+    """Those of them whose reply had no such part."""
