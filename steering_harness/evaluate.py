@@ -1,22 +1,25 @@
 """The Python entry point."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from steering_harness.base.garbage_collection import rare_collections
 from steering_harness.base.processes import in_first_process
 
+TaskSource = str | Path | Mapping[str, Any]
+
 
 @in_first_process
 @rare_collections()
 def evaluate(
-    model: Any = "hf", tasks: str | Sequence[str] = (), *, tokenizer: Any = None, **options: Any
+    model: Any = "hf", tasks: TaskSource | Sequence[TaskSource] = (), *, tokenizer: Any = None, **options: Any
 ) -> dict[str, Any]:
     """Run tasks on a model, and return what the results file holds, with each task's rows under `samples`.
 
     Args:
         model: A hub id or folder, or a loaded transformers or PEFT model, which is left as it was found.
-        tasks: Names of tasks, groups or tags, or paths of YAML files.
+        tasks: Names of tasks, groups or tags, paths of YAML files, or dictionaries with the keys of one.
         tokenizer: The tokenizer of a loaded model.
         **options: The command line's options, such as `limit=10` or `strength=[0, 2]`. Files are written
             only if `output_path` is given.

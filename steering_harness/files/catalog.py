@@ -2,9 +2,9 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from steering_harness.base.errors import InputError, nearest, unknown
 from steering_harness.files.definition import Definition
@@ -25,17 +25,33 @@ def name_of(definition: Definition) -> tuple[Kind, str] | None:
     return next(((kind, name) for kind in KINDS if isinstance(name := definition.get(kind), str)), None)
 
 
-def files_among(names: Sequence[str]) -> list[Path]:
-    return [Path(name) for name in names if name.lower().endswith(SUFFIXES)]
+def files_among(names: Iterable[object]) -> list[Path]:
+    return [Path(name) for name in names if isinstance(name, str) and name.lower().endswith(SUFFIXES)]
 
 
-def name_in(name_or_file: str, *kinds: Kind) -> str:
-    """A name as it is, or the name that a file defines."""
-    if not files_among([name_or_file]):
-        return name_or_file
-    found = name_of(Definition.read(Path(name_or_file)))
+def definitions_in(keys: Mapping[str, Any], *kinds: Kind) -> list[Definition]:
+    """That of a dictionary, after those of any dictionaries that a group lists in place of names."""
+    kind = next((kind for kind in kinds if kind in keys), None)
+    if kind is None or not isinstance(keys[kind], str):
+        raise InputError(f"a dictionary needs a name, as text under the key {kind or kinds[-1]!r}")
+    members: list[Definition] = []
+    if kind == "group" and isinstance(listed := keys.get("task"), list | tuple):
+        names = []
+        for each in listed:
+            members += definitions_in(each, *kinds) if isinstance(each, Mapping) else []
+            names.append(name_in(members[-1], *kinds) if isinstance(each, Mapping) else each)
+        keys = {**keys, "task": names}
+    return [*members, Definition.given(keys, f"{kind} {keys[kind]}")]
+
+
+def name_in(source: str | Definition, *kinds: Kind) -> str:
+    """A name as it is, or the name that a file or a dictionary defines."""
+    if isinstance(source, str) and not files_among([source]):
+        return source
+    found = name_of(Definition.read(Path(source)) if isinstance(source, str) else source)
     if found is None or found[0] not in kinds:
-        raise InputError(f"{name_or_file} defines no {' or '.join(kinds)}")
+        where = source if isinstance(source, str) else source.place()
+        raise InputError(f"{where} defines no {' or '.join(kinds)}")
     return found[1]
 
 
@@ -52,9 +68,11 @@ def _is_definition(path: Path) -> bool:
 
 
 class Catalog:
-    """A name is looked up in `files`, then beside them, then under `folders`, then among those shipped."""
+    """Looks for a name in `given`, in `files`, beside them, under `folders`, and then among those shipped."""
 
-    def __init__(self, folders: Sequence[Path] = (), files: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, folders: Sequence[Path] = (), files: Sequence[Path] = (), given: Iterable[Definition] = ()
+    ) -> None:
         self.unreadable: list[InputError] = []
         self._found: dict[tuple[Kind, str], list[Definition]] = {}
         tiers = [
@@ -77,6 +95,18 @@ class Catalog:
                         if name := name_of(definition):
                             found[name].append(definition)
             self._found = found | self._found
+        self._add_dictionaries(given, files)
+
+    def _add_dictionaries(self, given: Iterable[Definition], files: Sequence[Path]) -> None:
+        """One that shares its name with another, or with a file that was given, is defined twice."""
+        found: dict[tuple[Kind, str], list[Definition]] = defaultdict(list)
+        for definition in given:
+            if (name := name_of(definition)) and not any(map(definition.is_like, found[name])):
+                found[name].append(definition)
+        for definition in map(Definition.read, files if found else []):
+            if (name := name_of(definition)) and name in found:
+                found[name].append(definition)
+        self._found |= found
 
     def names(self, *kinds: Kind) -> list[str]:
         return sorted(name for kind, name in self._found if kind in kinds)

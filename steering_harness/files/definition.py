@@ -1,4 +1,4 @@
-"""A YAML definition (task, group, judge or recipe) that remembers where each of its keys came from."""
+"""A definition (task, group, judge or recipe) that remembers where each of its keys came from."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from steering_harness.base.errors import InputError, about
+from steering_harness.base.hashing import digest
 from steering_harness.base.schema import KeyPath, Model, explain
+from steering_harness.files.python_values import from_python, paths_in
 from steering_harness.files.text import read_text
 from steering_harness.files.yaml_values import Place, parse_yaml
 
@@ -28,6 +30,18 @@ class Definition:
         if not isinstance(data, dict):
             raise InputError(f"{path}: expected keys and values, such as 'task: my_task'")
         return Definition(data, places)
+
+    @staticmethod
+    def given(keys: Mapping[str, Any], label: str) -> "Definition":
+        """A dictionary, as if it were a file in the current folder."""
+
+        def place(path: KeyPath) -> Place:
+            steps = "".join(f".{step}" if isinstance(step, str) else f"[{step}]" for step in path)
+            return Place(f"{label}: {steps[1:]}" if path else label, Path())
+
+        with about(label):
+            data = from_python(keys)
+        return Definition(data, {path: place(path) for path, _ in paths_in(data)})
 
     def with_includes(self) -> "Definition":
         """As in lm-eval, a top-level key replaces the included one whole."""
@@ -50,6 +64,10 @@ class Definition:
         kept = {path: place for path, place in self.places.items() if path and path[0] not in other.data}
         data = {key: value for key, value in (self.data | other.data).items() if key != drop}
         return Definition(data, {**kept, **other.places})
+
+    def is_like(self, other: "Definition") -> bool:
+        """Code and data count by their hashes."""
+        return digest(self.data) == digest(other.data)
 
     def only(self, *keys: str) -> "Definition":
         return self.without(*set(self.data) - set(keys))
@@ -105,4 +123,4 @@ class Definition:
             return schema.model_validate(self.data)
         except ValidationError as error:
             path, message = explain(error, self.data)
-            raise InputError(f"{self.place(*path)}: {message}") from None
+            raise InputError(self.place(*path).before(message)) from None

@@ -61,6 +61,11 @@ class Place:
     def __str__(self) -> str:
         return self.label
 
+    def before(self, message: str) -> str:
+        """A dictionary's places end in their keys, which the message need not repeat."""
+        keys = re.sub(r"\[\d+]", "", self.label.rpartition(": ")[2])
+        return f"{self}: {message.removeprefix(f'{keys}: ')}"
+
 
 def plain_value(text: str) -> Any:
     """The value of an unquoted word."""
@@ -136,7 +141,7 @@ class _Builder:
         value = plain_value(node.value)
         if value is None and path and isinstance(path[-1], str):
             return None
-        return node.value if _holds_text(path) else value
+        return node.value if holds_text(path) else value
 
     def _mapping(self, node: yaml.MappingNode, path: KeyPath) -> dict[str, Any]:
         merged: dict[str, Any] = {}
@@ -162,8 +167,13 @@ class _Builder:
         return Place(f"{self._name}:{node.start_mark.line + 1}", self._folder)
 
 
-def _holds_text(path: KeyPath) -> bool:
-    keys = [part for step in path if isinstance(step, str) for part in step.split(".")]
+def keys_in(path: KeyPath) -> list[str]:
+    """Without the indices of lists, and with a dotted key such as `steering.layer` taken apart."""
+    return [part for step in path if isinstance(step, str) for part in step.split(".")]
+
+
+def holds_text(path: KeyPath) -> bool:
+    keys = keys_in(path)
     # A group's `task` list and a recipe's query hold mappings with keys of their own.
     return bool(keys) and (
         keys[-1] in TEXT_KEYS or keys[-2:-1] in (["where"], ["doc_to_choice"], ["patterns"])

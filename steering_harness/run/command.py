@@ -7,7 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from steering_harness.files.definition import Definition
+from steering_harness.files.python_values import paths_in
 from steering_harness.judges.judge_set import JudgeSet
+from steering_harness.plugins.function import Function, GivenObject
 from steering_harness.run.options import JudgeOptions, Options
 from steering_harness.run.provenance import publishable
 
@@ -16,8 +19,9 @@ _OF_THIS_MACHINE = {"output_path", "cache_dir", "no_cache", "dataset_root", "log
 
 def command_of(
     start: Sequence[str], options: JudgeOptions, judge_set: JudgeSet, has_writer: bool = False
-) -> str:
-    """With no key or token in it. The arguments of a model that was not used were not checked either."""
+) -> str | None:
+    """With no key or token in it, or None if the run was given something that a command cannot hold."""
+    # The arguments of a model that was not used were not checked either.
     unused = {"judge_model_args"} if not judge_set.uses_a_language_model else set()
     unused |= set() if has_writer else {"writer_model_args"}
     words = ["steer-eval", *start]
@@ -29,6 +33,9 @@ def command_of(
             if isinstance(options, Options) and name == "set"
             else getattr(options, name)
         )
+        is_object = any(isinstance(each, Definition | GivenObject) for _, each in paths_in(value))
+        if is_object or (name == "vector" and not isinstance(value, str)):
+            return None
         if value is True and name != "fewshot_as_multiturn":
             words.append(f"--{name}")
         elif value is not False or name == "fewshot_as_multiturn":
@@ -43,7 +50,7 @@ def _option(name: str, value: str) -> list[str]:
 def _values(name: str, value: Any) -> Iterator[str]:
     if isinstance(value, BaseModel):
         value = value.model_dump(exclude_defaults=True, exclude={"pretrained"})
-    value = publishable({name: value.tolist() if hasattr(value, "tolist") else value})[name]
+    value = publishable({name: _with_function_names(value)})[name]
     if name == "seed":
         yield str(value[0]) if value[0] == value[1] else f"0,0,{value[0]},{value[1]}"
     elif name in ("set", "dataset"):
@@ -58,8 +65,16 @@ def _values(name: str, value: Any) -> Iterator[str]:
         yield _joined(value)
 
 
+def _with_function_names(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_function_names(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_with_function_names(each) for each in value]
+    return f"!function {value.name}" if isinstance(value, Function) else value
+
+
 def _joined(value: Any) -> str:
-    items = value if isinstance(value, list | tuple | range) else [value]
+    items = value if isinstance(value, list | tuple) else [value]
     return ",".join(_json(each) if isinstance(each, list | dict) else str(each) for each in items)
 
 

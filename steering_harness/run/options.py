@@ -2,20 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PositiveInt
 
 from steering_harness.base.cache import default_cache_dir
 from steering_harness.base.errors import InputError
 from steering_harness.base.redaction import keep_secret
 from steering_harness.base.schema import OneOrMore, Schema, unrepeated
 from steering_harness.engine.model_args import Dtype, ModelArgs
-from steering_harness.files.catalog import SUFFIXES, Catalog, files_among, name_in
+from steering_harness.files.catalog import SUFFIXES, Catalog, definitions_in, files_among, name_in
+from steering_harness.files.definition import Definition
+from steering_harness.files.python_values import from_python
 from steering_harness.files.yaml_values import Place, parse_yaml, plain_value
 from steering_harness.judges.services import Services
+from steering_harness.plugins.function import Function
 from steering_harness.tasks.overrides import Override, parse_assignment
 from steering_harness.vectors.files import VectorStore
 
@@ -43,6 +46,42 @@ def _is_open(value: str) -> bool:
 def comma_separated(value: Any) -> Any:
     items = value if isinstance(value, list | tuple) else [value]
     return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
+
+
+def _tasks(value: Any) -> list[str | Definition]:
+    tasks: list[str | Definition] = []
+    for each in _items(value):
+        if isinstance(each, Mapping):
+            tasks += definitions_in(each, "group", "task")
+        elif isinstance(each, str | os.PathLike):
+            tasks += comma_separated(each)
+        else:
+            raise ValueError(f"give names, files or dictionaries, not a {type(each).__name__}")
+    return tasks
+
+
+def _judges(value: Any) -> list[str | Definition | Function]:
+    judges: list[str | Definition | Function] = []
+    for each in _items(value):
+        if isinstance(each, Mapping):
+            judges += definitions_in(each, "judge")
+        else:
+            is_text = isinstance(each, str | int | float | os.PathLike)
+            judges += from_python(comma_separated(each) if is_text else [each])
+    return judges
+
+
+def _items(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _names(tasks: Sequence[str | Definition]) -> list[str]:
+    return [each if isinstance(each, str) else name_in(each, "group", "task") for each in tasks]
+
+
+def _key_value(*path: str) -> BeforeValidator:
+    """For an option that holds the value of a task's key."""
+    return BeforeValidator(lambda value: from_python(value, path))
 
 
 def _model_args(value: Any) -> Any:
@@ -86,6 +125,8 @@ def _mirror_from_environment() -> Path | None:
 
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Names = Annotated[list[str], BeforeValidator(comma_separated)]
+Tasks = Annotated[list[Any], BeforeValidator(_tasks), PlainSerializer(_names)]
+"""Names, paths of files, and the `Definition`s of dictionaries."""
 
 
 Places = str | Path | Sequence[str | Path]
@@ -115,7 +156,8 @@ class _PlaceOptions(OutputOptions):
 class JudgeOptions(_PlaceOptions):
     """Those that `steer-eval judge` takes too."""
 
-    judge: Names = []
+    judge: Annotated[list[Any], BeforeValidator(_judges)] = []
+    """Names, paths of files, the `Definition`s of dictionaries, and `Function`s."""
     judge_model: str | Path | None = None
     judge_model_args: Annotated[dict[str, Any], BeforeValidator(_model_args)] = {}
 
@@ -132,7 +174,7 @@ class ModelOptions(_PlaceOptions):
     adapter: str | Path | None = None
     dtype: Dtype | None = None
     trust_remote_code: bool | None = None
-    set: dict[str, Any] | OneOrMore[str] = {}
+    set: Annotated[dict[str, Any] | OneOrMore[str], _key_value()] = {}
 
     def all_model_args(self) -> ModelArgs:
         """`model_args`, with the options that are shorthand for its keys."""
@@ -152,7 +194,9 @@ class ModelOptions(_PlaceOptions):
     def assignments(self) -> dict[str, Any]:
         if isinstance(self.set, dict):
             return self.set
-        return unrepeated((parse_assignment(each, "--set") for each in self.set), "--set")
+        pairs = unrepeated((parse_assignment(each, "--set") for each in self.set), "--set")
+        # JSON, in which commands are recorded, holds a `!function` as text.
+        return dict(from_python(pairs))
 
 
 class SteeringOptions(ModelOptions):
@@ -167,16 +211,17 @@ class SteeringOptions(ModelOptions):
     seed: Annotated[tuple[int, int], BeforeValidator(_seeds)] = (DEFAULT_SEED, DEFAULT_SEED)
 
     # These change keys of the task, whose schema checks them.
-    vector: str | Path | None = None
+    vector: Annotated[Any, _key_value("steering", "vector")] = None
+    """A name or a path as text, the keys of a recipe, or tensors in `GivenObject`s."""
     vector_key: str | int | None = None
-    layer: Any = None
-    strength: Any = None
+    layer: Annotated[Any, _key_value("layer")] = None
+    strength: Annotated[Any, _key_value("strength")] = None
     scale: str | None = None
-    operator: Any = None
-    norm_scale: Any = None
-    positions: Any = None
-    site: Any = None
-    adapter_scale: Any = None
+    operator: Annotated[Any, _key_value("operator")] = None
+    norm_scale: Annotated[Any, _key_value("norm_scale")] = None
+    positions: Annotated[Any, _key_value("positions")] = None
+    site: Annotated[Any, _key_value("site")] = None
+    adapter_scale: Annotated[Any, _key_value("adapter_scale")] = None
     concept: str | None = None
     apply_chat_template: bool = False
 
@@ -190,7 +235,7 @@ class SteeringOptions(ModelOptions):
 
     @property
     def recipe_files(self) -> list[Path]:
-        return files_among([str(self.vector)])
+        return files_among([self.vector])
 
     def overrides(self) -> list[Override]:
         changes, assigned = list(self._changes()), self.assignments()
@@ -203,7 +248,7 @@ class SteeringOptions(ModelOptions):
     def _changes(self) -> Iterator[tuple[str, str, Any]]:
         """Each option that changes a task, the key that it sets, and the value."""
         if self.vector is not None:
-            yield from (("vector", *change) for change in _vector_changes(str(self.vector)))
+            yield from (("vector", *change) for change in _vector_changes(self.vector))
         if self.vector_key is not None:
             yield "vector_key", "steering.vector.key", str(self.vector_key)
         for option in "layer", "strength", "operator", "norm_scale", "positions", "site", "adapter_scale":
@@ -219,16 +264,18 @@ class SteeringOptions(ModelOptions):
 
 
 class Options(JudgeOptions, SteeringOptions):
-    tasks: Annotated[Names, Field(min_length=1)]
+    tasks: Annotated[Tasks, Field(min_length=1)]
     log_samples: bool = True
     limit: Any = None
     num_fewshot: Any = None
     system_instruction: str | None = None
     fewshot_as_multiturn: bool | None = None
-    gen_kwargs: str | dict[str, Any] = {}
+    gen_kwargs: Annotated[str | dict[str, Any], _key_value("generation_kwargs")] = {}
 
     def catalog(self) -> Catalog:
-        return Catalog(self.include_path, files_among([*self.tasks, *self.judge]) + self.recipe_files)
+        named = [*self.tasks, *self.judge]
+        given = [each for each in named if isinstance(each, Definition)]
+        return Catalog(self.include_path, files_among(named) + self.recipe_files, given)
 
     def _changes(self) -> Iterator[tuple[str, str, Any]]:
         yield from super()._changes()
@@ -242,7 +289,10 @@ class Options(JudgeOptions, SteeringOptions):
             yield "gen_kwargs", f"generation_kwargs.{key}", value
 
 
-def _vector_changes(name: str) -> Iterator[tuple[str, Any]]:
+def _vector_changes(name: Any) -> Iterator[tuple[str, Any]]:
+    if not isinstance(name, str):
+        yield "steering.vector", name
+        return
     path = Path(name).expanduser()
     if not path.suffix and not path.exists():
         yield "steering.vector", name
@@ -268,9 +318,8 @@ def _strengths(value: Any) -> Any:
 
 def _sweep(value: Any, option: str) -> list[Any]:
     if isinstance(value, str):
-        value = parse_yaml(f"[{value}]", f"--{option}", Path())[0]
-    values = value.tolist() if hasattr(value, "tolist") else value
-    values = list(values) if isinstance(values, list | tuple | range) else [values]
+        value = from_python(parse_yaml(f"[{value}]", f"--{option}", Path())[0], (option,))
+    values = value if isinstance(value, list) else [value]
     if option == "positions":
         return [{"indices": each} if isinstance(each, int | list) else each for each in values]
     return values

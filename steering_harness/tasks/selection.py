@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 
 from steering_harness.base.errors import InputError, about, unknown
-from steering_harness.base.hashing import digest
 from steering_harness.base.progress import notify
 from steering_harness.files.catalog import Catalog, Kind, name_in
 from steering_harness.files.definition import Definition
@@ -44,7 +43,7 @@ class TaskSet:
     """The tasks on which a setting is picked, and the axis of each."""
     tasks: dict[str, Task] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)
-    _contents: dict[str, str] = field(default_factory=dict)
+    _written: dict[str, Definition] = field(default_factory=dict)
 
     def add(self, name: str, inside: tuple[str, ...] = ()) -> list[Task]:
         """Select a task, group, tag or wildcard, and return its tasks."""
@@ -132,8 +131,9 @@ class TaskSet:
         return self.groups[name].tasks
 
     def _loaded(self, name: str, written: Definition) -> Task:
-        if self._contents.setdefault(name, digest(written.data)) != digest(written.data):
+        if name in self._written and not written.is_like(self._written[name]):
             raise InputError(f"the task {name} is selected twice with different settings: run them apart")
+        self._written[name] = written
         if name not in self.tasks:
             self.tasks[name] = load_task(
                 written, self._overrides_for(name, written), self.catalog, self.open_vectors
@@ -191,8 +191,10 @@ class TaskSet:
             notify(f"Note: {', '.join(dict.fromkeys(options))} leaves alone what has no vector: {listed}")
 
 
-def select(names: Sequence[str], catalog: Catalog, overrides: Sequence[Override] = ()) -> TaskSet:
-    """Each of `names` is a task, group, tag or wildcard, or a YAML file that the catalog was given."""
+def select(
+    names: Sequence[str | Definition], catalog: Catalog, overrides: Sequence[Override] = ()
+) -> TaskSet:
+    """Each of `names` is a task, group, tag or wildcard, or a file or dictionary in the catalog."""
 
     def selected(pickers: Mapping[str, str]) -> TaskSet:
         task_set = TaskSet(catalog, overrides, pickers)
