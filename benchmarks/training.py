@@ -20,7 +20,7 @@ from steering_harness.tasks.overrides import resolved
 from steering_harness.training.data import TrainingData
 from steering_harness.training.learner import Learner, Step
 from steering_harness.training.options import TrainOptions
-from steering_harness.training.pipeline import source_for
+from steering_harness.training.pipeline import backend_for
 
 BATCH_SIZES = 1, 13, 26, 52
 
@@ -75,13 +75,13 @@ def main():
         TrainOptions(output_path="unused", dtype=arguments.dtype, device=arguments.device),
         Catalog(),
     )
-    source = source_for(arguments.model, options)
-    with Engine(source, Cache(default_cache_dir())) as engine:
+    backend = backend_for(arguments.model, options)
+    with Engine(backend, Cache(default_cache_dir())) as engine:
         definition = resolved(catalog.get("recipe", arguments.recipe), (), catalog)
         training_data = TrainingData(definition, Datasets(options.dataset_root), engine, options.seed)
         curriculum = training_data.curriculum()
-    with source.loaded() as weights:
-        learner = Learner(weights, None, training_data.layer, training_data.recipe)
+    with backend.torch_model() as model:
+        learner = Learner(model, None, training_data.layer, training_data.recipe)
 
         def with_hook(size, examples):
             examples = sorted(examples, key=lambda example: example.request.length)
@@ -97,9 +97,7 @@ def main():
         methods = {"`train`": lambda examples: learner.learn(Step(examples, len(examples), 0.0, 0))}
         methods |= {f"hook, batches of {size}": partial(with_hook, size) for size in BATCH_SIZES}
         batches, ours = [curriculum.batch(step) for step in range(arguments.steps)], None
-        title = (
-            f"{arguments.model}, {source.dtype}, {arguments.steps} steps of {training_data.recipe.batch_size}"
-        )
+        title = f"{arguments.model}, {backend.info.dtype}, {arguments.steps} steps of {len(batches[0])}"
         print_header(title, "Method", "Seconds a step", "Limit", "Against `train`", "Mean loss")
         for name, method in methods.items():
             method(batches[0][:2])

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 from lm_eval.api.model import LM
 
-from steering_harness.backends.hf.source import LoadedModel
 from steering_harness.base.errors import InputError, RunFailed
 from steering_harness.base.hashing import seed_from
 from steering_harness.base.progress import notify
@@ -114,7 +113,6 @@ class SteeredLM(LM):  # type: ignore[misc]
         return answers
 
     def _answers(self, requests: Sequence[Request[Any]]) -> list[Any]:
-        if isinstance(self._source, LoadedModel):
-            self._source.refresh()
+        self._engine.backend.refresh()
         steered = [replace(request, intervention=self._intervention) for request in requests]
         return self._engine.run(steered, self._condition.weights)

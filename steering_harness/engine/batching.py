@@ -1,5 +1,6 @@
 """Cutting requests into batches that fit in memory, keeping together the rows that share the most."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from steering_harness.base.errors import RunFailed
+from steering_harness.base.progress import notify
 from steering_harness.engine.requests import Request, Tokens
 
 MAX_ROWS = 2048
@@ -21,6 +24,17 @@ class Capacity:
     token_blocks: int
     """How many (token, block) pairs of keys and values fit."""
     block_count: int
+
+
+def halved(rows: int, error: RuntimeError) -> int:
+    """How many rows to try after `error` in a batch of `rows`. It is raised again unless memory ran out."""
+    # Only CUDA has an error class for it. Apple's GPUs and the CPU say so in words.
+    if not re.search("OutOfMemoryError|out of memory|allocate memory", repr(error)):
+        raise error
+    if rows == 1:
+        raise RunFailed("memory ran out even for one request") from error
+    notify(f"Memory ran out, so the batch is cut to {rows // 2}")
+    return rows // 2
 
 
 def sharing_order(request: Request[Any]) -> tuple[Tokens, float, str]:

@@ -1,41 +1,34 @@
 """The engine's front: checks requests, answers what it can from the cache, and computes the rest once."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
-from steering_harness.backends.hf.adapters import scales_linearly
-from steering_harness.backends.hf.source import Checkpoint, ModelSource
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import digest
 from steering_harness.base.processes import ProcessReplicas, process_count
 from steering_harness.base.progress import notify, progress_bar
+from steering_harness.engine.backend import Backend, Drafts, Executor
 from steering_harness.engine.batching import split_among
 from steering_harness.engine.requests import (
-    ACHIEVED_LAYOUT,
     AS_LOADED,
     Capture,
-    EditTotals,
     Generate,
-    Geometry,
     ModelVariant,
+    Observation,
     Phase,
     Request,
     Score,
 )
+from steering_harness.plugins.fingerprint import fingerprint
+from steering_harness.plugins.function import blaming
 from steering_harness.steering.intervention import vector_fault
 from steering_harness.steering.operators import OPERATORS
 from steering_harness.steering.positions import Positions
-
-if TYPE_CHECKING:
-    from steering_harness.backends.hf.drafts import Drafts
-    from steering_harness.backends.hf.executor import Executor
 
 Answer = TypeVar("Answer")
 
@@ -47,7 +40,7 @@ class _Share(NamedTuple):
     """One process's part of the work."""
 
     keys: dict[Request[Any], str]
-    weights: ModelVariant
+    variant: ModelVariant
     label: str | None
 
 
@@ -56,12 +49,14 @@ class Engine:
 
     def __init__(
         self,
-        source: ModelSource,
+        backend: Backend,
         cache: Cache | None = None,
         batch_size: int | None = None,
         sharing: bool = True,
     ) -> None:
-        self.source = source
+        self.backend, self.source = backend, backend.info
+        self._is_shipped = type(backend).__module__.startswith("steering_harness.")
+        self._code = "" if self._is_shipped else fingerprint(type(backend))
         self.computed = 0
         self.seconds_per_watched_reply: float | None = None
         self.why_not_sharing: str | None = None
@@ -69,10 +64,9 @@ class Engine:
         self._resources = ExitStack()
         self._cache = self._resources.enter_context(cache or Cache())
         self._replicas: ProcessReplicas[Engine] = ProcessReplicas(self)
-        # A model that the caller holds exists in no other process.
-        if isinstance(source, Checkpoint) and process_count() > 1:
+        if process_count() > 1 and backend.elsewhere:
             self._replicas = ProcessReplicas(
-                self, partial(_helper, source.elsewhere, self._cache.directory, batch_size, sharing)
+                self, partial(_helper, backend.elsewhere, self._cache.directory, batch_size, sharing)
             )
             self._resources.push(self._replicas.dismiss)
 
@@ -87,32 +81,25 @@ class Engine:
     def run(
         self,
         requests: Sequence[Request[Answer]],
-        weights: ModelVariant = AS_LOADED,
+        variant: ModelVariant = AS_LOADED,
         label: str | None = "Running",
     ) -> list[Answer]:
         """With no `label`, the caller shows the progress."""
-        return [answer for answer, _, _ in self.observe(requests, weights, label)]
+        return [each.answer for each in self.observe(requests, variant, label)]
 
     def observe(
-        self, requests: Sequence[Request[Answer]], weights: ModelVariant, label: str | None
-    ) -> list[tuple[Answer, EditTotals, Geometry | None]]:
+        self, requests: Sequence[Request[Answer]], variant: ModelVariant, label: str | None
+    ) -> list[Observation[Answer]]:
         """Each answer, with what steering did to the states on the way to it, and any that were watched."""
-        self.check_adapter_scale(weights.adapter_scale)
+        with self._blamed():
+            self.backend.check_variant(variant)
         # A run without sharing is a check, so it takes no answer that was computed with it.
-        keys = [self.key(request, weights) + ("" if self._sharing else "-unshared") for request in requests]
-        raw = self._raw_answers(dict(zip(keys, requests, strict=True)), weights, label)
-        end = -ACHIEVED_LAYOUT.size
-        return [
-            (
-                request.read(raw[key][:end]),
-                EditTotals(*ACHIEVED_LAYOUT.unpack(raw[key][end:])),
-                request.geometry(raw[key]),
-            )
-            for key, request in zip(keys, requests, strict=True)
-        ]
+        keys = [self.key(request, variant) + ("" if self._sharing else "-unshared") for request in requests]
+        raw = self._raw_answers(dict(zip(keys, requests, strict=True)), variant, label)
+        return [request.decode(raw[key]) for key, request in zip(keys, requests, strict=True)]
 
     def _raw_answers(
-        self, requests: dict[str, Request[Any]], weights: ModelVariant, label: str | None
+        self, requests: dict[str, Request[Any]], variant: ModelVariant, label: str | None
     ) -> dict[str, bytes]:
         raw = self._cache.get(requests)
         if lacking := [key for key in requests if key not in raw]:
@@ -127,7 +114,7 @@ class Engine:
             notify(f"{label}: {len(raw)} of {len(requests)} found in the cache")
         if missing:
             shares = [
-                _Share({request: missing[request] for request in own}, weights, None if number else label)
+                _Share({request: missing[request] for request in own}, variant, None if number else label)
                 for number, own in enumerate(split_among(list(missing), len(self._replicas)))
             ]
             own, *others = self._replicas.each(Engine._compute, shares)
@@ -154,39 +141,45 @@ class Engine:
             len(self._replicas) > 1
         )
         with (
+            self._blamed(),
             progress_bar(label, len(share.keys)) as advance,
-            closing(executor.run(list(share.keys), share.weights, advance)) as finished,
+            closing(executor.run(list(share.keys), share.variant, advance)) as finished,
         ):
-            for answers in finished:
-                raw |= self._kept([{share.keys[request]: answer for request, answer in answers.items()}])
-        self.why_not_sharing = executor.self_check.why_not_sharing
+            for some in finished:
+                raw |= self._kept([{share.keys[r]: self._encoded(r, each) for r, each in some.items()}])
+        if len(raw) < len(share.keys):
+            raise InputError(f"{self._label} answered only {len(raw)} of {len(share.keys)} requests")
+        self.why_not_sharing = executor.why_not_sharing
         watched = sum(isinstance(r, Generate) and r.watch is not None for r in share.keys)
         # A few clean replies may be timed with them, but not another task.
         if watched >= 0.9 * len(share.keys):
             self.seconds_per_watched_reply = (time.perf_counter() - started) / watched
         return raw
 
-    def drafts(
-        self, groups: Sequence[Sequence[Generate]], weights: ModelVariant, most_finished: int
-    ) -> Generator[Drafts, None, None]:
-        """Begin replies, a few whole groups at a time. A group may finish `most_finished` of its own.
+    def _encoded(self, request: Request[Any], observed: Observation[Any]) -> bytes:
+        if not self._is_shipped and (fault := request.fault_in(observed, self.source.width)):
+            raise InputError(f"{self._label} answered a {type(request).__name__} with {fault}")
+        return request.encode(observed)
 
-        Each group has one prompt, and starts with a watched request.
-        """
+    def drafts(
+        self, groups: Sequence[Sequence[Generate]], variant: ModelVariant, most_finished: int
+    ) -> Generator[Drafts, None, None]:
+        """As `Executor.drafts`. They are never cached."""
+        self.backend.check_variant(variant)
         for group in groups:
             for request in group:
                 self.check(request)
-        return self._executor.drafts(groups, weights, most_finished)
+        return self._executor.drafts(groups, variant, most_finished)
 
-    def key(self, request: Request[Any], weights: ModelVariant = AS_LOADED) -> str:
+    def key(self, request: Request[Any], variant: ModelVariant = AS_LOADED) -> str:
         """Two requests with one key are the same trial."""
-        source, adapter_scale = self.source, weights.adapter_scale
-        is_adapted = source.adapter_configs and adapter_scale != 0
+        source, adapter_scale = self.source, variant.adapter_scale
+        is_adapted = source.has_adapter and adapter_scale != 0
         return digest(
             ANSWER_VERSION,
-            source.identity,
+            source.identity + self._code,
             (source.adapter and source.adapter.digest, float(adapter_scale)) if is_adapted else None,
-            sorted(weights.ablated_heads),
+            sorted(variant.ablated_heads),
             source.codec.digest if isinstance(request, Generate) else None,
             type(request).__name__,
             request.prompt,
@@ -225,6 +218,8 @@ class Engine:
                     raise InputError(f"the vector for layer {layer} {fault}")
             if fault := self.positions_fault(steering.positions, request):
                 raise InputError(fault)
+        with self._blamed():
+            self.backend.check(request)
 
     def positions_fault(self, positions: Positions, request: Request[Any]) -> str | None:
         """Why these positions could leave the request unsteered, if they could."""
@@ -244,20 +239,23 @@ class Engine:
                 raise InputError(f"layer {layer} does not exist: the model has {count} blocks")
 
     def check_adapter_scale(self, scale: float) -> None:
-        if scale not in (0, 1) and not all(map(scales_linearly, self.source.adapter_configs)):
-            raise InputError("only a plain LoRA adapter can take an adapter scale other than 0 or 1")
+        self.backend.check_variant(ModelVariant(scale))
 
     @cached_property
     def _executor(self) -> Executor:
-        # A fully cached run never pays for importing the modelling code.
-        from steering_harness.backends.hf.executor import Executor
-
         notify(f"Loading {self.source.name}")
-        model = self._resources.enter_context(self.source.loaded())
-        return Executor(model, self.source, self._batch_size, self._sharing)
+        with self._blamed():
+            return self._resources.enter_context(self.backend.loaded(self._batch_size, self._sharing))
+
+    @property
+    def _label(self) -> str:
+        return f"back end {type(self.backend).__name__}"
+
+    def _blamed(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._is_shipped else blaming(self._label)
 
 
 def _helper(
-    source: Callable[[], Checkpoint], cache_dir: Path | None, batch_size: int | None, sharing: bool
+    backend: Callable[[], Backend], cache_dir: Path | None, batch_size: int | None, sharing: bool
 ) -> Engine:
-    return Engine(source(), Cache(cache_dir), batch_size, sharing)
+    return Engine(backend(), Cache(cache_dir), batch_size, sharing)

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
+    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -114,3 +115,14 @@ class ModelArgs(Schema):
     @property
     def plain_token(self) -> str | None:
         return self.token.get_secret_value() if self.token else None
+
+
+class GivenModelArgs(ModelArgs):
+    """Before the back end is known. It may have keys of its own, so it is the one to refuse unknown keys."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        return data.model_dump(exclude_unset=True) if isinstance(data, ModelArgs) else data

@@ -1,4 +1,4 @@
-"""What the engine can be asked, and what it answers. Answers travel and are cached as raw arrays."""
+"""What the engine can be asked, and what it answers."""
 
 import math
 import struct
@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field, replace
 from enum import StrEnum
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +36,30 @@ class ModelVariant(NamedTuple):
 AS_LOADED = ModelVariant()
 
 
+class EditTotals(NamedTuple):
+    """What steering did, summed over its edits: one for each steered token at each steered layer."""
+
+    concept_score: float = 0.0
+    norm_ratio: float = 0.0
+    edits: float = 0.0
+
+    @staticmethod
+    def total(parts: "Iterable[EditTotals]") -> "EditTotals":
+        return EditTotals(*map(sum, zip(EditTotals(), *parts, strict=True)))
+
+
+_EDIT_TOTALS = struct.Struct("3d")
+
+
+class Observation(NamedTuple, Generic[Answer]):
+    """An answer, and what was seen on the way to it."""
+
+    answer: Answer
+    achieved: EditTotals = EditTotals()
+    geometry: Geometry | None = None
+    """Of a reply that was watched."""
+
+
 @dataclass(frozen=True, eq=False)
 class Request(ABC, Generic[Answer]):
     prompt: Tokens
@@ -60,10 +84,29 @@ class Request(ABC, Generic[Answer]):
     def settings(self) -> tuple[object, ...]:
         """Whatever decides the answer, apart from the model, prompt and intervention."""
 
-    @abstractmethod
-    def read(self, raw: bytes) -> Answer: ...
+    def fault_in(self, observed: Observation[Any], width: int) -> str | None:
+        """What is wrong with the form of a back end's answer, if anything."""
+        return None
 
-    def geometry(self, raw: bytes) -> Geometry | None:
+    def encode(self, observed: Observation[Any]) -> bytes:
+        """As it is cached, and sent between processes."""
+        geometry = b"" if observed.geometry is None else observed.geometry.astype(np.float32).tobytes()
+        return geometry + self._as_array(observed.answer).tobytes() + _EDIT_TOTALS.pack(*observed.achieved)
+
+    def decode(self, raw: bytes) -> Observation[Answer]:
+        end = -_EDIT_TOTALS.size
+        achieved = EditTotals(*_EDIT_TOTALS.unpack(raw[end:]))
+        geometry = self._geometry(raw)
+        start = 0 if geometry is None else geometry.nbytes
+        return Observation(self._read(memoryview(raw)[start:end]), achieved, geometry)
+
+    @abstractmethod
+    def _as_array(self, answer: Any) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def _read(self, raw: memoryview) -> Answer: ...
+
+    def _geometry(self, raw: bytes) -> Geometry | None:
         return None
 
 
@@ -171,11 +214,19 @@ class Generate(Request[Tokens]):
         thinking = self.thinking and (self.thinking.phase, self.thinking.limit, self.thinking.room)
         return self.max_new_tokens, self.until, sampling, thinking, self.watch and astuple(self.watch)
 
-    def read(self, raw: bytes) -> Tokens:
-        start = 4 * math.prod(self.watch.shape) if self.watch else 0
-        return tuple(np.frombuffer(raw, dtype=np.int64, offset=start).tolist())
+    def fault_in(self, observed: Observation[Any], width: int) -> str | None:
+        if not 0 < len(observed.answer) <= self.with_room().most_tokens:
+            return f"{len(observed.answer)} tokens, and not 1 to {self.with_room().most_tokens}"
+        shape, wanted = getattr(observed.geometry, "shape", None), self.watch and self.watch.shape
+        return None if shape == wanted else f"geometry of shape {shape}, and not {wanted}"
 
-    def geometry(self, raw: bytes) -> Geometry | None:
+    def _as_array(self, answer: Tokens) -> NDArray[np.int64]:
+        return np.array(answer, dtype=np.int64)
+
+    def _read(self, raw: memoryview) -> Tokens:
+        return tuple(np.frombuffer(raw, dtype=np.int64).tolist())
+
+    def _geometry(self, raw: bytes) -> Geometry | None:
         return np.ndarray(self.watch.shape, np.float32, raw) if self.watch else None
 
 
@@ -198,7 +249,10 @@ class Score(Request[Likelihood]):
     def settings(self) -> tuple[object, ...]:
         return (self.continuation,)
 
-    def read(self, raw: bytes) -> Likelihood:
+    def _as_array(self, answer: Likelihood) -> NDArray[np.float64]:
+        return np.array([answer.log_probability, answer.is_greedy], dtype=np.float64)
+
+    def _read(self, raw: memoryview) -> Likelihood:
         log_probability, is_greedy = np.frombuffer(raw, dtype=np.float64).tolist()
         return Likelihood(log_probability, bool(is_greedy) and not math.isnan(log_probability))
 
@@ -221,7 +275,10 @@ class Capture(Request[NDArray[np.float32]]):
     def settings(self) -> tuple[object, ...]:
         return self.layers, self.pooling, self.start
 
-    def read(self, raw: bytes) -> NDArray[np.float32]:
+    def _as_array(self, answer: NDArray[np.float32]) -> NDArray[np.float32]:
+        return np.asarray(answer, dtype=np.float32)
+
+    def _read(self, raw: memoryview) -> NDArray[np.float32]:
         tokens = (len(self.prompt),) if self.pooling == "none" else ()
         return np.frombuffer(raw, dtype=np.float32).reshape(len(self.layers), *tokens, -1)
 
@@ -233,24 +290,11 @@ class MeasureKL(Request[float]):
     def settings(self) -> tuple[object, ...]:
         return ()
 
-    def read(self, raw: bytes) -> float:
+    def _as_array(self, answer: float) -> NDArray[np.float64]:
+        return np.array(float(answer))
+
+    def _read(self, raw: memoryview) -> float:
         return float(np.frombuffer(raw, dtype=np.float64)[0])
-
-
-class EditTotals(NamedTuple):
-    """What steering did, summed over its edits: one for each steered token at each steered layer."""
-
-    concept_score: float
-    norm_ratio: float
-    edits: float
-
-    @staticmethod
-    def total(parts: "Iterable[EditTotals]") -> "EditTotals":
-        return EditTotals(*map(sum, zip((0.0, 0.0, 0.0), *parts, strict=True)))
-
-
-ACHIEVED_LAYOUT = struct.Struct("3d")
-"""Ends every raw answer."""
 
 
 def rolling_windows(tokens: Tokens, prefix: int, context: int) -> list[Score]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from itertools import islice, zip_longest
 from typing import NamedTuple, cast
 
-from steering_harness.backends.hf.drafts import Drafts
-from steering_harness.backends.hf.hardware import halved
 from steering_harness.base.progress import Advance
+from steering_harness.engine.backend import Drafts
+from steering_harness.engine.batching import halved
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Generate, Tokens
 from steering_harness.judges.coherence import is_looping

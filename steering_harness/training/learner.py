@@ -17,12 +17,13 @@ from transformers.pytorch_utils import Conv1D
 
 from steering_harness.backends.hf.adapters import scaled_adapter
 from steering_harness.backends.hf.blocks import Blocks, replaced_forwards
-from steering_harness.backends.hf.hardware import halved, onednn_forwards, working_sizes
+from steering_harness.backends.hf.hardware import onednn_forwards, working_sizes
 from steering_harness.backends.hf.loading import NEEDS_ROOM, is_offloaded
 from steering_harness.backends.hf.loops import continuation_states
 from steering_harness.backends.hf.self_check import SelfCheck
 from steering_harness.base.errors import InputError
 from steering_harness.base.processes import has_company, summed
+from steering_harness.engine.batching import halved
 from steering_harness.training.curriculum import TrainingExample
 from steering_harness.training.projections import projections_in
 from steering_harness.training.schema import TrainingRecipe

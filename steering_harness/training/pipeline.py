@@ -13,20 +13,20 @@ from typing import Any
 
 import torch
 
+from steering_harness.backends import open_backend
 from steering_harness.backends.hf import hardware
 from steering_harness.backends.hf.loading import device_named
-from steering_harness.backends.hf.source import Checkpoint
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError, RunFailed
 from steering_harness.base.hashing import digest, seed_from
 from steering_harness.base.processes import ProcessReplicas
 from steering_harness.base.progress import notify, progress_bar
+from steering_harness.engine.backend import Backend
 from steering_harness.engine.batching import split_among
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.training_record import TrainingRecord
 from steering_harness.files.definition import Definition
 from steering_harness.files.documents import Datasets
-from steering_harness.run.opening import checkpoint_named
 from steering_harness.run.provenance import publishable
 from steering_harness.tasks.schema.steering import positions_of
 from steering_harness.training.curriculum import Curriculum, TrainingExample
@@ -49,8 +49,9 @@ _TEMPLATE_ARGS = {
 
 
 def run(model: str | Path, definition: Definition, options: TrainOptions) -> Path:
-    source = source_for(model, options)
-    with Engine(source, Cache(None if options.no_cache else options.cache_dir)) as engine:
+    backend = backend_for(model, options)
+    source = backend.info
+    with Engine(backend, Cache(None if options.no_cache else options.cache_dir)) as engine:
         training_data = TrainingData(definition, Datasets(options.dataset_root), engine, options.seed)
         settings = source.args.quantising | source.args.model_dump(
             include=_TEMPLATE_ARGS, exclude_defaults=True
@@ -63,9 +64,11 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
         curriculum = training_data.curriculum()
 
     recipe = training_data.recipe
-    with _learner(lambda: source, training_data.layer, recipe, options.seed) as learner:
+    with _learner(lambda: backend, training_data.layer, recipe, options.seed) as learner:
         notify(_what_is_trained(learner))
-        helper = partial(_learner, source.elsewhere, training_data.layer, recipe, options.seed)
+        helper = backend.elsewhere and partial(
+            _learner, backend.elsewhere, training_data.layer, recipe, options.seed
+        )
         _take_steps(learner, ProcessReplicas(learner, helper), curriculum, folder, options.seed)
         provenance = {
             "identity": identity,
@@ -92,23 +95,23 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
     return folder.path
 
 
-def source_for(model: str | Path, options: TrainOptions) -> Checkpoint:
+def backend_for(model: str | Path, options: TrainOptions) -> Backend:
     args = options.all_model_args()
     if args.peft:
         raise InputError("training starts from a base model, so it takes no adapter")
     if args.dtype is None and hardware.multiplies_bfloat16(torch.device(device_named(args.device))):
         args = args.model_copy(update={"dtype": "bfloat16"})
-    return checkpoint_named(model, args)
+    return open_backend(model, args)
 
 
 @contextmanager
 def _learner(
-    opened: Callable[[], Checkpoint], layer: int, recipe: TrainingRecipe, seed: int
+    opened: Callable[[], Backend], layer: int, recipe: TrainingRecipe, seed: int
 ) -> Iterator[Learner]:
-    source = opened()
-    with source.loaded() as weights, torch.random.fork_rng():
+    backend = opened()
+    with backend.torch_model() as model, torch.random.fork_rng():
         torch.manual_seed(seed)
-        yield Learner(weights, source.args.blocks, layer, recipe)
+        yield Learner(model, backend.info.args.blocks, layer, recipe)
 
 
 def _what_is_trained(learner: Learner) -> str:

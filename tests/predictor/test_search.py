@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 from tiny import tiny_model, tiny_tokenizer
 
 from steering_harness import InputError, evaluate, search
-from steering_harness.backends.hf.drafts import Drafts
+from steering_harness.backends.hf.drafts import BatchDrafts
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.predictor.commands import train_predictor
 from steering_harness.predictor.model import Predictor
@@ -152,13 +152,13 @@ def test_a_second_judges_labels_leave_out_what_it_sees_unsteered(grid, cli, writ
 def test_a_search_that_runs_out_of_memory_goes_on_in_smaller_batches(grid, tiny_folder, monkeypatch):
     train_predictor("grid", "p", trials=1)
     options = {"tasks": "toy.yaml", "predictor": "p", "top_k": 3, "threshold": 0, "no_cache": True}
-    expected, advance, calls = search(tiny_folder, **options), Drafts.advance, count()
+    expected, advance, calls = search(tiny_folder, **options), BatchDrafts.advance, count()
 
     def failing_twice(*arguments):
         if next(calls) in (1, 3):
             raise RuntimeError("CUDA out of memory")
         return advance(*arguments)
 
-    monkeypatch.setattr(Drafts, "advance", failing_twice)
+    monkeypatch.setattr(BatchDrafts, "advance", failing_twice)
     assert [row["tries"] for row in search(tiny_folder, **options)] == [row["tries"] for row in expected]
     assert next(calls) > 4

@@ -18,7 +18,7 @@ from sweep import assert_same_samples, saved, write_sweep
 from tiny import engine_for, steering, tiny_model
 
 from steering_harness.backends.hf.batch import Batch
-from steering_harness.backends.hf.executor import Executor
+from steering_harness.backends.hf.executor import BatchExecutor
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import RunFailed
 from steering_harness.base.hashing import digest
@@ -87,7 +87,7 @@ def sweep(cli, write, tiny_folder):
 
 def run_and_count(arguments, name, most_bytes, interrupt_at):
     """In a child. The file `name` grows by a byte for each answer that the model gives."""
-    run = Executor.run
+    run = BatchExecutor.run
 
     def counted(*given):
         for answers in run(*given):
@@ -97,7 +97,7 @@ def run_and_count(arguments, name, most_bytes, interrupt_at):
                 signal.raise_signal(signal.SIGINT)
             yield answers
 
-    Executor.run = counted
+    BatchExecutor.run = counted
     # A shell starts background jobs with this signal ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if most_bytes:

@@ -1,1 +1,5 @@
-"""The Hugging Face back end, which computes once whatever the rows of a batch have in common."""
+"""The Hugging Face back end: a transformers model in this process, with shared work computed once."""
+
+from steering_harness.backends.hf.source import Checkpoint
+
+PLUGIN = Checkpoint

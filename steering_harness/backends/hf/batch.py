@@ -13,7 +13,7 @@ from torch import Tensor
 from steering_harness.backends.hf.blocks import Blocks
 from steering_harness.backends.hf.inner_sites import tapped
 from steering_harness.backends.hf.trie import PAD, Ints
-from steering_harness.engine.requests import Request, Tokens
+from steering_harness.engine.requests import EditTotals, Geometry, Observation, Request, Tokens
 from steering_harness.steering.edits import Edits
 from steering_harness.steering.sites import Spot
 
@@ -67,6 +67,9 @@ class Batch(ABC):
             self.check_size(int(self._lengths[rows].max()), int(counts.sum()))
         is_read = is_real & (np.arange(counts.max()) >= np.array(unread)[:, None])
         return self._forward(rows, tokens, self.edits.numbers[rows[:, None], positions], is_read)
+
+    def observed(self, row: int, answer: Any, geometry: Geometry | None = None) -> Observation[Any]:
+        return Observation(answer, EditTotals(*self.achieved[row].tolist()), geometry)
 
     def _run_blocks(
         self,

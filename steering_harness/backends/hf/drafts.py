@@ -8,6 +8,7 @@ import numpy as np
 
 from steering_harness.backends.hf.batch import Batch
 from steering_harness.backends.hf.replies import Replies
+from steering_harness.engine.backend import Drafts
 from steering_harness.engine.requests import Generate, Geometry, Tokens
 from steering_harness.engine.text import TextCodec
 
@@ -16,7 +17,7 @@ Rerun = Callable[[Sequence[Generate]], list[Tokens]]
 _TOKENS_BETWEEN_CHECKS = 8
 
 
-class Drafts:
+class BatchDrafts(Drafts):
     """`rerun` writes a reply again if the batch's rows cannot wait, or if it needs room for thinking."""
 
     def __init__(
@@ -40,7 +41,6 @@ class Drafts:
     def advance(
         self, requests: Sequence[Generate], is_hopeless: Callable[[str], bool]
     ) -> dict[Generate, Tokens]:
-        """Go on with these from where they stopped, until any end or are hopeless, and return those."""
         if not self._can_wait:
             return self._written_again(requests)
         replies, rows = self._replies, np.array(sorted(map(self._rows.__getitem__, requests)))

@@ -13,19 +13,19 @@ from steering_harness.backends.hf import hardware, loops
 from steering_harness.backends.hf.adapters import scaled_adapter
 from steering_harness.backends.hf.batch import Batch
 from steering_harness.backends.hf.blocks import Blocks, replaced_forwards
-from steering_harness.backends.hf.drafts import Drafts
+from steering_harness.backends.hf.description import rope_switch
+from steering_harness.backends.hf.drafts import BatchDrafts
 from steering_harness.backends.hf.inner_sites import ablated, check_writes
 from steering_harness.backends.hf.plain_batch import CachedBatch, UncachedBatch
 from steering_harness.backends.hf.replay import replays_of
 from steering_harness.backends.hf.replies import generate
 from steering_harness.backends.hf.self_check import Inexact, SelfCheck
 from steering_harness.backends.hf.shared_batch import SharedBatch
-from steering_harness.backends.hf.source import ModelSource
 from steering_harness.base.progress import Advance
-from steering_harness.engine.batching import MAX_ROWS, Capacity, plain_batches, shared_batches
-from steering_harness.engine.description import rope_switch
+from steering_harness.engine.backend import Executor, Finished
+from steering_harness.engine.batching import MAX_ROWS, Capacity, halved, plain_batches, shared_batches
+from steering_harness.engine.model_info import ModelInfo
 from steering_harness.engine.requests import (
-    ACHIEVED_LAYOUT,
     AS_LOADED,
     Capture,
     Generate,
@@ -50,36 +50,37 @@ class _Group(NamedTuple):
     is_long: bool
 
 
-class Executor:
+class BatchExecutor(Executor):
     def __init__(
-        self, model: PreTrainedModel, source: ModelSource, max_rows: int | None, sharing: bool
+        self, model: PreTrainedModel, info: ModelInfo, max_rows: int | None, sharing: bool, has_own_code: bool
     ) -> None:
-        self._model, self._codec = model, source.codec
-        self._blocks = Blocks(model, source.args.blocks)
+        self._model, self._codec = model, info.codec
+        self._blocks = Blocks(model, info.args.blocks)
         self._linear_forwards = hardware.onednn_forwards(model, weights_are_fixed=True)
         self._linear_forwards |= hardware.widening_forwards(model)
         self._max_rows = max_rows or MAX_ROWS
         self._rope_switch = rope_switch(model.config)
         with self._session(AS_LOADED):
-            self.self_check = SelfCheck(self._blocks, sharing, source.has_own_code)
+            self.self_check = SelfCheck(self._blocks, sharing, has_own_code)
         if self.self_check.needs_single_rows:
             self._max_rows = 1
 
-    def run(
-        self, requests: Sequence[Request[Any]], weights: ModelVariant, advance: Advance
-    ) -> Generator[dict[Request[Any], bytes], None, None]:
-        """Yield raw answers as they finish, each followed by what its steering achieved.
+    @property
+    def why_not_sharing(self) -> str | None:
+        return self.self_check.why_not_sharing
 
-        The model is as it was once the iterator ends or is closed.
-        """
-        with self._session(weights):
+    def run(
+        self, requests: Sequence[Request[Any]], variant: ModelVariant, advance: Advance
+    ) -> Generator[Finished, None, None]:
+        """The model is as it was once the iterator ends or is closed."""
+        with self._session(variant):
             if any(r.intervention and r.intervention.site not in ("output", "embedding") for r in requests):
                 check_writes(self._blocks)
             yield from self._answers(requests, advance)
 
     def drafts(
-        self, groups: Sequence[Sequence[Generate]], weights: ModelVariant, most_finished: int
-    ) -> Generator[Drafts, None, None]:
+        self, groups: Sequence[Sequence[Generate]], variant: ModelVariant, most_finished: int
+    ) -> Generator[BatchDrafts, None, None]:
         def held_tokens(members: Sequence[Generate]) -> tuple[int, int]:
             """Those of the prompts, and those of the drafts, their replays and the finished replies."""
             first = members[0]
@@ -89,7 +90,7 @@ class Executor:
             return (len(members) + 1) * len(first.prompt), drafted + most_finished * longest
 
         alike: dict[_Group, list[Sequence[Generate]]] = defaultdict(list)
-        with self._session(weights):
+        with self._session(variant):
             lengths = [request.length for members in groups for request in members]
             self.self_check.settled_kind(max(lengths), sum(lengths))
             for members in groups:
@@ -104,53 +105,51 @@ class Executor:
                     rows = _watched_first([request for members in taken for request in members])
                     batch = group.kind(self._blocks, [*rows, *replays_of(rows)], group.layers)
                     batch.tokens_to_come = sum(held_tokens(members)[1] for members in taken)
-                    yield Drafts(batch, rows, self._codec, self._rerun, can_wait=group.kind is SharedBatch)
+                    yield BatchDrafts(
+                        batch, rows, self._codec, self._rerun, can_wait=group.kind is SharedBatch
+                    )
                     del batch
 
     def _rerun(self, requests: Sequence[Generate]) -> list[Tokens]:
         unwatched = [replace(request, watch=None) for request in requests]
-        raw = {r: each for answers in self._answers(unwatched, lambda _: None) for r, each in answers.items()}
-        return [request.read(raw[request][: -ACHIEVED_LAYOUT.size]) for request in unwatched]
+        found = {r: each for some in self._answers(unwatched, lambda _: None) for r, each in some.items()}
+        return [found[request].answer for request in unwatched]
 
-    def _answers(
-        self, requests: Sequence[Request[Any]], advance: Advance
-    ) -> Iterator[dict[Request[Any], bytes]]:
+    def _answers(self, requests: Sequence[Request[Any]], advance: Advance) -> Iterator[Finished]:
         # Each request as it is run, which may come to have room for thinking, and as it was asked.
         waiting = {request: request for request in requests}
         while waiting:
             for group, rows in self._batches(list(waiting)):
                 try:
                     for answers in self._batch_answers(group, rows, advance):
-                        yield {waiting.pop(request): raw for request, raw in answers.items()}
+                        yield {waiting.pop(request): each for request, each in answers.items()}
                 except Inexact:
                     break
                 except RuntimeError as error:
-                    self._max_rows = hardware.halved(len(rows), error)
+                    self._max_rows = halved(len(rows), error)
                     break
                 # What is left of them has begun to think.
                 for row in filter(waiting.__contains__, rows):
                     assert isinstance(row, Generate)
                     waiting[row.with_room()] = waiting.pop(row)
 
-    def _batch_answers(
-        self, group: _Group, rows: list[Request[Any]], advance: Advance
-    ) -> Iterator[dict[Request[Any], bytes]]:
+    def _batch_answers(self, group: _Group, rows: list[Request[Any]], advance: Advance) -> Iterator[Finished]:
         """Its keys and values go when this ends, before the next batch is sized or made."""
         rows = _watched_first(rows)
         batch = group.kind(self._blocks, [*rows, *_unsteered_partners(rows)], group.layers)
         batch.check_size = None if group.is_long else self.self_check.cover
         for answers in self._loop(batch, rows, advance):
-            yield {rows[row]: raw + batch.achieved[row].tobytes() for row, raw in answers.items()}
+            yield {rows[row]: each for row, each in answers.items()}
 
     @contextmanager
-    def _session(self, weights: ModelVariant) -> Iterator[None]:
+    def _session(self, variant: ModelVariant) -> Iterator[None]:
         with ExitStack() as stack:
             for module in self._model.modules():
                 if module.training:
                     stack.callback(setattr, module, "training", True)
             self._model.eval()
-            stack.enter_context(scaled_adapter(self._model, weights.adapter_scale))
-            stack.enter_context(ablated(self._blocks, weights.ablated_heads))
+            stack.enter_context(scaled_adapter(self._model, variant.adapter_scale))
+            stack.enter_context(ablated(self._blocks, variant.ablated_heads))
             stack.enter_context(torch.inference_mode())
             stack.enter_context(self._blocks.attached())
             stack.enter_context(replaced_forwards(self._linear_forwards))

@@ -1,6 +1,5 @@
 """What depends on the machine: how much to compute at once, and the CPU's fastest matrix product."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,8 +11,6 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from steering_harness.backends.hf.loading import input_device
-from steering_harness.base.errors import RunFailed
-from steering_harness.base.progress import notify
 
 _MIB = 1 << 20
 _FEW_ROWS, _CALLS_BEFORE_PACKING = 512, 8
@@ -65,19 +62,6 @@ def batch_bytes(model: PreTrainedModel) -> int:
     # A larger batch than this no longer speeds a CPU up.
     enough = max(1536 * _MIB, model.num_parameters() * model.dtype.itemsize // 2)
     return int(min(psutil.virtual_memory().available // 3, enough))
-
-
-def halved(rows: int, error: RuntimeError) -> int:
-    """How many rows to try after `error` in a batch of `rows`. It is raised again unless memory ran out."""
-    # Only CUDA has an error class for it. Apple's GPUs and the CPU say so in words.
-    if not (
-        isinstance(error, torch.OutOfMemoryError) or re.search("out of memory|allocate memory", str(error))
-    ):
-        raise error
-    if rows == 1:
-        raise RunFailed("memory ran out even for one request") from error
-    notify(f"Memory ran out, so the batch is cut to {rows // 2}")
-    return rows // 2
 
 
 def multiplies_bfloat16(device: torch.device) -> bool:

@@ -1,6 +1,7 @@
-"""For each request that takes one forward, a pass over a batch that yields raw answers by row."""
+"""For each request that takes one forward, a pass over a batch that yields answers by row."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,9 +11,9 @@ from steering_harness.backends.hf.batch import Batch, States
 from steering_harness.backends.hf.hardware import working_sizes
 from steering_harness.backends.hf.trie import Ints
 from steering_harness.base.progress import Advance
-from steering_harness.engine.requests import Capture, MeasureKL, Score
+from steering_harness.engine.requests import Capture, Likelihood, MeasureKL, Observation, Score
 
-Answers = Iterator[dict[int, bytes]]
+Answers = Iterator[dict[int, Observation[Any]]]
 
 
 def distinct_logits(batch: Batch, states: States, nodes: Ints) -> Iterator[tuple[Ints, Tensor, Tensor]]:
@@ -48,7 +49,8 @@ def score(batch: Batch, requests: Sequence[Score], advance: Advance) -> Answers:
         is_greedy[served] = (logits.max(1).indices[source] == wanted).cpu().numpy()
     starts = np.cumsum([0, *(len(request.continuation) for request in requests[:-1])])
     totals = np.add.reduceat(log_probabilities, starts), np.logical_and.reduceat(is_greedy, starts)
-    yield {row: answer.tobytes() for row, answer in enumerate(np.column_stack(totals))}
+    answers = map(Likelihood, *(each.tolist() for each in totals))
+    yield {row: batch.observed(row, answer) for row, answer in enumerate(answers)}
     advance(len(requests))
 
 
@@ -61,7 +63,7 @@ def capture(batch: Batch, requests: Sequence[Capture], advance: Advance) -> Answ
         states = torch.stack([layer.take(layer.index[row, tokens]).cpu() for layer in layers]).float()
         if request.pooling in ("mean", "norms"):
             states = states.mean(1) if request.pooling == "mean" else states.norm(dim=2)
-        answers[row] = states.numpy().tobytes()
+        answers[row] = batch.observed(row, states.numpy())
     yield answers
     advance(len(requests))
 
@@ -80,5 +82,5 @@ def diverge(batch: Batch, requests: Sequence[MeasureKL], advance: Advance) -> An
             cells, before = served[start : start + step], reference[source[start : start + step]]
             after = batch.blocks.logits(states.take(steered[cells])).log_softmax(1)
             np.add.at(totals, rows[cells], (before.exp() * (before - after)).sum(1).cpu().numpy())
-    yield {row: total.tobytes() for row, total in enumerate(totals)}
+    yield {row: batch.observed(row, total) for row, total in enumerate(totals.tolist())}
     advance(count)

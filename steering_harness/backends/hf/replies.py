@@ -11,7 +11,7 @@ from steering_harness.backends.hf.sampling import sample, truncate
 from steering_harness.backends.hf.trie import Ints
 from steering_harness.base.progress import Advance
 from steering_harness.engine.reply_reader import ReplyReader
-from steering_harness.engine.requests import NON_FINITE, PHASES_OF_POSITIONS, Generate
+from steering_harness.engine.requests import NON_FINITE, PHASES_OF_POSITIONS, Generate, Observation, Tokens
 from steering_harness.engine.text import TextCodec
 
 
@@ -49,9 +49,9 @@ class Replies:
             self.step(rows)
             yield rows
 
-    def raw(self, row: int) -> bytes:
-        geometry = self.replay.geometry[row].tobytes() if self.replay and self._requests[row].watch else b""
-        return geometry + np.array(self.tokens[row], dtype=np.int64).tobytes()
+    def observed(self, row: int) -> Observation[Tokens]:
+        geometry = self.replay.geometry[row] if self.replay and self._requests[row].watch else None
+        return self._batch.observed(row, tuple(self.tokens[row]), geometry)
 
     def _spare_other_phases(self, rows: Ints) -> None:
         """A state belongs to the part of the reply whose next token it chooses."""
@@ -96,5 +96,5 @@ def generate(batch: Batch, requests: Sequence[Generate], codec: TextCodec, advan
         ended = rows[replies.is_finished[rows]]
         answered = [row for row in ended.tolist() if not replies.readers[row].needs_room]
         if answered:
-            yield {row: replies.raw(row) for row in answered}
+            yield {row: replies.observed(row) for row in answered}
         advance(float(shares[rows].sum() + len(answered) - length * shares[ended].sum()))

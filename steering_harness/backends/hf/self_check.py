@@ -12,13 +12,13 @@ from transformers.cache_utils import get_layer_types_and_kwargs
 
 from steering_harness.backends.hf.batch import Batch
 from steering_harness.backends.hf.blocks import Blocks, map_states
+from steering_harness.backends.hf.description import describe, rope_switch
 from steering_harness.backends.hf.hardware import working_sizes
 from steering_harness.backends.hf.plain_batch import CachedBatch, UncachedBatch
 from steering_harness.backends.hf.shared_batch import SharedBatch
 from steering_harness.backends.hf.trie import Ints
 from steering_harness.base.errors import InputError, first_line
 from steering_harness.base.progress import notify
-from steering_harness.engine.description import describe, rope_switch
 from steering_harness.engine.requests import Generate
 from steering_harness.steering.intervention import Intervention, Vector
 

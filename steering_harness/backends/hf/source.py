@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import json
 import uuid
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, fields
 from functools import cached_property, partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import transformers
 import xxhash
 
-from steering_harness.backends.hf.adapters import Adapter, adapter_layers, check_supported
+from steering_harness.backends.hf.adapters import Adapter, adapter_layers, check_supported, scales_linearly
+from steering_harness.backends.hf.description import auto_class_of, describe
 from steering_harness.backends.hf.loading import (
     device_named,
     input_device,
@@ -30,114 +31,152 @@ from steering_harness.backends.hf.loading import (
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError, first_line
 from steering_harness.base.hashing import digest
-from steering_harness.engine.description import ModelDescription, describe
+from steering_harness.engine.backend import Backend, Executor
 from steering_harness.engine.model_args import FOR_ANY_MODEL, ModelArgs
-from steering_harness.engine.text import TextCodec
+from steering_harness.engine.model_info import ModelDescription, ModelInfo, NamedAdapter
+from steering_harness.engine.requests import ModelVariant
 
 if TYPE_CHECKING:
     from torch import Tensor
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 
-class ModelSource(ABC):
-    name: str
-    revision: str
-    """A hub commit, or else a hash of the weights and configuration."""
-    dtype: str
-    device: str
+ModelSource = ModelInfo
+
+
+class TransformersBackend(ModelInfo, Backend):
     has_own_code = False
     """Whether its owner has added hooks or modules, of which nothing can be assumed."""
 
-    def __init__(self, args: ModelArgs, model: ModelDescription, tokenizer: PreTrainedTokenizerBase) -> None:
-        self.args, self.model_type = args, model.model_type
-        self.block_count, self.head_count = model.block_count, model.head_count
-        self.width, self.vocabulary_size = model.width, model.vocabulary_size
-        self.has_repetition_penalty = model.has_repetition_penalty
-        if args.max_length and model.context and args.max_length > model.context:
-            raise InputError(
-                f"max_length {args.max_length} is more than the model's context of {model.context}"
-            )
-        self.context: int | None = args.max_length or model.context
-        self.codec = TextCodec(tokenizer, model.end_tokens, args)
-        self.adapter = Adapter(args.peft, args.plain_token) if args.peft else None
-        self.adapter_configs = [self.adapter.config] if self.adapter else []
-        self.training_record = self.adapter.record if self.adapter else None
-
-    @property
-    def device_type(self) -> str:
-        return self.device.partition(":")[0]
-
-    @cached_property
-    def identity(self) -> str:
-        """Covers all that decides what the base model computes."""
-        libraries = ["torch", "transformers", "peft", *["bitsandbytes"] * bool(self.args.quantising)]
-        loading = self.args.model_dump(
-            include={"attn_implementation", "blocks", "device_map", "max_memory", "parallelize"}
+    def __init__(
+        self,
+        model: ModelDescription,
+        tokenizer: PreTrainedTokenizerBase,
+        args: ModelArgs,
+        own_adapters: Sequence[dict[str, Any]] = (),
+        *,
+        name: str,
+        revision: str,
+        dtype: str,
+        device: str,
+    ) -> None:
+        """`own_adapters` are the configurations of those that are on the model already."""
+        self._adapter = adapter = Adapter(args.peft, args.plain_token) if args.peft else None
+        self._adapter_configs = [adapter.config] if adapter else own_adapters
+        ModelInfo.__init__(
+            self,
+            model,
+            tokenizer,
+            args,
+            name=name,
+            revision=revision,
+            identity=_identity(args, revision, dtype, device),
+            dtype=dtype,
+            device=device,
+            has_adapter=bool(own_adapters),
+            adapter=NamedAdapter(adapter.name, adapter.digest) if adapter else None,
+            training_record=adapter.record if adapter else None,
         )
-        versions = list(map(version, libraries))
-        return digest(versions, self.revision, self.dtype, self.device_type, loading, self.args.quantising)
+        self.info = self
+
+    def check_variant(self, variant: ModelVariant) -> None:
+        if variant.adapter_scale not in (0, 1) and not all(map(scales_linearly, self._adapter_configs)):
+            raise InputError("only a plain LoRA adapter can take an adapter scale other than 0 or 1")
 
     @contextmanager
-    def loaded(self) -> Iterator[PreTrainedModel]:
+    def loaded(self, max_rows: int | None, sharing: bool) -> Iterator[Executor]:
+        # A fully cached run never pays for importing the modelling code.
+        from steering_harness.backends.hf.executor import BatchExecutor
+
+        with self.torch_model() as model:
+            yield BatchExecutor(model, self.info, max_rows, sharing, self.has_own_code)
+
+    @contextmanager
+    def torch_model(self) -> Iterator[PreTrainedModel]:
         model = self._load()
-        with self.adapter.attached(model) if self.adapter else nullcontext():
+        with self._adapter.attached(model) if self._adapter else nullcontext():
             yield model
 
     @abstractmethod
     def _load(self) -> PreTrainedModel: ...
 
 
-class Checkpoint(ModelSource):
+def _identity(args: ModelArgs, revision: str, dtype: str, device: str) -> str:
+    libraries = ["torch", "transformers", "peft", *["bitsandbytes"] * bool(args.quantising)]
+    loading = args.model_dump(
+        include={"attn_implementation", "blocks", "device_map", "max_memory", "parallelize"}
+    )
+    versions = list(map(version, libraries))
+    return digest(versions, revision, dtype, device.partition(":")[0], loading, args.quantising)
+
+
+class _Configured(NamedTuple):
+    """What a checkpoint's small files say."""
+
+    model: ModelDescription
+    auto_class: str | None
+    stored_dtype: str
+    tokenizer: PreTrainedTokenizerBase
+
+
+class Checkpoint(TransformersBackend):
     """A hub id or a local folder."""
 
     def __init__(self, name: str, args: ModelArgs, cache: Cache | None = None) -> None:
-        self.name = name
         if args.quantising and find_spec("bitsandbytes") is None:
             raise InputError("quantised loading needs bitsandbytes: pip install bitsandbytes")
         if Path(name, "adapter_config.json").exists():
             raise InputError(f"{name} holds an adapter: give its base model as --model and it as --adapter")
         try:
-            self.revision, self._access, folder = pinned(name, args.revision, args.plain_token)
+            revision, self._access, folder = pinned(name, args.revision, args.plain_token)
             self._access["trust_remote_code"] = args.trust_remote_code
-            model, tokenizer = self._opened(args, folder, cache)
+            model, auto_class, stored_dtype, tokenizer = self._configured(name, revision, args, folder, cache)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot open model {name!r}: {first_line(error)}") from error
-        if model.auto_class is None:
+        if auto_class is None:
             raise InputError(f"model {name!r} ({model.model_type}) is not a causal language model")
-        super().__init__(args, model, tokenizer)
-        self._auto_class, self.device = model.auto_class, device_named(args.device)
-        dtype = args.dtype or ("float32" if self.device_type == "cpu" else "auto")
-        self.dtype = model.stored_dtype if dtype == "auto" else dtype
+        self._auto_class, device = auto_class, device_named(args.device)
+        dtype: str = args.dtype or ("float32" if device.startswith("cpu") else "auto")
+        dtype = stored_dtype if dtype == "auto" else dtype
+        super().__init__(model, tokenizer, args, name=name, revision=revision, dtype=dtype, device=device)
+        self.info.model_option = name
+
+    @classmethod
+    def open(cls, args: ModelArgs, cache: Cache | None) -> Checkpoint:
+        if args.pretrained is None:
+            raise InputError("name a model: --model NAME, or --model hf --model_args pretrained=NAME")
+        return cls(args.pretrained, args, cache)
 
     @cached_property
     def elsewhere(self) -> Callable[[], Checkpoint]:
-        """Opens the same model in another process, on that one's own device."""
-        args = self.args.model_copy(
-            update={"device": self.device_type, "revision": self._access.get("revision")}
+        """On that process's own device."""
+        args = self.info.args.model_copy(
+            update={"device": self.info.device_type, "revision": self._access.get("revision")}
         )
-        return partial(_the_same, self.name, args, self._contents)
+        return partial(_the_same, self.info.name, args, self._contents)
 
     @property
     def _contents(self) -> str:
-        return digest(self.identity, self.adapter and self.adapter.digest, self.codec.digest)
+        info = self.info
+        return digest(info.identity, info.adapter and info.adapter.digest, info.codec.digest)
 
-    def _opened(
-        self, args: ModelArgs, folder: Path, cache: Cache | None
-    ) -> tuple[ModelDescription, PreTrainedTokenizerBase]:
+    def _configured(
+        self, name: str, revision: str, args: ModelArgs, folder: Path, cache: Cache | None
+    ) -> _Configured:
         """The Auto classes take longer to import than a cached run does, so their findings are kept."""
-        name, access = self.name, self._access
+        access = self._access
         cache = None if args.tokenizer or args.trust_remote_code else cache
         key = digest(
-            [field.name for field in fields(ModelDescription)], version("transformers"), name, self.revision
+            [field.name for field in fields(ModelDescription)], version("transformers"), name, revision
         )
         if cache and (kept := cache.get([key])):
-            values, tokenizer_class, files = json.loads(kept[key])
+            values, auto_class, stored_dtype, tokenizer_class, files = json.loads(kept[key])
             # A commit's files never change, so the hub need not be asked again about each.
             is_here = all((folder / file).exists() for file in files)
             tokenizer = getattr(transformers, tokenizer_class).from_pretrained(
                 name, local_files_only=is_here, **access
             )
-            return ModelDescription(**values), tokenizer
+            return _Configured(ModelDescription(**values), auto_class, stored_dtype, tokenizer)
         config = transformers.AutoConfig.from_pretrained(name, **access)
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             args.tokenizer or name, **(access | {"revision": None} if args.tokenizer else access)
@@ -146,30 +185,36 @@ class Checkpoint(ModelSource):
         with suppress(OSError):
             generation = transformers.GenerationConfig.from_pretrained(name, **access)
         model, tokenizer_class = describe(config, generation), type(tokenizer).__name__
+        auto_class, stored_dtype = (
+            auto_class_of(config),
+            str(config.dtype or "float32").removeprefix("torch."),
+        )
         if cache and getattr(transformers, tokenizer_class, None) is type(tokenizer):
             files = [str(path.relative_to(folder)) for path in (*folder.glob("*"), *folder.glob("*/*.jinja"))]
-            cache.put({key: json.dumps([asdict(model), tokenizer_class, files]).encode()})
-        return model, tokenizer
+            findings = asdict(model), auto_class, stored_dtype, tokenizer_class, files
+            cache.put({key: json.dumps(findings).encode()})
+        return _Configured(model, auto_class, stored_dtype, tokenizer)
 
     def _load(self) -> PreTrainedModel:
+        info = self.info
         return load_weights(
             self._auto_class,
-            self.name,
-            dtype=self.dtype,
-            **placement(self.args, self.device),
-            **quantisation(self.args, self.dtype),
-            **self.args.model_dump(include={"attn_implementation"}, exclude_none=True),
+            info.name,
+            dtype=info.dtype,
+            **placement(info.args, info.device),
+            **quantisation(info.args, info.dtype),
+            **info.args.model_dump(include={"attn_implementation"}, exclude_none=True),
             **self._access,
         )
 
 
 def _the_same(name: str, args: ModelArgs, contents: str) -> Checkpoint:
-    if (source := Checkpoint(name, args))._contents != contents:
+    if (backend := Checkpoint(name, args))._contents != contents:
         raise InputError(f"the processes have different copies of {name!r}, its adapter, or the libraries")
-    return source
+    return backend
 
 
-class LoadedModel(ModelSource):
+class LoadedModel(TransformersBackend):
     """A model that the caller holds, perhaps with a PEFT adapter on it. It is left as it was found."""
 
     def __init__(self, model: Any, tokenizer: PreTrainedTokenizerBase, args: ModelArgs) -> None:
@@ -179,45 +224,45 @@ class LoadedModel(ModelSource):
         self._model: PreTrainedModel = inner.get_base_model() if hasattr(inner, "get_base_model") else inner
         if not isinstance(self._model, transformers.PreTrainedModel):
             raise InputError(f"model must be a name or a transformers model, not {type(model).__name__}")
-        settings = getattr(self._model, "generation_config", None)
-        super().__init__(args, describe(self._model.config, settings), tokenizer)
         layers = adapter_layers(self._model)
         configs = [config.to_dict() for config in getattr(inner, "peft_config", {}).values()]
         for config in configs:
             check_supported(config)
-        if layers and self.adapter:
+        if layers and args.peft:
             raise InputError("the model already has an adapter, so another cannot be added")
         if any(getattr(layer, "merged", False) for layer in layers):
             raise InputError(
                 "the model's adapter is merged, so it cannot be turned off: call unmerge_adapter()"
             )
-        if layers:
-            self.adapter_configs = configs
-        self.name = self._model.name_or_path or type(self._model).__name__
-        self.dtype, self.device = (
-            str(self._model.dtype).removeprefix("torch."),
-            str(input_device(self._model)),
-        )
         adapter_state = [(x.active_adapters, x.disable_adapters, getattr(x, "scaling", None)) for x in layers]
         named = (*self._model.named_parameters(), *self._model.named_buffers())
         is_opaque, self.has_own_code = _is_opaque(self._model), _has_own_code(self._model)
         self._tensors = {} if is_opaque else dict(named)
         self._weights_digest = _tensors_digest(self._tensors)
-        self.revision = digest(
+        revision = digest(
             # What cannot be hashed may have changed, so such a model matches no earlier run.
             uuid.uuid4() if self.has_own_code or is_opaque else self._weights_digest,
             self._model.config.to_json_string(),
             self._model.config.get_text_config()._attn_implementation,
             adapter_state,
         )
+        super().__init__(
+            describe(self._model.config, getattr(self._model, "generation_config", None)),
+            tokenizer,
+            args,
+            configs if layers else (),
+            name=self._model.name_or_path or type(self._model).__name__,
+            revision=revision,
+            dtype=str(self._model.dtype).removeprefix("torch."),
+            device=str(input_device(self._model)),
+        )
 
     def refresh(self) -> None:
-        """Before more work on a model that its owner has had in the meantime."""
         has_new_code = _has_own_code(self._model) and not self.has_own_code
         if has_new_code or _tensors_digest(self._tensors) != self._weights_digest:
             raise InputError("the model's weights have changed, or it has new hooks: make a new SteeredLM")
         if self.has_own_code:
-            self.identity = digest(self.identity, uuid.uuid4())
+            self.info.identity = digest(self.info.identity, uuid.uuid4())
 
     def _load(self) -> PreTrainedModel:
         return self._model

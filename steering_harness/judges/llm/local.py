@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends import open_backend
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import digest
@@ -28,9 +28,10 @@ class LocalJudgeModel:
     ) -> None:
         settings = parse_options(ModelArgs, {"device": device, **args})
         try:
-            self._source = Checkpoint(name, settings)
+            self._backend = open_backend(name, settings)
         except InputError as error:
             raise InputError(f"{error}. For a model behind an API, write openai:{name}") from error
+        self._source = self._backend.info
         if not self._source.codec.tokenizer.chat_template:
             raise InputError(f"{name} has no chat template; a judge must be an instruction-tuned model")
         self._cache_dir = cache_dir
@@ -48,7 +49,7 @@ class LocalJudgeModel:
 
     def answers(self, rubrics: Sequence[str], fields: Fields) -> Iterator[tuple[str, Answer]]:
         asked: dict[str, dict[str, list[_Spellings]]] = {}
-        with Engine(self._source, Cache(self._cache_dir)) as engine:
+        with Engine(self._backend, Cache(self._cache_dir)) as engine:
             for rubric in rubrics:
                 choices = {name: self._choices(rubric, field) for name, field in fields.items()}
                 try:
@@ -58,7 +59,7 @@ class LocalJudgeModel:
                 except InputError as error:
                     yield rubric, Answer({}, f"the judge's model cannot read this: {error}")
             requests = [request for choices in asked.values() for request in _requests(choices)]
-            likelihoods = dict(zip(requests, engine.run(requests, label="JudgeRunner"), strict=True))
+            likelihoods = dict(zip(requests, engine.run(requests, label="Judging"), strict=True))
         for rubric, choices in asked.items():
             yield rubric, _likeliest(fields, choices, likelihoods)
 

@@ -2,30 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from steering_harness.engine.model_info import ModelDescription
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig
 
 _CONTEXT_KEYS = "max_position_embeddings", "n_positions", "max_seq_len", "seq_length", "context_length"
-
-
-@dataclass(frozen=True)
-class ModelDescription:
-    """Plain values, so that the cache can hold them."""
-
-    model_type: str
-    block_count: int
-    head_count: int
-    width: int
-    vocabulary_size: int
-    context: int | None
-    stored_dtype: str
-    end_tokens: list[int]
-    has_repetition_penalty: bool
-    auto_class: str | None
-    """The class of transformers that loads it, if it is a causal language model."""
 
 
 def describe(config: PreTrainedConfig, generation: Any) -> ModelDescription:
@@ -38,10 +22,8 @@ def describe(config: PreTrainedConfig, generation: Any) -> ModelDescription:
         width=getattr(text, "hidden_size", 0),
         vocabulary_size=getattr(text, "vocab_size", 0),
         context=next(filter(None, (getattr(text, key, None) for key in _CONTEXT_KEYS)), None),
-        stored_dtype=str(config.dtype or "float32").removeprefix("torch."),
         end_tokens=end if isinstance(end, list) else [end] * (end is not None),
         has_repetition_penalty=getattr(generation, "repetition_penalty", None) not in (None, 1),
-        auto_class=_auto_class(config),
     )
 
 
@@ -51,7 +33,8 @@ def rope_switch(config: PreTrainedConfig) -> float:
     return float(rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else "inf")
 
 
-def _auto_class(config: PreTrainedConfig) -> str | None:
+def auto_class_of(config: PreTrainedConfig) -> str | None:
+    """The class of transformers that loads it, if it is a causal language model."""
     from transformers.models.auto import modeling_auto
 
     if not config.is_encoder_decoder:
