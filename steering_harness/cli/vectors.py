@@ -57,7 +57,7 @@ def _extract(
     for key in options.assignments():
         if not key.startswith("steering.vector."):
             raise InputError(f"--set {key}: only the recipe's keys, under steering.vector, shape the vector")
-    standalone = TasklessSteering(options, recipe, values)
+    standalone = TasklessSteering(options, recipe, fields=values)
     if standalone.steering is None or not isinstance(standalone.steering.vector, Recipe):
         raise InputError("--recipe takes a recipe; `vectors convert` takes a vector file")
     check_target(target)

@@ -15,8 +15,8 @@ from steering_harness.engine.reply_reader import read_reply
 from steering_harness.engine.requests import ModelVariant
 from steering_harness.files.data_schema import Writing
 from steering_harness.judges.services import API_PREFIX
-from steering_harness.run.options import SteeringOptions
 from steering_harness.tasks.schema.task import Generation
+from steering_harness.trials.interventions.writer_model import WriterModel
 from steering_harness.trials.prompts import generate_request
 
 
@@ -29,10 +29,17 @@ class ExampleRequest(NamedTuple):
         return f"{self.request}\n\n{self.writing.instruction}".strip()
 
 
+def writer_of(options: Any) -> WriterModel:
+    """For callers that still pass the run's options."""
+    if isinstance(options, WriterModel):
+        return options
+    name = None if options.writer_model is None else str(options.writer_model)
+    return WriterModel(name, options.writer_model_args, options.device, options.cache)
+
+
 class ExampleWriter:
-    def __init__(self, evaluated: Engine, options: SteeringOptions) -> None:
-        self._evaluated, self._options = evaluated, options
-        self._name = None if options.writer_model is None else str(options.writer_model)
+    def __init__(self, evaluated: Engine, model: WriterModel | Any) -> None:
+        self._evaluated, self._model = evaluated, writer_of(model)
         self.description: Mapping[str, Any] | None = None
         """Of a writer other than the evaluated model, once it has written."""
 
@@ -40,17 +47,13 @@ class ExampleWriter:
         """A reply that is broken, or that ends while reasoning, is empty."""
         if not orders:
             return {}
-        if self._name is None:
+        if (name := self._model.name) is None:
             return dict(_locally(orders, self._evaluated))
-        options, args = self._options, self._options.writer_model_args
-        with (
-            about("--writer_model"),
-            Cache(options.cache) as cache,
-        ):
-            if self._name.startswith(API_PREFIX):
-                return self._remotely(orders, self._name.removeprefix(API_PREFIX), cache)
-            settings = parse_options(ModelArgs, {"device": options.device, **args})
-            with Engine(Checkpoint(self._name, settings), cache) as engine:
+        with about("--writer_model"), Cache(self._model.cache_dir) as cache:
+            if name.startswith(API_PREFIX):
+                return self._remotely(orders, name.removeprefix(API_PREFIX), cache)
+            settings = parse_options(ModelArgs, {"device": self._model.device, **self._model.args})
+            with Engine(Checkpoint(name, settings), cache) as engine:
                 self.description = {"name": engine.source.name, "revision": engine.source.revision}
                 return dict(_locally(orders, engine))
 
@@ -60,7 +63,7 @@ class ExampleWriter:
         from steering_harness.judges.llm.api import ApiJudgeModel
         from steering_harness.judges.llm.writing import Prompt, Reply
 
-        backend = ApiJudgeModel(model, self._options.writer_model_args, cache)
+        backend = ApiJudgeModel(model, self._model.args, cache)
         self.description = backend.description
         prompts = {order: Prompt(order.message, order.writing.max_gen_toks) for order in orders}
         keys = {prompt: digest("written", self.description, *prompt) for prompt in prompts.values()}

@@ -1,7 +1,8 @@
 """One steering setting with no task around it, for `vectors extract` and for lm-eval's own evaluator."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from steering_harness.base.errors import InputError
 from steering_harness.engine.engine import Engine
@@ -10,7 +11,6 @@ from steering_harness.files.definition import Definition
 from steering_harness.files.documents import Datasets, Document
 from steering_harness.files.tables import Row
 from steering_harness.files.yaml_values import Place
-from steering_harness.run.options import SteeringOptions
 from steering_harness.steering.intervention import Intervention
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.overrides import Override
@@ -18,7 +18,7 @@ from steering_harness.tasks.reading import DocumentReader
 from steering_harness.tasks.task import load_task
 from steering_harness.trials.interventions.arms import ArmInterventions, states_for
 from steering_harness.trials.interventions.builder import InterventionBuilder
-from steering_harness.trials.interventions.example_writer import ExampleWriter
+from steering_harness.trials.interventions.example_writer import ExampleWriter, writer_of
 from steering_harness.trials.interventions.vector_inputs import VectorInputs
 from steering_harness.trials.planning import conditions_on
 from steering_harness.trials.preparing import PreparedArm
@@ -32,13 +32,28 @@ class TasklessSteering:
     """Read and checked without a model. `fields` fill a recipe's templates, as a document's would."""
 
     def __init__(
-        self, options: SteeringOptions, first: Iterable[Override] = (), fields: Row | None = None
+        self,
+        overrides: Sequence[Override] | Any,
+        catalog: Any = None,
+        datasets: Any = None,
+        seed: int = 0,
+        writer: Any = None,
+        fields: Row | None = None,
     ) -> None:
-        catalog = Catalog(options.include_path, options.recipe_files)
-        (arm,) = load_task(_EMPTY_TASK, [*first, *options.overrides()], catalog).arms
-        self.steering, self._options, self._seed = arm.steering, options, options.run_seed
+        if datasets is None:
+            # For callers that still pass the run's options.
+            options: Any = overrides
+            overrides, seed, writer = (
+                [*(catalog or ()), *options.overrides()],
+                options.run_seed,
+                writer_of(options),
+            )
+            catalog = Catalog(options.include_path, options.recipe_files)
+            datasets = Datasets(options.dataset_root, options.dataset)
+        (arm,) = load_task(_EMPTY_TASK, overrides, catalog).arms
+        self.steering, self._writer, self._seed = arm.steering, writer, seed
         self._documents = [Document(0, fields or {}, "")]
-        inputs = VectorInputs(Datasets(options.dataset_root, options.dataset), self._seed)
+        inputs = VectorInputs(datasets, seed)
         self._material = PreparedArm(
             arm,
             DocumentReader(arm.spec, []),
@@ -59,6 +74,6 @@ class TasklessSteering:
             conditions,
             self._documents,
             [(0, None)],
-            states_for([vectors], engine, ExampleWriter(engine, self._options)),
+            states_for([vectors], engine, ExampleWriter(engine, self._writer)),
         )
         return condition, assignment.intervention
