@@ -1,4 +1,4 @@
-"""Completes a steering block with what its vector file says: the layer, and perhaps an operator."""
+"""Completes a steering block with what its stored vectors say: the layer, and perhaps an operator."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,7 +6,9 @@ from pathlib import Path
 from steering_harness.base.errors import InputError, about
 from steering_harness.files.definition import Definition
 from steering_harness.steering.layers import layer_label
+from steering_harness.tasks.steering_objects import with_objects_identified
 from steering_harness.vectors.files import VectorStore
+from steering_harness.vectors.given import GivenVectors
 
 OpenVectors = Callable[[Path], VectorStore]
 
@@ -16,32 +18,42 @@ class NeedsVector(InputError):
 
 
 def with_vector_defaults(definition: Definition, open_vectors: OpenVectors) -> Definition:
+    definition = with_objects_identified(definition)
     if not isinstance(steering := definition.get("steering"), dict):
         return definition
-    place, file = definition.place("steering", "vector"), definition.get("steering", "vector", "file")
+    place = definition.place("steering", "vector")
     if "vector" in steering and steering["vector"] is None:
         raise NeedsVector(f"task {definition.get('task')} needs a vector: give one with --vector")
-    if not isinstance(file, str):
+    with about(place):
+        store = _store_of(definition, open_vectors)
+    if store is None:
         if "vector" in steering and steering.get("layer") is None:
             raise InputError(f"{place}: the key 'layer' is missing: give it, or --layer")
         return definition
-    with about(place):
-        layout = open_vectors(Path(file)).layout
+    layout = store.layout
     defaults = {key: value for key, value in layout.settings.items() if steering.get(key) is None}
-    is_as_saved = steering.get("operator") in (None, "clamp", ["clamp"]) and steering.get("scale") in (
+    saved = layout.settings.get("operator")
+    is_as_saved = steering.get("operator") in (None, saved, [saved]) and steering.get("scale") in (
         None,
         "raw",
     )
     if "strength" in defaults and not is_as_saved:
         raise InputError(
-            f"{file} gives a raw value to clamp to. For another operator or scale, give --strength"
+            f"{store.path} gives a raw value to clamp to. For another operator or scale, give --strength"
         )
     if steering.get("layer") is None:
         if not layout.layers:
-            raise InputError(f"{file} does not say which layer to steer: give it with --layer")
+            raise InputError(f"{store.path} does not say which layer to steer: give it with --layer")
         defaults["layer"] = layer_label(layout.layers)
     elif steering["layer"] in ("all", ["all"]) and len(layout.layers) > 1:
         defaults["layer"] = layer_label(layout.layers)
     for key, value in defaults.items():
         definition = definition.set(("steering", key), value, {(): place})
     return definition
+
+
+def _store_of(definition: Definition, open_vectors: OpenVectors) -> VectorStore | None:
+    if isinstance(given := definition.get("steering", "vector", "tensor"), GivenVectors):
+        return given.store
+    file = definition.get("steering", "vector", "file")
+    return open_vectors(Path(file)) if isinstance(file, str) else None

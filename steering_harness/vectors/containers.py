@@ -71,18 +71,21 @@ def _torch(path: Path) -> Container:
     import torch
 
     with torch.serialization.safe_globals(STAND_INS):
-        return _of_values(torch.load(path, map_location="cpu", weights_only=True))
+        return container_of(torch.load(path, map_location="cpu", weights_only=True))
+
+
+def with_layer_numbers(entries: dict[str, Any]) -> dict[Any, Any]:
+    """If all keys are layer numbers that are spelt as text."""
+    is_by_layer = all(re.fullmatch(r"-?(0|[1-9]\d{0,2})", key) for key in entries)
+    return {int(key): each for key, each in entries.items()} if is_by_layer else entries
 
 
 def _json(path: Path) -> Container:
-    def with_layer_numbers(entries: dict[str, Any]) -> dict[Any, Any]:
-        is_by_layer = all(re.fullmatch(r"-?(0|[1-9]\d{0,2})", key) for key in entries)
-        return {int(key): each for key, each in entries.items()} if is_by_layer else entries
-
-    return _of_values(json.loads(path.read_bytes(), object_hook=with_layer_numbers))
+    return container_of(json.loads(path.read_bytes(), object_hook=with_layer_numbers))
 
 
-def _of_values(saved: Any) -> Container:
+def container_of(saved: Any) -> Container:
+    """Of a tensor, an array or a list, or of a dictionary of these."""
     values = saved if isinstance(saved, dict) else {UNNAMED: saved}
     return Container(list(values), lambda name: _plain(values[name]))
 
@@ -96,7 +99,7 @@ def _plain(value: Any) -> Any:
         items = list(map(_plain, value))
         is_regular = all(isinstance(each, int | float | np.ndarray) for each in items)
         return np.array(items) if is_regular and len(set(map(np.shape, items))) == 1 else items
-    return value.detach().float().numpy() if hasattr(value, "detach") else value
+    return value.detach().cpu().float().numpy() if hasattr(value, "detach") else value
 
 
 def _gguf(path: Path) -> Container:

@@ -5,14 +5,15 @@ from pathlib import Path
 from steering_harness.base.errors import InputError, about
 from steering_harness.base.progress import notify
 from steering_harness.steering.intervention import vector_fault
-from steering_harness.vectors.containers import open_container
+from steering_harness.vectors.containers import Container, open_container
 from steering_harness.vectors.layouts import layout_of
 from steering_harness.vectors.saved import Saved, parts_of
 
 
 class VectorStore:
-    def __init__(self, path: Path) -> None:
-        file = open_container(path)
+    def __init__(self, path: Path, contents: Container | None = None) -> None:
+        """Given its `contents`, no file is read, and `path` only names them."""
+        file = contents or open_container(path)
         self.path, self.metadata = path, file.metadata
         with about(path):
             self.layout = layout_of(path, file)

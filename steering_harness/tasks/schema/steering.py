@@ -22,6 +22,7 @@ from steering_harness.steering.layers import LAYER_FORMS, LAYER_SPEC
 from steering_harness.steering.operators import OPERATORS, TAKES_NORM_SCALE
 from steering_harness.steering.positions import NamedPositions, Positions
 from steering_harness.steering.sites import NamedSite
+from steering_harness.vectors.given import GivenVectors
 from steering_harness.vectors.methods import METHODS
 
 Pooling = Literal["last", "mean", "mean_after_first"]
@@ -107,9 +108,14 @@ class VectorFile(Schema):
     key: str | None = None
 
 
+class VectorTensor(Schema):
+    tensor: GivenVectors
+    key: str | None = None
+
+
 def _vector_form(value: Any) -> str:
-    is_file = isinstance(value, VectorFile) or (isinstance(value, dict) and {"file", "key"} & set(value))
-    return "[file]" if is_file else "[recipe]"
+    keys = set(dict(value)) if isinstance(value, dict | Schema) else set()
+    return "[tensor]" if "tensor" in keys else "[file]" if {"file", "key"} & keys else "[recipe]"
 
 
 class Calibration(Schema):
@@ -134,7 +140,10 @@ class Targets(Schema):
 
 class Steering(Schema):
     vector: Annotated[
-        Annotated[VectorFile, Tag("[file]")] | Annotated[Recipe, Tag("[recipe]")], Discriminator(_vector_form)
+        Annotated[VectorFile, Tag("[file]")]
+        | Annotated[VectorTensor, Tag("[tensor]")]
+        | Annotated[Recipe, Tag("[recipe]")],
+        Discriminator(_vector_form),
     ]
     layer: Sweep[Layer]
     positions: Sweep[PositionsSpec] = ["all"]

@@ -1,4 +1,4 @@
-"""What each document's vector is made from: a tensor in a file, or two sets of texts."""
+"""What each document's vector is made from: a stored tensor, or two sets of texts."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from steering_harness.files.data_schema import TextQuery, Writing
 from steering_harness.files.documents import Datasets, Document, choose_documents
 from steering_harness.files.tables import Row
 from steering_harness.files.templates import evaluate, names_in, render
-from steering_harness.tasks.schema.steering import Recipe, Steering, VectorFile
+from steering_harness.tasks.schema.steering import Recipe, Steering, VectorFile, VectorTensor
 from steering_harness.tasks.task import Arm
 from steering_harness.tasks.vector_defaults import OpenVectors
 from steering_harness.vectors.files import VectorStore
@@ -68,9 +68,7 @@ class VectorInputs:
         if arm.steering is None:
             return []
         source = arm.steering.vector
-        read = (
-            self._from_file(source) if isinstance(source, VectorFile) else self.from_recipe(source, documents)
-        )
+        read = self.from_recipe(source, documents) if isinstance(source, Recipe) else self._from_store(source)
         inputs = []
         for document in documents:
             with about(f"{document}: steering.vector"):
@@ -93,8 +91,8 @@ class VectorInputs:
                 raise InputError("`write` and `same` go with a recipe's texts")
             return self._checked(texts) if isinstance(texts, list) else self._from_query(texts, documents)
 
-    def _from_file(self, source: VectorFile) -> Callable[[Row], VectorInput]:
-        store = self._store(Path(source.file))
+    def _from_store(self, source: VectorFile | VectorTensor) -> Callable[[Row], VectorInput]:
+        store = self._store(Path(source.file)) if isinstance(source, VectorFile) else source.tensor.store
         return lambda doc: self._stored(store, None if source.key is None else render(source.key, doc))
 
     def from_recipe(self, recipe: Recipe, documents: Sequence[Document]) -> Callable[[Row], ContrastTexts]:
