@@ -8,12 +8,14 @@ from pydantic import (
     BeforeValidator,
     Discriminator,
     Field,
+    PlainSerializer,
     StrictInt,
     Tag,
     model_validator,
 )
 
 from steering_harness.base.schema import OneOrMore, Schema, fault_at
+from steering_harness.files.given_data import GivenData
 from steering_harness.plugins.function import Function
 
 
@@ -67,7 +69,7 @@ SOURCE_KEYS = "dataset_path", "dataset_name", "dataset_kwargs", "process_docs", 
 class Data(Schema):
     """Some rows of a dataset."""
 
-    dataset_path: str
+    dataset_path: Annotated[str | GivenData, PlainSerializer(str)]
     dataset_name: str | None = None
     dataset_kwargs: dict[str, Any] | None = None
     process_docs: Function | None = None

@@ -1,4 +1,4 @@
-"""Documents from local files, the hub, or a mirror of it."""
+"""Documents from local files, Python, the hub, or a mirror of it."""
 
 import glob
 import math
@@ -16,9 +16,10 @@ from steering_harness.base.hashing import digest, seed_from
 from steering_harness.files.cells import usual_spellings, with_typed_cells
 from steering_harness.files.data_schema import Cross, Data, fold_numbers
 from steering_harness.files.definition import Definition
+from steering_harness.files.given_data import GivenData
 from steering_harness.files.publishing import keep_secrets_in
 from steering_harness.files.splits import load_split
-from steering_harness.files.tables import BUILDERS, FORMATS, SUFFIXES, Row, TableOptions, read_table
+from steering_harness.files.tables import BUILDERS, FORMATS, SUFFIXES, Row, TableOptions, read_table, tidied
 from steering_harness.files.templates import evaluate, names_in
 from steering_harness.files.where import rows_where
 from steering_harness.files.yaml_values import Place
@@ -48,20 +49,23 @@ class Document:
 class Datasets:
     """Loads each split once, and only when it is asked for."""
 
-    def __init__(self, mirror: Path | None = None, files: Mapping[str, Path] | None = None) -> None:
-        """`files` stand in for the datasets that they are listed under, in every split."""
+    def __init__(
+        self, mirror: Path | None = None, files: Mapping[str, Path | GivenData] | None = None
+    ) -> None:
+        """`files`, or rows, stand in for the datasets that they are listed under."""
         self._mirror, self._files = mirror, files or {}
         self.unused_files = set(self._files)
-        self.given: dict[str, Sequence[Row]] = {}
+        self.given: dict[str | GivenData, Sequence[Row]] = {}
         """Rows that stand in likewise."""
         self._loaded: dict[str, Sequence[Row]] = {}
 
     def rows(self, data: Data, split: str, wanted: Collection[str]) -> Sequence[Row]:
         if data.dataset_path in self.given:
             return self.given[data.dataset_path]
-        if file := self._stand_in(data):
+        if stand_in := self._stand_in(data):
+            path = str(stand_in.absolute()) if isinstance(stand_in, Path) else stand_in
             data = data.model_copy(
-                update={"dataset_path": str(file.absolute()), "dataset_name": None, "dataset_kwargs": None}
+                update={"dataset_path": path, "dataset_name": None, "dataset_kwargs": None}
             )
         in_templates = {*wanted, *names_in(data.fold_by)}
         return with_typed_cells(self._split(data, split, {*in_templates, *data.where}), in_templates)
@@ -91,8 +95,10 @@ class Datasets:
             raise InputError(f"the task's own data already has the field {min(shared)!r}")
         return [{**row, **other} for row in rows for other in others]
 
-    def _stand_in(self, data: Data) -> Path | None:
+    def _stand_in(self, data: Data) -> Path | GivenData | None:
         """The address of one file of a hub dataset counts as that dataset."""
+        if isinstance(data.dataset_path, GivenData):
+            return None
         hub_file = _HUB_FILE.fullmatch(str((data.dataset_kwargs or {}).get("data_files")))
         name = hub_file["id"] if hub_file else data.dataset_path
         self.unused_files.discard(name)
@@ -102,7 +108,7 @@ class Datasets:
     def _hub_rows(self, data: Data, split: str) -> Sequence[Row]:
         import datasets
 
-        path, advice = data.dataset_path, f". {data.dataset_help}" if data.dataset_help else ""
+        path, advice = str(data.dataset_path), f". {data.dataset_help}" if data.dataset_help else ""
         if self._mirror is not None and path not in BUILDERS and not Path(path).is_absolute():
             path = str(self._mirror / path)
             if not Path(path).is_dir():
@@ -126,6 +132,8 @@ class Datasets:
 
 
 def is_local(data: Data) -> bool:
+    if isinstance(data.dataset_path, GivenData):
+        return True
     if data.dataset_path in FORMATS:
         return "://" not in str((data.dataset_kwargs or {}).get("data_files"))
     path = Path(data.dataset_path)
@@ -138,6 +146,8 @@ def _is_table(path: Path) -> bool:
 
 
 def _local_rows(data: Data, split: str, wanted: Collection[str]) -> list[Row]:
+    if isinstance(data.dataset_path, GivenData):
+        return tidied(data.dataset_path.rows(split), data.dataset_path, wanted)
     if data.dataset_path not in FORMATS and not _is_table(Path(data.dataset_path)):
         raise InputError(f"{data.dataset_path}: save the data as one of .{', .'.join(SUFFIXES)}")
     kwargs = dict(data.dataset_kwargs or {})

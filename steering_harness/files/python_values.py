@@ -9,8 +9,9 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from steering_harness.base.errors import InputError
+from steering_harness.base.errors import InputError, about
 from steering_harness.base.schema import KeyPath
+from steering_harness.files.given_data import GivenData
 from steering_harness.files.yaml_values import MAX_NESTING, holds_text, keys_in
 from steering_harness.plugins.function import Function, GivenObject
 
@@ -18,11 +19,14 @@ _FUNCTION = re.compile(r"!function +(\S+\.\w+)")
 
 
 def from_python(value: Any, at: KeyPath = ()) -> Any:
-    """A plain copy of `value`, which stands at the path `at`. Code and vectors become `GivenObject`s."""
+    """A plain copy of `value`, which stands at the path `at`. Code, vectors and data are wrapped."""
     if len(at) > MAX_NESTING:
         raise InputError(f"{at[0]}: more than {MAX_NESTING} levels of nesting, or a value that holds itself")
-    if value is None or isinstance(value, Function):
+    if value is None or isinstance(value, Function | GivenData):
         return value
+    if keys_in(at)[-1:] == ["dataset_path"] and not isinstance(value, str | os.PathLike):
+        with about(".".join(keys_in(at))):
+            return GivenData(value)
     if callable(value):
         return GivenObject(value)
     if isinstance(value, Enum):
@@ -40,7 +44,9 @@ def from_python(value: Any, at: KeyPath = ()) -> Any:
         return {str(key): from_python(each, (*at, str(key))) for key, each in value.items()}
     if isinstance(value, set | frozenset):
         raise InputError(f"{'.'.join(keys_in(at))}: a set has no order: give a list")
-    if isinstance(value, Sequence | MappingView | Iterator):
+    if isinstance(value, Iterator):
+        raise InputError(f"{'.'.join(keys_in(at))}: a generator would be used up: give a list")
+    if isinstance(value, Sequence | MappingView):
         return [from_python(each, (*at, index)) for index, each in enumerate(value)]  # type: ignore[arg-type]
     return GivenObject(value)
 

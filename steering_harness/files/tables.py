@@ -58,7 +58,12 @@ def read_table(path: Path, default_format: str, options: TableOptions, wanted: C
             rows = _lines(path, options, wanted)
         case kind:
             rows = _delimited(path, ",;\t|" if kind == "csv" else "\t,;|", options, wanted)
-    rows = without_totals(rows, path)
+    return tidied(rows, path, wanted)
+
+
+def tidied(rows: list[Row], source: object, wanted: Collection[str]) -> list[Row]:
+    """Without totals or a column of row numbers, and with the `wanted` fields spelt as they are wanted."""
+    rows = without_totals(rows, source)
     for row in rows:
         row.pop(UNNAMED, None)
     return [_respelled(row, wanted) for row in rows]

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from itertools import takewhile
-from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
@@ -28,7 +27,7 @@ _MOST_LOOKALIKES = 5
 """Each suspect costs a pass over the rows. After this many were documents, such words are ordinary text."""
 
 
-def without_totals(rows: list[Row], path: Path) -> list[Row]:
+def without_totals(rows: list[Row], source: object) -> list[Row]:
     closing = _closing_labels(rows)
     suspects = _labels_beside_gaps(rows) | closing
     if not suspects:
@@ -46,7 +45,9 @@ def without_totals(rows: list[Row], path: Path) -> list[Row]:
         is_last = index in closing and label not in lookalikes
         if label is not None and kept and (is_last or len(lookalikes) < _MOST_LOOKALIKES):
             has_gap = any(_is_gap(row, key, ordinary) for key in filled)
-            if (is_last or has_gap) and _is_summary(row, label, has_gap, is_last, [kept[start:], kept], path):
+            if (is_last or has_gap) and _is_summary(
+                row, label, has_gap, is_last, [kept[start:], kept], source
+            ):
                 dropped.append(label)
                 start = len(kept)
                 continue
@@ -54,7 +55,7 @@ def without_totals(rows: list[Row], path: Path) -> list[Row]:
         kept.append(row)
     if dropped:
         labels = ", ".join(repr(label) for label in dropped[:5] if label) or "with no label"
-        notify(f"Note: {path}: {len(dropped)} row(s) of totals left out ({labels})")
+        notify(f"Note: {source}: {len(dropped)} row(s) of totals left out ({labels})")
     return kept
 
 
@@ -98,7 +99,7 @@ def _label(row: Row) -> str | None:
 
 
 def _is_summary(
-    row: Row, label: str, has_gap: bool, is_last: bool, spans: Sequence[list[Row]], path: Path
+    row: Row, label: str, has_gap: bool, is_last: bool, spans: Sequence[list[Row]], source: object
 ) -> bool:
     """`spans` are the rows that it could sum up: those since a subtotal, or all above it."""
     is_plain_label = bool(_LABEL.fullmatch(label))
@@ -118,11 +119,11 @@ def _is_summary(
         return True
     if is_last and (has_gap or summed):
         raise InputError(
-            f"{path}: the row {label!r} at the end looks like a row of totals. "
+            f"{source}: the row {label!r} at the end looks like a row of totals. "
             "Remove it, or if it is a document, move it up"
         )
     if figures and not label.islower():
-        notify(f"Note: {path}: the row {label!r} does not add up the others, so it is a document")
+        notify(f"Note: {source}: the row {label!r} does not add up the others, so it is a document")
     return False
 
 

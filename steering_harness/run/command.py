@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from steering_harness.files.definition import Definition
+from steering_harness.files.given_data import GivenData
 from steering_harness.files.python_values import paths_in
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.plugins.function import Function, GivenObject
@@ -33,7 +34,7 @@ def command_of(
             if isinstance(options, Options) and name == "set"
             else getattr(options, name)
         )
-        is_object = any(isinstance(each, Definition | GivenObject) for _, each in paths_in(value))
+        is_object = any(isinstance(each, Definition | GivenObject | GivenData) for _, each in paths_in(value))
         if is_object or (name == "vector" and not isinstance(value, str)):
             return None
         if value is True and name != "fewshot_as_multiturn":

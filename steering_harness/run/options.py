@@ -9,12 +9,13 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PositiveInt
 
 from steering_harness.base.cache import default_cache_dir
-from steering_harness.base.errors import InputError
+from steering_harness.base.errors import InputError, about
 from steering_harness.base.redaction import keep_secret
 from steering_harness.base.schema import OneOrMore, Schema, unrepeated
 from steering_harness.engine.model_args import Dtype, ModelArgs
 from steering_harness.files.catalog import SUFFIXES, Catalog, definitions_in, files_among, name_in
 from steering_harness.files.definition import Definition
+from steering_harness.files.given_data import GivenData
 from steering_harness.files.python_values import from_python
 from steering_harness.files.yaml_values import Place, parse_yaml, plain_value
 from steering_harness.judges.services import Services
@@ -108,11 +109,16 @@ def _seeds(value: Any) -> Any:
 
 def _dataset_files(value: Any) -> Any:
     if isinstance(value, dict):
-        return value
+        return {name: _file_or_data(name, each) for name, each in value.items()}
     pairs = [str(each).partition("=") for each in (value if isinstance(value, list | tuple) else [value])]
     if not all(file for _, _, file in pairs):
         raise ValueError("expected ID=FILE, as in walledai/AdvBench=harmful_behaviors.csv")
     return unrepeated(((name, file) for name, _, file in pairs), "it")
+
+
+def _file_or_data(name: str, value: Any) -> Any:
+    with about(name):
+        return value if isinstance(value, str | os.PathLike) else GivenData(value)
 
 
 def _batch_size(value: Any) -> Any:
@@ -203,7 +209,7 @@ class SteeringOptions(ModelOptions):
     """Those that say how one model is steered, with or without tasks."""
 
     dry_run: bool = False
-    dataset: Annotated[dict[str, UserPath], BeforeValidator(_dataset_files)] = {}
+    dataset: Annotated[dict[str, UserPath | GivenData], BeforeValidator(_dataset_files)] = {}
     batch_size: Annotated[PositiveInt | None, BeforeValidator(_batch_size)] = None
     no_sharing: bool = False
     writer_model: str | Path | None = None
