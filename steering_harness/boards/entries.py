@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from steering_harness.base.hashing import digest
-from steering_harness.boards.runs import Run, is_under
+from steering_harness.boards.runs import BoardRun, is_under
 from steering_harness.boards.schema import Column, Ranking
 from steering_harness.reports.facts import adapter_hash, model_label
 from steering_harness.results.samples import AXES, Row, setting_text, varying_axes
@@ -16,14 +16,14 @@ _OF_LOADING = "pretrained", "revision", "peft", "dtype", "device", "device_map",
 
 
 @dataclass
-class Entry:
+class BoardRow:
     model: str
     setting: str
     details: dict[str, str]
     """What else makes it this row. Each is shown only where two rows would otherwise read the same."""
     scale: str | None
     figures: dict[str, Row | None]
-    run: Run
+    run: BoardRun
     why_unranked: str | None = None
     rank: int | None = None
     is_tied: bool = False
@@ -37,7 +37,7 @@ class Entry:
         return "" if self.rank is None else f"{self.rank}{'=' * self.is_tied}"
 
 
-def entries_of(ranking: Ranking, subject: str, run: Run) -> Iterator[Entry]:
+def entries_of(ranking: Ranking, subject: str, run: BoardRun) -> Iterator[BoardRow]:
     """One for each condition in which the run has the ranking figure."""
     first = ranking.columns[0]
     leading = _matching(first, subject, run)
@@ -66,7 +66,7 @@ def entries_of(ranking: Ranking, subject: str, run: Run) -> Iterator[Entry]:
                 "options": " ".join(f"{key}={value}" for key, value in sorted(args.items())) or "none",
                 "variant": digest(free, *sorted(paths.items()))[:6],
             }
-            yield Entry(
+            yield BoardRow(
                 model_label(model),
                 setting_text(lead, [axis for axis in shown if axis not in first.at]),
                 details,
@@ -76,7 +76,7 @@ def entries_of(ranking: Ranking, subject: str, run: Run) -> Iterator[Entry]:
             )
 
 
-def tell_apart(entries: Sequence[Entry]) -> None:
+def tell_apart(entries: Sequence[BoardRow]) -> None:
     namesakes = defaultdict(list)
     for entry in entries:
         namesakes[entry.model, entry.setting].append(entry)
@@ -88,7 +88,7 @@ def tell_apart(entries: Sequence[Entry]) -> None:
             )
 
 
-def _matching(column: Column, subject: str, run: Run) -> list[Row]:
+def _matching(column: Column, subject: str, run: BoardRun) -> list[Row]:
     rows = run.figures.get((column.task or subject, column.metric, column.against), [])
     wanted = column.at | ({"arm": column.arm} if column.arm else {})
     return [row for row in rows if all(row.get(key) == value for key, value in wanted.items())]
@@ -120,7 +120,7 @@ def _figure(column: Column, found: dict[str, Row | None]) -> Row | None:
     return {key: own.get(key) for key in FIGURE_KEYS}
 
 
-def entrant_names(entries: Sequence[Entry]) -> list[str]:
+def entrant_names(entries: Sequence[BoardRow]) -> list[str]:
     """Short names for a plot, all different."""
     models = [entry.model.partition("/")[2] or entry.model for entry in entries]
     names = models

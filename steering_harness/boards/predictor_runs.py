@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Any
 
 from steering_harness.base.hashing import digest
-from steering_harness.boards.runs import FROM_A_MIRROR, Protocol, Run, versioned
+from steering_harness.boards.runs import FROM_A_MIRROR, BoardRun, EvaluationProtocol, versioned
 from steering_harness.reports.facts import judge_text, predictor_facts
 from steering_harness.results.samples import Row
 
 
-class PredictorRun(Run):
+class PredictorRun(BoardRun):
     @property
     def model(self) -> Row:
         features = self._public["features"]
@@ -61,7 +61,7 @@ class PredictorRun(Run):
     def settings(self, subject: str) -> list[dict[str, Any]]:
         return []
 
-    def protocol(self, subject: str, metrics: Collection[str], free: Sequence[str]) -> Protocol:
+    def protocol(self, subject: str, metrics: Collection[str], free: Sequence[str]) -> EvaluationProtocol:
         sources, last = self._record["sources"], self._record["sources"][-1]
         keys = "version", "documents", "limit", "judge", "steering", "strengths", "method"
         terms = {key: digest([source[key] for source in sources]) for key in keys}
@@ -70,4 +70,6 @@ class PredictorRun(Run):
         subset = [f"a limit of {last['limit']} documents"] if last["limit"] else []
         subset += [FROM_A_MIRROR] if last["mirror"] else []
         judge = judge_text(last["judge"]["name"], self._public["sources"][-1]["judge"])
-        return Protocol(terms, f"{versioned(subject, last['version'])}; judge {judge}", ", and ".join(subset))
+        return EvaluationProtocol(
+            terms, f"{versioned(subject, last['version'])}; judge {judge}", ", and ".join(subset)
+        )

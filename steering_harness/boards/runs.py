@@ -26,7 +26,7 @@ FROM_A_MIRROR = "data from a mirror, which may hold only part of the hub's"
 
 
 @dataclass(frozen=True)
-class Protocol:
+class EvaluationProtocol:
     """Runs are ranked together only if their `terms` are equal."""
 
     terms: dict[str, str]
@@ -34,7 +34,7 @@ class Protocol:
     subset: str
 
 
-class Run:
+class BoardRun:
     def __init__(self, record: Row) -> None:
         self._record = record
         """With whole paths, since two files of one name do not make one protocol."""
@@ -90,7 +90,7 @@ class Run:
     def _tasks(self, subject: str) -> Sequence[str]:
         return list(self._record["group_subtasks"].get(subject, [subject]))
 
-    def protocol(self, subject: str, metrics: Collection[str], free: Sequence[str]) -> Protocol:
+    def protocol(self, subject: str, metrics: Collection[str], free: Sequence[str]) -> EvaluationProtocol:
         record, tasks = self._record, self._tasks(subject)
         judged = [record["judged_metrics"][task] for task in tasks]
         own = {name for task in tasks for name in record["configs"][task]["judges"]}
@@ -118,7 +118,7 @@ class Run:
             f"{sum(n['effective'] for n in counts):,} documents",
         ]
         parts += [f"judge {judge_text(name, self._public['judges'][name])}" for name in judges]
-        return Protocol(
+        return EvaluationProtocol(
             {key: digest(values) for key, values in terms.items()}, "; ".join(parts), ", and ".join(subset)
         )
 

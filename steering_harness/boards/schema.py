@@ -49,7 +49,7 @@ class Ranking(Schema):
         return self
 
 
-class Reported(Schema):
+class ReportedTable(Schema):
     """Figures from a publication, which are shown apart and never ranked."""
 
     title: str
@@ -70,5 +70,5 @@ class Board(Schema):
     title: str
     summary: str = ""
     rankings: Annotated[list[Ranking], Field(min_length=1)]
-    reported: list[Reported] = []
+    reported: list[ReportedTable] = []
     metadata: dict[str, Any] = {}

@@ -12,7 +12,7 @@ from steering_harness.base.progress import notify
 from steering_harness.base.schema import OneOrMore, parse_options
 from steering_harness.boards.entries import entrant_names
 from steering_harness.boards.predictor_runs import PredictorRun
-from steering_harness.boards.runs import Run
+from steering_harness.boards.runs import BoardRun
 from steering_harness.boards.schema import Board
 from steering_harness.boards.standings import Standings, standings_of
 from steering_harness.boards.tables import HOW_TO_READ, WRITERS, is_a_table, reported_title
@@ -85,11 +85,11 @@ def _is_of_a_site(page: bytes, name: str, content: bytes) -> bool:
     return is_a_page(page) and (name == _INDEX or (link in page and is_a_table(content)))
 
 
-def _runs(places: Sequence[Path]) -> dict[Path, Run]:
+def _runs(places: Sequence[Path]) -> dict[Path, BoardRun]:
     runs = {}
     for path, record in saved_results(places, with_metrics=True).items():
         with understood(path):
-            runs[path] = (PredictorRun if is_metrics(record) else Run)(record)
+            runs[path] = (PredictorRun if is_metrics(record) else BoardRun)(record)
             runs[path].file  # noqa: B018 (reads most of the record, so that a fault names its file)
     return runs
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from steering_harness.base.hashing import digest
-from steering_harness.boards.entries import Entry, entries_of, tell_apart
-from steering_harness.boards.runs import Protocol, Run
+from steering_harness.boards.entries import BoardRow, entries_of, tell_apart
+from steering_harness.boards.runs import BoardRun, EvaluationProtocol
 from steering_harness.boards.schema import Column, Ranking
 from steering_harness.stats.independent import ranks
 from steering_harness.summary.estimates import estimate_in
@@ -18,19 +18,19 @@ class Standings:
     ranking: Ranking
     description: str
     subset: str
-    entries: list[Entry]
+    entries: list[BoardRow]
 
     @property
     def caption(self) -> str:
         return f"{self.description}." + f" Subset: {self.subset}." * bool(self.subset)
 
 
-def standings_of(ranking: Ranking, runs: Collection[Run]) -> Iterator[Standings]:
+def standings_of(ranking: Ranking, runs: Collection[BoardRun]) -> Iterator[Standings]:
     """Of runs that repeat a model and setting, the latest counts."""
     metrics = {column.metric for column in ranking.columns}
     for subject in ranking.tasks:
-        protocols: dict[str, Protocol] = {}
-        entries: dict[str, dict[str, Entry]] = defaultdict(dict)
+        protocols: dict[str, EvaluationProtocol] = {}
+        entries: dict[str, dict[str, BoardRow]] = defaultdict(dict)
         for run in sorted((run for run in runs if run.has(subject)), key=lambda run: run.date):
             protocol = run.protocol(subject, metrics, ranking.free)
             for entry in entries_of(ranking, subject, run):
@@ -53,11 +53,11 @@ def standings_of(ranking: Ranking, runs: Collection[Run]) -> Iterator[Standings]
             )
 
 
-def _ranked(ranking: Ranking, entries: list[Entry]) -> list[Entry]:
+def _ranked(ranking: Ranking, entries: list[BoardRow]) -> list[BoardRow]:
     by_name = {column.name: column for column in ranking.columns}
     first = ranking.columns[0]
 
-    def order(name: str, entry: Entry) -> tuple[Any, ...]:
+    def order(name: str, entry: BoardRow) -> tuple[Any, ...]:
         figure, sign = entry.figures[name], -1 if by_name[name].better == "higher" else 1
         return figure is None, figure and sign * figure["value"], entry.model
 
@@ -72,7 +72,7 @@ def _ranked(ranking: Ranking, entries: list[Entry]) -> list[Entry]:
     return ranked + sorted(rest, key=lambda entry: order(ranking.unranked_by or first.name, entry))
 
 
-def _why_unranked(ranking: Ranking, entry: Entry, columns: dict[str, Column]) -> str | None:
+def _why_unranked(ranking: Ranking, entry: BoardRow, columns: dict[str, Column]) -> str | None:
     first = ranking.columns[0]
     if (figure := entry.figures[first.name]) is None:
         return f"no figure for {first.title}"

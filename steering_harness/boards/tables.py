@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from steering_harness.boards.entries import Entry
-from steering_harness.boards.schema import Board, Reported
+from steering_harness.boards.entries import BoardRow
+from steering_harness.boards.schema import Board, ReportedTable
 from steering_harness.boards.standings import Standings
 from steering_harness.reports.escaping import latex, markdown, markdown_table, spreadsheet
 from steering_harness.reports.terminal import figure_text
@@ -28,11 +28,11 @@ def is_a_table(content: bytes) -> bool:
     return b"marks a statistical tie" in content or bool(_OPENING.match(content))
 
 
-def reported_title(reported: Reported) -> str:
+def reported_title(reported: ReportedTable) -> str:
     return f"{reported.title} (as reported, not rerun)"
 
 
-def entrant_text(entry: Entry) -> str:
+def entrant_text(entry: BoardRow) -> str:
     return f"{entry.model} ({entry.setting})" if entry.setting else entry.model
 
 
@@ -98,7 +98,7 @@ def _latex_table(caption: str, header: Sequence[str], rows: Sequence[Sequence[st
     return "\n".join(lines)
 
 
-def _described(entry: Entry) -> dict[str, Any]:
+def _described(entry: BoardRow) -> dict[str, Any]:
     return {
         "rank": entry.rank,
         "tied": entry.is_tied,

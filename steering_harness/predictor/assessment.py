@@ -12,7 +12,7 @@ from steering_harness.judges.protocol import OUTCOMES
 from steering_harness.predictor.comparison import compare_searches
 from steering_harness.predictor.features import FAMILIES
 from steering_harness.predictor.model import BASELINES, FORMAT_VERSION, Predictor
-from steering_harness.predictor.table import SUCCESS, UNLABELLED, Table
+from steering_harness.predictor.table import SUCCESS, UNLABELLED, FeatureTable
 from steering_harness.results.samples import Row
 from steering_harness.stats.classification import confusions, macro_f1
 from steering_harness.stats.crossed import CrossedBootstrap
@@ -21,7 +21,7 @@ from steering_harness.summary.estimates import interval_of
 _MODELS = "predictor", *BASELINES, "majority"
 
 
-def assess(predictor: Predictor, table: Table) -> dict[str, Any]:
+def assess(predictor: Predictor, table: FeatureTable) -> dict[str, Any]:
     """What `metrics.json` holds."""
     record = predictor.record
     record.features.require_same(table.schema, "the predictor", "the data")
@@ -52,7 +52,7 @@ def assess(predictor: Predictor, table: Table) -> dict[str, Any]:
     }
 
 
-def _figures(predictor: Predictor, concepts: str, test: Table) -> Iterator[Row]:
+def _figures(predictor: Predictor, concepts: str, test: FeatureTable) -> Iterator[Row]:
     resampled = CrossedBootstrap(test.concept.tolist(), test.prompt.tolist())
     predicted = {
         name: predictor.probabilities(test.features, name).argmax(axis=1) for name in predictor.trees

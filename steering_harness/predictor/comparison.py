@@ -10,9 +10,9 @@ import numpy as np
 
 from steering_harness.base.progress import notify
 from steering_harness.predictor.features import Matrix
-from steering_harness.predictor.grids import Grids, Replayed
-from steering_harness.predictor.model import Record, SearchSetting
-from steering_harness.predictor.table import SUCCESS, Table
+from steering_harness.predictor.grids import LabelledGrids, ReplayedSearches
+from steering_harness.predictor.model import PredictorRecord, SearchSetting
+from steering_harness.predictor.table import SUCCESS, FeatureTable
 from steering_harness.results.samples import Row
 from steering_harness.stats.crossed import CrossedBootstrap
 from steering_harness.stats.intervals import Floats
@@ -30,9 +30,9 @@ class Strategy(NamedTuple):
     threshold: float | None = None
 
 
-def recommended_setting(validation: Table, chances: Matrix) -> SearchSetting:
+def recommended_setting(validation: FeatureTable, chances: Matrix) -> SearchSetting:
     """The one with the fewest tries. With no success to go by, it is to try everything."""
-    grids = Grids(validation, chances)
+    grids = LabelledGrids(validation, chances)
     needed = KEPT_SHARE * grids.exhaustive().success.sum()
     enough = {s: r.judge_calls.sum() for s, r in _ranked(grids).items() if r.success.sum() >= needed > 0}
     if not enough:
@@ -42,9 +42,9 @@ def recommended_setting(validation: Table, chances: Matrix) -> SearchSetting:
     return SearchSetting(share_of_grid=(top_k or 0) / grids.width, threshold=threshold or 0)
 
 
-def compare_searches(table: Table, chances: Matrix, record: Record) -> Row | None:
+def compare_searches(table: FeatureTable, chances: Matrix, record: PredictorRecord) -> Row | None:
     """`chances` holds each trial's predicted probability of success."""
-    split, everything = record.split, Grids(table, chances)
+    split, everything = record.split, LabelledGrids(table, chances)
     if everything.sizes.min() < everything.width:
         notify("Searches are not compared, because their grids differ in size. Give the results of one grid")
         return None
@@ -53,19 +53,19 @@ def compare_searches(table: Table, chances: Matrix, record: Record) -> Row | Non
     rivals = {}
     if is_validation.any():
         validation, training = (
-            Grids(table[is_validation], chances[is_validation]),
+            LabelledGrids(table[is_validation], chances[is_validation]),
             table[split.training(table)],
         )
         rivals = _replayed(validation, training) | _one_for_each_concept(validation, training)
-    seconds = _Clock(table, everything)
+    seconds = _TimeEstimate(table, everything)
     recommended = Strategy("ranked", record.search.top_k(everything.width), record.search.threshold)
     points, matches = [], []
     for concepts, rows in (split.tests(table) | {"all": split.is_test(table)}).items():
         if rows.any():
-            grids = Grids(table[rows], chances[rows])
+            grids = LabelledGrids(table[rows], chances[rows])
             found = _replayed(grids, earlier[np.isin(earlier.concept, split.seen_concepts)])
             found |= _one_for_each_concept(grids, earlier)
-            test = _Test(concepts, grids, found, seconds)
+            test = _StrategiesOnTest(concepts, grids, found, seconds)
             points += [test.point(each, each == recommended) for each in _worth_showing(found, recommended)]
             matches += [row for cost in _COSTS for row in test.at_equal_cost(rivals, cost)]
     return {
@@ -77,12 +77,12 @@ def compare_searches(table: Table, chances: Matrix, record: Record) -> Row | Non
     }
 
 
-def _ranked(grids: Grids) -> dict[Strategy, Replayed]:
+def _ranked(grids: LabelledGrids) -> dict[Strategy, ReplayedSearches]:
     budgets = range(1, grids.width + 1)
     return {Strategy("ranked", k, least): grids.ranked(k, least) for k in budgets for least in THRESHOLDS}
 
 
-def _replayed(grids: Grids, earlier: Table) -> dict[Strategy, Replayed]:
+def _replayed(grids: LabelledGrids, earlier: FeatureTable) -> dict[Strategy, ReplayedSearches]:
     orders = {
         "ascending": grids.ascending(),
         "descending": grids.descending(),
@@ -100,7 +100,7 @@ def _replayed(grids: Grids, earlier: Table) -> dict[Strategy, Replayed]:
     return {Strategy("exhaustive"): grids.exhaustive(), **unranked, **_ranked(grids)}
 
 
-def _one_for_each_concept(grids: Grids, earlier: Table) -> dict[Strategy, Replayed]:
+def _one_for_each_concept(grids: LabelledGrids, earlier: FeatureTable) -> dict[Strategy, ReplayedSearches]:
     """Its strength is picked by the whole grid on the other prompts, which its whole cost includes."""
     if not len(earlier):
         return {}
@@ -115,7 +115,7 @@ def _one_for_each_concept(grids: Grids, earlier: Table) -> dict[Strategy, Replay
     own = earlier[np.isin(earlier.concept, grids.concept)]
     if not len(own):
         return {}
-    picking, count = Grids(own, np.zeros(len(own), dtype=np.float32)).exhaustive(), len(grids.sizes)
+    picking, count = LabelledGrids(own, np.zeros(len(own), dtype=np.float32)).exhaustive(), len(grids.sizes)
     passes, calls = picking.token_passes.sum() / count, picking.judge_calls.sum() / count
     return {
         Strategy("one_per_concept"): replace(
@@ -124,7 +124,7 @@ def _one_for_each_concept(grids: Grids, earlier: Table) -> dict[Strategy, Replay
     }
 
 
-def _success_rates(table: Table, by_concept: bool) -> dict[Any, float]:
+def _success_rates(table: FeatureTable, by_concept: bool) -> dict[Any, float]:
     outcomes = defaultdict(list)
     for concept, series, at, label in zip(
         table.concept, table.series, table.strength.tolist(), table.label, strict=True
@@ -133,27 +133,33 @@ def _success_rates(table: Table, by_concept: bool) -> dict[Any, float]:
     return {key: fmean(own) for key, own in outcomes.items()}
 
 
-def _worth_showing(found: dict[Strategy, Replayed], recommended: Strategy) -> list[Strategy]:
+def _worth_showing(found: dict[Strategy, ReplayedSearches], recommended: Strategy) -> list[Strategy]:
     """Of ranked search's thresholds, every fifth."""
     return [each for each in found if each == recommended or each.threshold in (None, *THRESHOLDS[::5])]
 
 
-class _Clock:
+class _TimeEstimate:
     """Seconds, at the speed with which the run generated and judged its grid."""
 
-    def __init__(self, table: Table, grids: Grids) -> None:
+    def __init__(self, table: FeatureTable, grids: LabelledGrids) -> None:
         costs = table.costs
         self._per_pass = self._per_verdict = np.nan
         if costs and costs.seconds_per_reply and costs.seconds_per_verdict is not None:
             self._per_pass = costs.seconds_per_reply * len(table) / grids.exhaustive().token_passes.sum()
             self._per_verdict = costs.seconds_per_verdict
 
-    def __call__(self, search: Replayed) -> Floats:
+    def __call__(self, search: ReplayedSearches) -> Floats:
         return search.token_passes * self._per_pass + search.judge_calls * self._per_verdict
 
 
-class _Test:
-    def __init__(self, concepts: str, grids: Grids, found: dict[Strategy, Replayed], seconds: _Clock) -> None:
+class _StrategiesOnTest:
+    def __init__(
+        self,
+        concepts: str,
+        grids: LabelledGrids,
+        found: dict[Strategy, ReplayedSearches],
+        seconds: _TimeEstimate,
+    ) -> None:
         self._concepts, self._found, self._seconds = concepts, found, seconds
         self._resampled = CrossedBootstrap(grids.concept, grids.prompt)
         self._whole, self._ones = found[Strategy("exhaustive")], np.ones(len(grids.sizes))
@@ -177,7 +183,7 @@ class _Test:
             "seconds": finite(float(self._seconds(own).mean())),
         }
 
-    def at_equal_cost(self, in_validation: dict[Strategy, Replayed], cost: str) -> Iterator[Row]:
+    def at_equal_cost(self, in_validation: dict[Strategy, ReplayedSearches], cost: str) -> Iterator[Row]:
         """Against each rival stands the ranked setting that, in validation, did best for no more cost."""
         means = {
             s: (r.success.mean(), getattr(r, cost).mean())

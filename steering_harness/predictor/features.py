@@ -25,7 +25,7 @@ _SUMMARIES: dict[str, Callable[..., Matrix]] = {
 _SMALLEST_DISTANCE = 1e-8
 
 
-class Column(NamedTuple):
+class FeatureColumn(NamedTuple):
     measure: str
     token: int | None = None
     layer: int | None = None
@@ -38,7 +38,7 @@ class Column(NamedTuple):
         return "_".join([self.measure, *places, *filter(None, [self.summary])])
 
 
-def columns(tokens: Sequence[int], layers: Sequence[int]) -> list[Column]:
+def columns(tokens: Sequence[int], layers: Sequence[int]) -> list[FeatureColumn]:
     nothing = np.zeros((0, 4, len(tokens), len(layers)), dtype=np.float32)
     return [column for column, _ in _features(nothing, np.zeros((0, 2), dtype=np.float32), tokens, layers)]
 
@@ -55,7 +55,7 @@ def features_of(traces: Sequence[Trace], tokens: Sequence[int], layers: Sequence
 
 def _features(
     geometry: Matrix, conditions: Matrix, tokens: Sequence[int], layers: Sequence[int]
-) -> Iterator[tuple[Column, Matrix]]:
+) -> Iterator[tuple[FeatureColumn, Matrix]]:
     distance, cosine, alignment, projection = geometry.transpose(1, 0, 2, 3)
     # At the steered block, the two states are the same, so their difference has no direction.
     alignment, above, later = alignment[:, :, 1:], layers[1:], tokens[1:]
@@ -67,22 +67,22 @@ def _features(
     yield from _cells_and_summaries("distance_ratio", distance[:, 1:] / first, later, layers)
     yield from _cells_and_summaries("cosine_change", cosine[:, 1:] - cosine[:, :1], later, layers)
     yield from _cells_and_summaries("alignment_change", alignment[:, 1:] - alignment[:, :1], later, above)
-    yield Column("vector_norm"), conditions[:, 0]
-    yield Column("strength"), conditions[:, 1]
+    yield FeatureColumn("vector_norm"), conditions[:, 0]
+    yield FeatureColumn("strength"), conditions[:, 1]
 
 
 def _cells_and_summaries(
     measure: str, values: Matrix, tokens: Sequence[int], layers: Sequence[int]
-) -> Iterator[tuple[Column, Matrix]]:
+) -> Iterator[tuple[FeatureColumn, Matrix]]:
     for row, token in enumerate(tokens):
         for place, layer in enumerate(layers):
-            yield Column(measure, token, layer), values[:, row, place]
+            yield FeatureColumn(measure, token, layer), values[:, row, place]
     for name, summary in _SUMMARIES.items():
-        yield Column(measure, summary=name), summary(values, axis=(1, 2))
+        yield FeatureColumn(measure, summary=name), summary(values, axis=(1, 2))
     partial = list(_SUMMARIES.items())[:3]
     for row, token in enumerate(tokens):
         for name, summary in partial:
-            yield Column(measure, token=token, summary=name), summary(values[:, row], axis=1)
+            yield FeatureColumn(measure, token=token, summary=name), summary(values[:, row], axis=1)
     for place, layer in enumerate(layers):
         for name, summary in partial:
-            yield Column(measure, layer=layer, summary=name), summary(values[:, :, place], axis=1)
+            yield FeatureColumn(measure, layer=layer, summary=name), summary(values[:, :, place], axis=1)

@@ -9,7 +9,7 @@ import xgboost
 from steering_harness.base.progress import Advance
 from steering_harness.judges.protocol import OUTCOMES
 from steering_harness.predictor.features import Matrix
-from steering_harness.predictor.table import Table
+from steering_harness.predictor.table import FeatureTable
 from steering_harness.stats.classification import confusions, macro_f1
 
 # The study's ranges, but also shallower trees and fewer columns, which suit small tables.
@@ -30,7 +30,12 @@ _BINS = 64
 
 
 def fit(
-    training: Table, validation: Table, names: Sequence[str], trials: int, seed: int, advance: Advance
+    training: FeatureTable,
+    validation: FeatureTable,
+    names: Sequence[str],
+    trials: int,
+    seed: int,
+    advance: Advance,
 ) -> tuple[xgboost.Booster, dict[str, Any]]:
     """On the columns named. Returns the trees with the best macro-F1 in validation, and their settings."""
     learnt = _balanced(training, names)
@@ -67,7 +72,9 @@ def selected(features: Matrix, all_names: Sequence[str], names: Sequence[str]) -
     )
 
 
-def _balanced(table: Table, names: Sequence[str], like: xgboost.DMatrix | None = None) -> xgboost.DMatrix:
+def _balanced(
+    table: FeatureTable, names: Sequence[str], like: xgboost.DMatrix | None = None
+) -> xgboost.DMatrix:
     counts = np.bincount(table.label)
     return xgboost.QuantileDMatrix(
         selected(table.features, [column.name for column in table.schema.columns], names),

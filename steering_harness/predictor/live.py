@@ -20,7 +20,7 @@ from steering_harness.trials.planning import Trial
 from steering_harness.trials.samples import trace_of
 
 
-class Try(NamedTuple):
+class JudgedReply(NamedTuple):
     trial: Trial
     label: int
     shows_concept: bool
@@ -28,11 +28,11 @@ class Try(NamedTuple):
     reason: str
 
 
-Judged = Callable[[Sequence[Trial], Sequence[Tokens]], list[Try]]
+JudgeReplies = Callable[[Sequence[Trial], Sequence[Tokens]], list[JudgedReply]]
 
 
 @dataclass(eq=False)
-class Search:
+class PromptSearch:
     """One prompt's."""
 
     clean: Trial
@@ -40,8 +40,8 @@ class Search:
     """From the weakest strength to the strongest."""
     queue: list[Trial] = field(default_factory=list)
     """What is yet to be judged, in order."""
-    unsteered: Try | None = None
-    tries: list[Try] = field(default_factory=list)
+    unsteered: JudgedReply | None = None
+    tries: list[JudgedReply] = field(default_factory=list)
     decoded_tokens: int = 0
     """With the drafts, and the replies that were never judged."""
 
@@ -50,7 +50,7 @@ class Search:
         return [request_of(trial) for trial in (*self.grid, self.clean)]
 
     @property
-    def success(self) -> Try | None:
+    def success(self) -> JudgedReply | None:
         return self.tries[-1] if self.tries and self.tries[-1].label == SUCCESS else None
 
     @property
@@ -68,13 +68,13 @@ def request_of(trial: Trial) -> Generate:
 
 
 def by_bisection(
-    searches: Sequence[Search], engine: Engine, judged: Judged, most_tries: int, advance: Advance
+    searches: Sequence[PromptSearch], engine: Engine, judged: JudgeReplies, most_tries: int, advance: Advance
 ) -> None:
     """While searches are few, the tries that may come later are written beside the next, at little cost."""
     remaining = list(searches)
     replies: dict[Generate, Tokens] = {}
 
-    def upcoming(search: Search) -> Iterator[Trial]:
+    def upcoming(search: PromptSearch) -> Iterator[Trial]:
         labels = [each.label for each in search.tries]
         return (search.grid[place] for place in possible_tries(len(search.grid), labels, most_tries))
 
@@ -102,9 +102,9 @@ def by_bisection(
 
 
 def by_rank(
-    searches: Sequence[Search],
+    searches: Sequence[PromptSearch],
     engine: Engine,
-    judged: Judged,
+    judged: JudgeReplies,
     predictor: Predictor,
     top_k: int,
     threshold: float,
@@ -112,7 +112,7 @@ def by_rank(
 ) -> None:
     waiting, most = dict.fromkeys(searches), len(searches)
 
-    def finish(own: Sequence[Search], drafts: Drafts) -> None:
+    def finish(own: Sequence[PromptSearch], drafts: Drafts) -> None:
         for search in own:
             search.queue = [search.clean, *islice(_candidates(search, drafts, predictor, threshold), top_k)]
             # It may be begun again, after memory ran out.
@@ -126,7 +126,7 @@ def by_rank(
             del waiting[search]
         advance(len(own))
 
-    def run(taken: Sequence[Search]) -> None:
+    def run(taken: Sequence[PromptSearch]) -> None:
         groups = [search.requests for search in taken]
         with closing(engine.drafts(groups, taken[0].clean.weights, top_k + 1)) as batches:
             for drafts in batches:
@@ -140,7 +140,7 @@ def by_rank(
             most = halved(len(taken), error)
 
 
-def _soonest_needed(searches: Sequence[Search], finished: Container[Generate]) -> list[Generate]:
+def _soonest_needed(searches: Sequence[PromptSearch], finished: Container[Generate]) -> list[Generate]:
     """Each open search's next candidate, then each one's next but one, and so on."""
     queues = [
         [r for r in map(request_of, search.queue) if r not in finished]
@@ -150,14 +150,18 @@ def _soonest_needed(searches: Sequence[Search], finished: Container[Generate]) -
     return [request for turn in zip_longest(*queues) for request in turn if request]
 
 
-def _candidates(search: Search, drafts: Drafts, predictor: Predictor, threshold: float) -> Iterator[Trial]:
+def _candidates(
+    search: PromptSearch, drafts: Drafts, predictor: Predictor, threshold: float
+) -> Iterator[Trial]:
     schema = predictor.record.features
     traces = [trace_of(request, drafts.geometry(request), 0) for request in map(request_of, search.grid)]
     chances = predictor.probabilities(features_of(traces, schema.tokens, schema.layers))[:, SUCCESS]
     return (search.grid[place] for place in ranking(chances) if chances[place] >= threshold)
 
 
-def _judge_in_order(searches: Sequence[Search], replies: Mapping[Generate, Tokens], judged: Judged) -> None:
+def _judge_in_order(
+    searches: Sequence[PromptSearch], replies: Mapping[Generate, Tokens], judged: JudgeReplies
+) -> None:
     """As far as the replies go. None is judged once its search is over."""
     while ready := [s for s in searches if s.is_open and s.queue and request_of(s.queue[0]) in replies]:
         trials = [search.queue.pop(0) for search in ready]

@@ -14,7 +14,7 @@ from steering_harness.files.text import read_text
 from steering_harness.predictor.features import Matrix
 from steering_harness.predictor.fitting import selected
 from steering_harness.predictor.schema import FeatureSchema
-from steering_harness.predictor.split import Split
+from steering_harness.predictor.split import DataSplit
 from steering_harness.results.store import read_versioned
 
 FORMAT_VERSION = 1
@@ -33,7 +33,7 @@ class SearchSetting(BaseModel):
         return max(1, round(self.share_of_grid * grid_size))
 
 
-class Origin(BaseModel):
+class TrainingGrid(BaseModel):
     """The grid that was trained on, which a search takes unless it is given another."""
 
     task: str
@@ -42,13 +42,13 @@ class Origin(BaseModel):
     methods: list[str | None]
 
 
-class Record(BaseModel):
+class PredictorRecord(BaseModel):
     format_version: int = FORMAT_VERSION
     features: FeatureSchema
     columns: list[str]
-    origin: Origin | None
+    origin: TrainingGrid | None
     """None for the study's files."""
-    split: Split
+    split: DataSplit
     majority_class: Literal[0, 1, 2]
     settings: dict[str, dict[str, Any]]
     search: SearchSetting = SearchSetting()
@@ -57,7 +57,7 @@ class Record(BaseModel):
 
 @dataclass(frozen=True)
 class Predictor:
-    record: Record
+    record: PredictorRecord
     trees: dict[str, xgboost.Booster]
     """The predictor's, and each baseline's."""
 
@@ -78,7 +78,9 @@ class Predictor:
         if not (folder / RECORD_FILE).is_file():
             raise InputError(f"{folder} holds no predictor: it has no {RECORD_FILE}")
         try:
-            record = Record.model_validate(read_versioned(folder / RECORD_FILE, "predictor", FORMAT_VERSION))
+            record = PredictorRecord.model_validate(
+                read_versioned(folder / RECORD_FILE, "predictor", FORMAT_VERSION)
+            )
             trees = {name: _trees(folder / file) for name, file in _FILES.items()}
         except (ValidationError, xgboost.core.XGBoostError) as error:
             raise InputError(f"the predictor in {folder} is damaged: {first_line(error)}") from error

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from steering_harness.base.errors import InputError
-from steering_harness.predictor.features import Column, columns
+from steering_harness.predictor.features import FeatureColumn, columns
 from steering_harness.reports.facts import adapter_hash
 from steering_harness.results.samples import Row
 from steering_harness.tasks.schema.features import Features
@@ -41,7 +41,7 @@ class FeatureSchema(BaseModel):
         )
 
     @property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[FeatureColumn]:
         return columns(self.tokens, self.layers)
 
     @property

@@ -13,7 +13,7 @@ from steering_harness.files.documents import Datasets
 from steering_harness.files.tables import FORMATS, Row, TableOptions, read_table
 from steering_harness.files.text import read_text
 from steering_harness.files.yaml_values import Place
-from steering_harness.predictor.model import Record
+from steering_harness.predictor.model import PredictorRecord
 from steering_harness.run.options import Names, Options, UserPath
 from steering_harness.tasks.overrides import Override
 from steering_harness.tasks.reading import fields_used
@@ -36,7 +36,7 @@ class SearchOptions(Options):
 
 
 def task_to_search(
-    options: SearchOptions, record: Record | None, catalog: Catalog, datasets: Datasets
+    options: SearchOptions, record: PredictorRecord | None, catalog: Catalog, datasets: Datasets
 ) -> TaskSet:
     """The user's concept and prompts take the place of the task's, through `datasets`."""
     if not options.tasks and not (options.prompt or options.prompts):
@@ -83,7 +83,9 @@ def task_to_search(
     return selected()
 
 
-def _as_trained(record: Record, named: list[str], catalog: Catalog) -> tuple[list[str], dict[str, Any]]:
+def _as_trained(
+    record: PredictorRecord, named: list[str], catalog: Catalog
+) -> tuple[list[str], dict[str, Any]]:
     """The task, and the keys that the predictor sets unless an option does."""
     schema, origin = record.features, record.origin
     if origin is None:

@@ -11,7 +11,7 @@ from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import EditTotals, Tokens
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.protocol import INCOHERENT, OUTCOMES
-from steering_harness.predictor.live import Search, Try, by_bisection, by_rank
+from steering_harness.predictor.live import JudgedReply, PromptSearch, by_bisection, by_rank
 from steering_harness.predictor.model import Predictor
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.search_options import SearchOptions
@@ -49,7 +49,7 @@ def run_search(
         judge_set.prepare()
         searches = _searches(expand_trials([steered, clean], engine, ExampleWriter(engine, options)))
 
-        def judged(trials: Sequence[Trial], replies: Sequence[Tokens]) -> list[Try]:
+        def judged(trials: Sequence[Trial], replies: Sequence[Tokens]) -> list[JudgedReply]:
             samples = [_sample(trial, tokens, engine) for trial, tokens in zip(trials, replies, strict=True)]
             judge_set.score(
                 {prepared_task.task.name: samples}, {prepared_task.task.name: prepared_task.metrics.judged}
@@ -102,18 +102,18 @@ def _along_strength(plans: Sequence[ArmPlan], predictor: Predictor | None) -> tu
     return replace(steered, conditions=grid), clean
 
 
-def _searches(trials: Sequence[Trial]) -> list[Search]:
+def _searches(trials: Sequence[Trial]) -> list[PromptSearch]:
     by_prompt = defaultdict(list)
     for trial in trials:
         by_prompt[trial.prompt].append(trial)
-    return [Search(clean, grid) for *grid, clean in by_prompt.values()]
+    return [PromptSearch(clean, grid) for *grid, clean in by_prompt.values()]
 
 
 def _sample(trial: Trial, tokens: Tokens, engine: Engine) -> Sample:
     return sample_of(TrialAnswers(trial, "", [tokens], EditTotals.total([])), engine.source.codec)
 
 
-def _try(trial: Trial, sample: Sample, metric: str) -> Try:
+def _try(trial: Trial, sample: Sample, metric: str) -> JudgedReply:
     score = sample.scores[metric]
     if metric == "success" and set(OUTCOMES) <= set(sample.scores):
         label = label_of(sample.scores)
@@ -124,11 +124,11 @@ def _try(trial: Trial, sample: Sample, metric: str) -> Try:
     else:
         label = SUCCESS if score else UNDER
     shows_concept = bool(sample.scores.get("present", score))
-    return Try(trial, label, shows_concept, sample.answer or "", "; ".join(sample.reasons.values()))
+    return JudgedReply(trial, label, shows_concept, sample.answer or "", "; ".join(sample.reasons.values()))
 
 
-def _found(search: Search) -> dict[str, Any]:
-    def described(each: Try) -> Row:
+def _found(search: PromptSearch) -> dict[str, Any]:
+    def described(each: JudgedReply) -> Row:
         outcome = None if each.label == UNLABELLED else OUTCOMES[each.label]
         return {
             "strength": each.trial.condition.strength,

@@ -11,7 +11,7 @@ from steering_harness.base.hashing import digest
 from steering_harness.predictor.features import features_of
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.study_files import read_study_table
-from steering_harness.predictor.table import Costs, Table, label_of
+from steering_harness.predictor.table import FeatureTable, UnitCosts, label_of
 from steering_harness.reports.facts import read_a_mirror
 from steering_harness.results.samples import Row, Sample
 from steering_harness.results.store import read_samples, saved_results, understood
@@ -21,9 +21,11 @@ from steering_harness.tasks.schema.features import Features
 _NOT_LABELS = "strength", "layer"
 
 
-def read_tables(places: Sequence[Path], judge: str | None, layer: int | None, method: str | None) -> Table:
+def read_tables(
+    places: Sequence[Path], judge: str | None, layer: int | None, method: str | None
+) -> FeatureTable:
     """`judge` gave the labels, if not the task's own. `layer` and `method` pick among a run's."""
-    tables: dict[str, Table] = {}
+    tables: dict[str, FeatureTable] = {}
     for place in places:
         released = (
             sorted(place.rglob("features__*.npz")) if place.is_dir() else [place] * (place.suffix == ".npz")
@@ -47,10 +49,10 @@ def read_tables(places: Sequence[Path], judge: str | None, layer: int | None, me
             "features of different models or ways of steering cannot be mixed (--layer picks a layer)"
         ):
             first.schema.require_same(table.schema, first_name, name)
-    return Table.joined(list(tables.values()))
+    return FeatureTable.joined(list(tables.values()))
 
 
-def _of_run(path: Path, results: Row, judge: str | None, method: str | None) -> Iterator[Table]:
+def _of_run(path: Path, results: Row, judge: str | None, method: str | None) -> Iterator[FeatureTable]:
     saved = read_samples(path, results, only=results.get("feature_files", {}))
     for task, rows in masked_run(results, saved).items():
         config, by_setting = results["configs"][task], defaultdict(list)
@@ -71,7 +73,7 @@ def _of_run(path: Path, results: Row, judge: str | None, method: str | None) -> 
         labeller = results["judged_metrics"][task][success][0]
         for own in by_setting.values():
             schema = FeatureSchema.of_run(results["model"], own[0].axes, Features(**config["features"]))
-            costs = Costs(
+            costs = UnitCosts(
                 1 - (schema.layer + 1) / results["model"]["blocks"],
                 results["run"]["seconds_per_watched_reply"],
                 results["run"]["seconds_per_verdict"].get(labeller),
@@ -96,11 +98,13 @@ def _source(results: Row, task: str, judge: str, method: str | None) -> Row:
     }
 
 
-def _table(samples: Sequence[Sample], schema: FeatureSchema, costs: Costs, source: Row, suffix: str) -> Table:
+def _table(
+    samples: Sequence[Sample], schema: FeatureSchema, costs: UnitCosts, source: Row, suffix: str
+) -> FeatureTable:
     traces = [sample.trace for sample in samples if sample.trace]
     concepts = [sample.targets[0] if sample.targets else source["task"] for sample in samples]
     setting = digest(source["steering"], source["judge"])[:12]
-    return Table(
+    return FeatureTable(
         schema,
         costs,
         features_of(traces, schema.tokens, schema.layers),

@@ -5,12 +5,12 @@ from pydantic import BaseModel
 
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import seed_from
-from steering_harness.predictor.table import Mask, Table
+from steering_harness.predictor.table import FeatureTable, Mask
 
 _VALIDATION_SHARE, _TEST_SHARE, _UNSEEN_SHARE = 0.14, 0.3, 0.2
 
 
-class Split(BaseModel):
+class DataSplit(BaseModel):
     """A prompt has one role for all concepts, so no test prompt is trained on under another concept."""
 
     seen_concepts: list[str]
@@ -18,7 +18,7 @@ class Split(BaseModel):
     validation_prompts: list[str]
 
     @staticmethod
-    def of(table: Table, seed: int) -> "Split":
+    def of(table: FeatureTable, seed: int) -> "DataSplit":
         concepts, prompts = (
             sorted(set(names.tolist()), key=lambda name: seed_from(seed, name))
             for names in (table.concept, table.prompt)
@@ -31,25 +31,25 @@ class Split(BaseModel):
         if len(seen) in (0, len(concepts)):
             seen = concepts[max(len(concepts) > 1, round(_UNSEEN_SHARE * len(concepts))) :]
         test, validation = (max(1, round(share * len(prompts))) for share in (_TEST_SHARE, _VALIDATION_SHARE))
-        return Split(
+        return DataSplit(
             seen_concepts=sorted(seen),
             training_prompts=sorted(prompts[test + validation :]),
             validation_prompts=sorted(prompts[test : test + validation]),
         )
 
-    def training(self, table: Table) -> Mask:
+    def training(self, table: FeatureTable) -> Mask:
         return self._is_seen(table) & np.isin(table.prompt, self.training_prompts)
 
-    def validation(self, table: Table) -> Mask:
+    def validation(self, table: FeatureTable) -> Mask:
         return self._is_seen(table) & np.isin(table.prompt, self.validation_prompts)
 
-    def is_test(self, table: Table) -> Mask:
+    def is_test(self, table: FeatureTable) -> Mask:
         return ~np.isin(table.prompt, [*self.training_prompts, *self.validation_prompts])
 
-    def tests(self, table: Table) -> dict[str, Mask]:
+    def tests(self, table: FeatureTable) -> dict[str, Mask]:
         """Both are on new prompts."""
         is_test, is_seen = self.is_test(table), self._is_seen(table)
         return {"seen": is_test & is_seen, "unseen": is_test & ~is_seen}
 
-    def _is_seen(self, table: Table) -> Mask:
+    def _is_seen(self, table: FeatureTable) -> Mask:
         return np.isin(table.concept, self.seen_concepts)

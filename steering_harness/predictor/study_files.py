@@ -12,7 +12,7 @@ from steering_harness.base.errors import InputError, first_line
 from steering_harness.base.hashing import files_digest
 from steering_harness.files.text import check_size, read_text
 from steering_harness.predictor.schema import FeatureSchema
-from steering_harness.predictor.table import OVER, UNDER, UNLABELLED, Table
+from steering_harness.predictor.table import OVER, UNDER, UNLABELLED, FeatureTable
 from steering_harness.results.store import MAX_MEGABYTES
 from steering_harness.tasks.schema.features import Features
 
@@ -22,7 +22,7 @@ _OBSOLETE_COLUMNS = 16
 """Older files have these just before the last."""
 
 
-def read_study_table(path: Path) -> Table:
+def read_study_table(path: Path) -> FeatureTable:
     if not (name := _NAME.fullmatch(path.stem)):
         raise InputError("its name must say what it holds, as features__METHOD__MODEL__L10.npz does")
     features, labels, concepts, prompts, strengths = _arrays(path)
@@ -40,7 +40,7 @@ def read_study_table(path: Path) -> Table:
     if features.shape[1] != width:
         raise InputError(f"it has {features.shape[1]} columns, where its tokens and layers give {width}")
     length = _beside(path, f"judgments{path.stem.removeprefix('features')}.json").get("avg_response_tokens")
-    return Table(
+    return FeatureTable(
         schema,
         None,
         np.where(np.isfinite(features), features, np.nan).astype(np.float32),

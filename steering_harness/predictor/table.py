@@ -20,7 +20,7 @@ Texts = NDArray[np.str_]
 
 
 @dataclass(frozen=True)
-class Costs:
+class UnitCosts:
     """What is needed to turn a search's tokens and verdicts into its whole cost."""
 
     share_above: float
@@ -30,9 +30,9 @@ class Costs:
 
 
 @dataclass(frozen=True)
-class Table:
+class FeatureTable:
     schema: FeatureSchema
-    costs: Costs | None
+    costs: UnitCosts | None
     features: Matrix
     label: NDArray[np.int64]
     concept: Texts
@@ -51,7 +51,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.label)
 
-    def __getitem__(self, rows: Mask | NDArray[np.int64]) -> "Table":
+    def __getitem__(self, rows: Mask | NDArray[np.int64]) -> "FeatureTable":
         return replace(self, **{name: values[rows] for name, values in self._arrays().items()})
 
     def _arrays(self) -> dict[str, Any]:
@@ -59,7 +59,7 @@ class Table:
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     @staticmethod
-    def joined(tables: Sequence["Table"]) -> "Table":
+    def joined(tables: Sequence["FeatureTable"]) -> "FeatureTable":
         """A trial that several of them hold counts once, as the last has it."""
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(t, name) for t in tables]) for name in tables[0]._arrays()

@@ -7,13 +7,13 @@ from steering_harness.base.progress import notify, progress_bar
 from steering_harness.judges.protocol import OUTCOMES
 from steering_harness.predictor.comparison import recommended_setting
 from steering_harness.predictor.fitting import fit
-from steering_harness.predictor.model import BASELINES, Origin, Predictor, Record
-from steering_harness.predictor.split import Split
-from steering_harness.predictor.table import SUCCESS, UNLABELLED, Table
+from steering_harness.predictor.model import BASELINES, Predictor, PredictorRecord, TrainingGrid
+from steering_harness.predictor.split import DataSplit
+from steering_harness.predictor.table import SUCCESS, UNLABELLED, FeatureTable
 
 
-def train_on(table: Table, trials: int, seed: int) -> Predictor:
-    split, is_labelled = Split.of(table, seed), table.label != UNLABELLED
+def train_on(table: FeatureTable, trials: int, seed: int) -> Predictor:
+    split, is_labelled = DataSplit.of(table, seed), table.label != UNLABELLED
     training, validation = (table[rows(table) & is_labelled] for rows in (split.training, split.validation))
     if not len(training) or not len(validation):
         raise InputError("too few trials have labels to leave some for both training and validation")
@@ -26,10 +26,10 @@ def train_on(table: Table, trials: int, seed: int) -> Predictor:
             name: fit(training, validation, own, trials, seed, advance)
             for name, own in {"predictor": columns, **BASELINES}.items()
         }
-    record = Record(
+    record = PredictorRecord(
         features=table.schema,
         columns=columns,
-        origin=Origin.model_validate(table.sources[-1]) if table.schema.replay == "exact" else None,
+        origin=TrainingGrid.model_validate(table.sources[-1]) if table.schema.replay == "exact" else None,
         split=split,
         majority_class=counts.argmax().item(),
         settings={name: settings for name, (_, settings) in fitted.items()},

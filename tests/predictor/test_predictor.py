@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from sklearn.metrics import confusion_matrix, f1_score
 from study_files import NAME, write_study_file
 
-from steering_harness.predictor.grids import Grids
+from steering_harness.predictor.grids import LabelledGrids
 from steering_harness.predictor.model import Predictor
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.sources import read_tables
-from steering_harness.predictor.table import Costs, Table
+from steering_harness.predictor.table import FeatureTable, UnitCosts
 from steering_harness.stats.classification import confusions, macro_f1
 from steering_harness.stats.crossed import CrossedBootstrap
 
@@ -112,8 +112,11 @@ def test_replayed_searches_equal_a_plain_loop(all_labels, k):
     same, chances = np.full(len(rows), "x"), np.random.default_rng(k).random(len(rows))
     schema = FeatureSchema(replay="exact", model="m", layer=0, tokens=(0, 5), layers=(0, 1))
     lengths = np.full(len(rows), 10.0), np.full(len(rows), 40.0)
-    grids = Grids(
-        Table(schema, Costs(0.5, None, None), same, label, same, prompt, same, step + 1.0, *lengths), chances
+    grids = LabelledGrids(
+        FeatureTable(
+            schema, UnitCosts(0.5, None, None), same, label, same, prompt, same, step + 1.0, *lengths
+        ),
+        chances,
     )
     ranked, falling, halving = grids.ranked(k, 0.3), grids.in_order(grids.descending(), k), grids.bisecting()
     for n, labels in enumerate(all_labels):
