@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from steering_harness.base.errors import InputError, about
+from steering_harness.base.options import DEFAULT_SEED
 from steering_harness.boards.schema import Board
 from steering_harness.files.catalog import Catalog, files_among, name_of, yaml_files
 from steering_harness.files.data_schema import Data
@@ -13,7 +14,6 @@ from steering_harness.files.yaml_values import Place
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.judges.services import Services
-from steering_harness.run.options import DEFAULT_SEED
 from steering_harness.tasks.overrides import Override, resolved
 from steering_harness.tasks.reading import fields_used
 from steering_harness.tasks.schema.steering import Recipe

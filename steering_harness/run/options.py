@@ -6,12 +6,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PositiveInt
+from pydantic import BeforeValidator, Field, PlainSerializer, PositiveInt
 
-from steering_harness.base.cache import default_cache_dir
 from steering_harness.base.errors import InputError, about
+from steering_harness.base.options import DEFAULT_SEED as DEFAULT_SEED
+from steering_harness.base.options import Names as Names
+from steering_harness.base.options import OutputOptions
+from steering_harness.base.options import Places as Places
+from steering_harness.base.options import ResultsOptions as ResultsOptions
+from steering_harness.base.options import UserPath as UserPath
+from steering_harness.base.options import comma_separated as comma_separated
 from steering_harness.base.redaction import keep_secret
-from steering_harness.base.schema import OneOrMore, Schema, unrepeated
+from steering_harness.base.schema import OneOrMore, unrepeated
 from steering_harness.engine.model_args import Dtype, ModelArgs
 from steering_harness.files.catalog import SUFFIXES, Catalog, definitions_in, files_among, name_in
 from steering_harness.files.definition import Definition
@@ -22,8 +28,6 @@ from steering_harness.judges.services import Services
 from steering_harness.plugins.function import Function
 from steering_harness.tasks.overrides import Override, parse_assignment
 from steering_harness.vectors.files import VectorStore
-
-DEFAULT_SEED = 1234
 
 _BEFORE_NEXT_KEY = re.compile(r",\s*(?=\w+\s*=)")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'""")
@@ -42,11 +46,6 @@ def _pairs(text: str) -> list[str]:
 def _is_open(value: str) -> bool:
     bare = _QUOTED.sub("", value)
     return value.lstrip().startswith("{") and (bare.count("{") > bare.count("}") or '"' in bare)
-
-
-def comma_separated(value: Any) -> Any:
-    items = value if isinstance(value, list | tuple) else [value]
-    return [name.strip() for item in items for name in str(item).split(",") if name.strip()]
 
 
 def _tasks(value: Any) -> list[str | Definition]:
@@ -129,29 +128,8 @@ def _mirror_from_environment() -> Path | None:
     return Path(root) if (root := os.environ.get("STEER_EVAL_DATASET_ROOT")) else None
 
 
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
-Names = Annotated[list[str], BeforeValidator(comma_separated)]
 Tasks = Annotated[list[Any], BeforeValidator(_tasks), PlainSerializer(_names)]
 """Names, paths of files, and the `Definition`s of dictionaries."""
-
-
-Places = str | Path | Sequence[str | Path]
-
-
-class OutputOptions(Schema):
-    output_path: UserPath | None = None
-    cache_dir: UserPath = Field(default_factory=default_cache_dir)
-    no_cache: bool = False
-
-    @property
-    def cache(self) -> Path | None:
-        return None if self.no_cache else self.cache_dir
-
-
-class ResultsOptions(OutputOptions):
-    """Those of a command that reads results files or folders."""
-
-    results: Annotated[OneOrMore[UserPath], Field(min_length=1)]
 
 
 class _PlaceOptions(OutputOptions):
