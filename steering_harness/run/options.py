@@ -27,7 +27,9 @@ from steering_harness.files.yaml_values import Place, parse_yaml, plain_value
 from steering_harness.judges.services import Services
 from steering_harness.plugins.function import Function
 from steering_harness.tasks.overrides import Override, parse_assignment
+from steering_harness.trials.interventions.writer_model import WriterModel
 from steering_harness.vectors.files import VectorStore
+from steering_harness.vectors.given import as_vector_key
 
 _BEFORE_NEXT_KEY = re.compile(r",\s*(?=\w+\s*=)")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'[^']*'""")
@@ -221,6 +223,13 @@ class SteeringOptions(ModelOptions):
     def recipe_files(self) -> list[Path]:
         return files_among([self.vector])
 
+    def catalog(self) -> Catalog:
+        return Catalog(self.include_path, self.recipe_files)
+
+    def writer(self) -> WriterModel:
+        name = None if self.writer_model is None else str(self.writer_model)
+        return WriterModel(name, self.writer_model_args, self.device, self.cache)
+
     def overrides(self) -> list[Override]:
         changes, assigned = list(self._changes()), self.assignments()
         for option, key, value in changes:
@@ -275,7 +284,9 @@ class Options(JudgeOptions, SteeringOptions):
 
 def _vector_changes(name: Any) -> Iterator[tuple[str, Any]]:
     if not isinstance(name, str):
-        yield "steering.vector", name
+        yield "steering.vector", (source := as_vector_key(name))
+        if isinstance(source, dict) and "tensor" in source and source["tensor"].store.layout.layers:
+            yield "steering.layer", None
         return
     path = Path(name).expanduser()
     if not path.suffix and not path.exists():

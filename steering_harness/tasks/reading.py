@@ -9,7 +9,7 @@ from steering_harness.files.data_schema import TextQuery
 from steering_harness.files.tables import Row
 from steering_harness.files.templates import evaluate, names_in, refuse_single_braces, render, text_list
 from steering_harness.plugins.function import Function
-from steering_harness.tasks.schema.steering import Recipe, VectorFile
+from steering_harness.tasks.schema.steering import Recipe, VectorFile, VectorTensor
 from steering_harness.tasks.schema.task import TaskSpec
 
 Target = int | str | list[int] | list[str]
@@ -31,7 +31,7 @@ def fields_used(spec: TaskSpec) -> set[str]:
     ]
     sources.append([message.content for message in messages])
     vector = spec.steering and spec.steering.vector
-    if isinstance(vector, VectorFile):
+    if isinstance(vector, VectorFile | VectorTensor):
         sources.append([vector.key])
     elif isinstance(vector, Recipe):
         sides = vector.positive, vector.negative

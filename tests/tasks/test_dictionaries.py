@@ -101,7 +101,7 @@ def test_code_stands_where_yaml_has_a_function(task, write, tiny_folder):
     assert results["configs"]["t"]["doc_to_text"].startswith("!function shout (")
 
 
-def test_options_wrap_code_and_tensors_without_reading_them():
+def test_options_wrap_code_and_tensors():
     class Rater:
         pass
 
@@ -109,7 +109,7 @@ def test_options_wrap_code_and_tensors_without_reading_them():
     given = {"vector": vector, "operator": [abs, "add"], "judge": [rater, "a,!function mine.f"]}
     settings = parse_options(Options, {"tasks": "t", "set": {"steering.vector.method": Rater}, **given})
     values = {each.key: each.value for each in settings.overrides()}
-    assert values["steering.vector"].target is vector
+    assert values["steering.vector"]["tensor"].shape == [8]
     assert (values["steering.operator"][0].target, values["steering.operator"][1]) == (abs, "add")
     assert values["steering.vector.method"].target is Rater
     assert [type(each) for each in settings.judge] == [GivenObject, str, Function]
