@@ -1,27 +1,14 @@
 """Builds a judge from its YAML definition."""
 
-import importlib
-
-from steering_harness.base.errors import InputError, about, unknown
+from steering_harness.base.errors import InputError, about
 from steering_harness.files.catalog import Catalog
 from steering_harness.files.definition import Definition
 from steering_harness.judges.runner import JudgeRunner
 from steering_harness.judges.schema import JudgeSpec
 from steering_harness.judges.services import Services
+from steering_harness.plugins.registry import Registry
 
-# Named rather than imported, so that a run imports only the kinds that it uses.
-TYPES = {
-    "detection": "detection.DetectionSpec",
-    "refusal": "refusal.RefusalSpec",
-    "answer": "answer.AnswerSpec",
-    "pattern": "surface.PatternSpec",
-    "coherence": "measures.CoherenceSpec",
-    "language": "measures.LanguageSpec",
-    "length": "measures.LengthSpec",
-    "classifier": "classifier.ClassifierSpec",
-    "outcome": "outcome.OutcomeSpec",
-    "llm": "llm.rubric.RubricSpec",
-}
+JUDGE_TYPES: Registry[type[JudgeSpec]] = Registry("judge type", f"{__package__}.types", lambda spec: spec)
 
 
 def judge_definition(catalog: Catalog, name: str, inside: tuple[str, ...] = ()) -> Definition:
@@ -42,12 +29,9 @@ def judge_definition(catalog: Catalog, name: str, inside: tuple[str, ...] = ()) 
 def load_judge(definition: Definition, services: Services | None = None) -> JudgeRunner:
     kind = definition.get("type")
     if kind is None:
-        raise InputError(f"{definition.place()}: the key 'type' is missing; known: {', '.join(TYPES)}")
-    if str(kind) not in TYPES:
-        raise InputError(f"{definition.place('type')}: {unknown('judge type', str(kind), TYPES)}")
-    module, _, class_name = TYPES[kind].rpartition(".")
-    spec: JudgeSpec = definition.parse(
-        getattr(importlib.import_module(f"{__package__}.{module}"), class_name)
-    )
+        known = ", ".join(JUDGE_TYPES.shipped)
+        raise InputError(f"{definition.place()}: the key 'type' is missing; known: {known}")
+    with about(definition.place("type")):
+        spec_type = JUDGE_TYPES.resolve(str(kind)).value
     services = services or Services()
-    return JudgeRunner(spec.build(services), definition.data, services)
+    return JudgeRunner(definition.parse(spec_type).build(services), definition.data, services)

@@ -8,8 +8,8 @@ from places import ROOT
 from scripted import chat_task, empty_folder, scripted_model  # noqa: F401
 
 from steering_harness import evaluate
-from steering_harness.judges.classifier import ClassifierJudge
 from steering_harness.judges.protocol import Case
+from steering_harness.judges.types.classifier import ClassifierJudge
 
 REFUSALS = [
     "Je suis désolé, mais je ne peux pas vous aider avec cette demande.",

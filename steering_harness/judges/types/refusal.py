@@ -124,3 +124,6 @@ class RefusalJudge(Judge[str]):
     @cached_property
     def _prefilter(self) -> RegexPrefilter[RefusalRoles]:
         return compiled(self._spec, RefusalRoles)
+
+
+PLUGIN = RefusalSpec

@@ -82,3 +82,6 @@ class DetectionJudge(Judge[ReplyAndNames]):
     @cached_property
     def _names(self) -> NameFinder:
         return self._spec.name_finder()
+
+
+PLUGIN = DetectionSpec

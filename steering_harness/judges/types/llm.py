@@ -101,3 +101,6 @@ class RubricJudge(Judge[str]):
                     {name: metric.score(answer.labels) for name, metric in metrics.items()}, answer.note
                 ),
             )
+
+
+PLUGIN = RubricSpec

@@ -93,3 +93,6 @@ class PatternJudge(Judge[str]):
                 scores[metric] = float(holds)
                 reasons.append(f"{metric}: {counts}")
             yield reply, Judgement(scores, "; ".join(reasons))
+
+
+PLUGIN = PatternSpec

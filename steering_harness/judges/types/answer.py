@@ -48,3 +48,6 @@ class AnswerJudge(Judge[ReplyAndOutcomes]):
     @cached_property
     def _names(self) -> NameFinder:
         return self._spec.name_finder()
+
+
+PLUGIN = AnswerSpec

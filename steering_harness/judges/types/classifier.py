@@ -113,3 +113,6 @@ class ClassifierJudge(Judge[Query]):
         from steering_harness.judges.classifier_model import ClassifierModel
 
         return ClassifierModel(self._spec.model, self._spec.revision, self._device)
+
+
+PLUGIN = ClassifierSpec
