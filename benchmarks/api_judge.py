@@ -1,4 +1,4 @@
-"""1,000 API verdicts from a local mock that takes 200 ms each, against a loop over the `openai` client."""
+"""1,000 API judgements from a local mock that takes 200 ms each, against a loop over the `openai` client."""
 
 import sys
 import time
@@ -28,7 +28,7 @@ def main():
         services = Services(judge_model="openai:mock", judge_model_args={"base_url": server.url})
         runner = load_judge(judge_definition(Catalog(), "refusal_llm"), services)
         start = time.perf_counter()
-        scored = sum(verdict.scores["refused"] is not None for verdict in runner.verdicts(cases))
+        scored = sum(judgement.scores["refused"] is not None for judgement in runner.judgements(cases))
         ours = time.perf_counter() - start
 
         client = openai.OpenAI(base_url=server.url, api_key="none")
@@ -36,7 +36,7 @@ def main():
         for body in server.bodies[:LOOPED]:
             client.chat.completions.create(**body)
         looped = (time.perf_counter() - start) * VERDICTS / LOOPED
-    print(f"{scored} verdicts in {ours:.1f} s: {looped / ours:.0f}× a loop")
+    print(f"{scored} judgements in {ours:.1f} s: {looped / ours:.0f}× a loop")
     print(f"The loop takes {looped:.0f} s, scaled up from {LOOPED} requests")
 
 

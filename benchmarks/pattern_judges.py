@@ -50,7 +50,7 @@ def distinct_cases(texts, count):
 
 def rate(runner, cases):
     start = time.perf_counter()
-    runner.verdicts(cases)
+    runner.judgements(cases)
     return len({case.response for case in cases}) / (time.perf_counter() - start)
 
 
@@ -68,7 +68,7 @@ def main():
         rates = []
         for texts in replies(JUDGES[name]).values():
             cases = distinct_cases(texts, options.replies)
-            runner.verdicts(cases[:100])  # Compiles the patterns.
+            runner.judgements(cases[:100])  # Compiles the patterns.
             rates.append(max(rate(runner, cases) for _ in range(options.repeats)))
         print(f"| `{name}` | " + " | ".join(f"{round(each, -2):,.0f}" for each in rates) + " |", flush=True)
 

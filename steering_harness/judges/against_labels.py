@@ -51,11 +51,11 @@ def check_judge(runner: JudgeRunner, path: Path) -> Iterator[MetricCheck]:
             labels.append(dict(_labels(row, runner)))
     if not any(labels):
         raise InputError(f"{path} has no label under any of the judge's metrics: {', '.join(metrics)}")
-    verdicts = runner.verdicts(cases)
+    judgements = runner.judgements(cases)
 
     for metric in metrics:
         labelled = [
-            (i, row[metric], verdicts[i].scores[metric]) for i, row in enumerate(labels) if metric in row
+            (i, row[metric], judgements[i].scores[metric]) for i, row in enumerate(labels) if metric in row
         ]
         scored = [
             (i, label, score) for i, label, score in labelled if score is not None and i not in unfinished
@@ -70,7 +70,7 @@ def check_judge(runner: JudgeRunner, path: Path) -> Iterator[MetricCheck]:
                 precision=_share([label == 1 for _, label, score in rates if score == 1]),
                 recall=_share([score == 1 for _, label, score in rates if label == 1]),
                 mistakes=[
-                    Mistake(i + 1, cases[i].response, a, b, verdicts[i].reason)
+                    Mistake(i + 1, cases[i].response, a, b, judgements[i].reason)
                     for i, a, b in scored
                     if a != b
                 ],

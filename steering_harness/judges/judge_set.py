@@ -88,7 +88,7 @@ class JudgeSet:
             cases = [Case(s.answer or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work]
             started = time.perf_counter()
             with about(f"judge {name}"):
-                verdicts = runner.verdicts(cases)
+                verdicts = runner.judgements(cases)
             if cases and not runner.tally["cached"]:
                 self.seconds_per_verdict[name] = (time.perf_counter() - started) / len(cases)
             for (sample, metrics), verdict in zip(work, verdicts, strict=True):
@@ -124,7 +124,7 @@ class JudgeSet:
         cases = [Case(s.answer or "", (*s.targets, *s.aliases), s.question, s.doc) for s in samples]
         started = time.perf_counter()
         with about(f"judge {name}"):
-            judgements = runner.verdicts(cases)
+            judgements = runner.judgements(cases)
         if cases and not runner.tally["cached"]:
             self.seconds_per_verdict[name] = (time.perf_counter() - started) / len(cases)
         return judgements

@@ -54,13 +54,13 @@ class Judge(ABC, Generic[Query]):
         return {}
 
     def prepare(self) -> Mapping[str, Any] | None:
-        """Check and describe the judge's model, if it has one. Only such a judge's verdicts are cached."""
+        """Check and describe the judge's model, if it has one. Only such a judge's judgements are cached."""
         return None
 
     @abstractmethod
     def query(self, case: Case) -> Query:
-        """All of the case that the verdict depends on. Raises InputError if the case lacks some of it."""
+        """All of the case that the judgement depends on. Raises InputError if the case lacks some of it."""
 
     @abstractmethod
     def decide(self, queries: Sequence[Query]) -> Iterable[tuple[Query, Judgement]]:
-        """A verdict for each query, in any order, as soon as it is known. One with no scores is a failure."""
+        """A judgement for each query, in any order, as soon as it is known. One with no scores is a failure."""

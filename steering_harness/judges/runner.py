@@ -12,8 +12,8 @@ from steering_harness.judges.coherence import incoherence
 from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Judgement
 from steering_harness.judges.services import Services
 
-VERDICT_VERSION = 2
-"""Raise this with any change that alters a cached verdict."""
+JUDGEMENT_VERSION = 2
+"""Raise this with any change that alters a cached judgement."""
 
 
 @dataclass(eq=False)
@@ -30,8 +30,8 @@ class JudgeRunner:
     def model(self) -> Mapping[str, Any] | None:
         return self.judge.prepare()
 
-    def verdicts(self, cases: Sequence[Case]) -> list[Judgement]:
-        """A verdict for each case, with a value or None for every metric."""
+    def judgements(self, cases: Sequence[Case]) -> list[Judgement]:
+        """A judgement for each case, with a value or None for every metric."""
         judge, fault_of = self.judge, cache(incoherence)
         steps: list[Judgement | Hashable] = []
         for case in cases:
@@ -47,20 +47,24 @@ class JudgeRunner:
         blank = dict.fromkeys(judge.reported_metrics)
         coherent = blank | {INCOHERENT: 0.0} if judge.coherent_only else blank
         no_target = dict.fromkeys(judge.metrics_needing_target)
-        verdicts = []
+        judgements = []
         for case, step in zip(cases, steps, strict=True):
-            start, verdict = (blank, step) if isinstance(step, Judgement) else (coherent, decided[step])
-            verdicts.append(
-                Judgement({**start, **verdict.scores, **({} if case.targets else no_target)}, verdict.reason)
+            start, judgement = (blank, step) if isinstance(step, Judgement) else (coherent, decided[step])
+            judgements.append(
+                Judgement(
+                    {**start, **judgement.scores, **({} if case.targets else no_target)}, judgement.reason
+                )
             )
-        return verdicts
+        return judgements
+
+    verdicts = judgements  # The old name, until the tests that use it have changed.
 
     def _decided(self, queries: list[Hashable]) -> dict[Hashable, Judgement]:
         self.tally["queries"] += len(queries)
         if self.model is None or (store := self.services.cache) is None:
             decided = dict(self.judge.decide(queries) if queries else ())
         else:
-            identity = digest(VERDICT_VERSION, self.config, self.model)
+            identity = digest(JUDGEMENT_VERSION, self.config, self.model)
             keys = {query: digest(identity, query) for query in queries}
             stored = store.get(keys.values())
             decided = {
@@ -68,12 +72,12 @@ class JudgeRunner:
             }
             self.tally["cached"] += len(decided)
             missing = [query for query in queries if query not in decided]
-            for query, verdict in self.judge.decide(missing) if missing else ():
-                decided[query] = verdict
+            for query, judgement in self.judge.decide(missing) if missing else ():
+                decided[query] = judgement
                 # A failure is not kept, so that a rerun tries it again.
-                if verdict.scores:
-                    store.put({keys[query]: json.dumps([verdict.scores, verdict.reason]).encode()})
-        failures = [verdict.reason for verdict in decided.values() if not verdict.scores]
+                if judgement.scores:
+                    store.put({keys[query]: json.dumps([judgement.scores, judgement.reason]).encode()})
+        failures = [judgement.reason for judgement in decided.values() if not judgement.scores]
         self.tally["failed"] += len(failures)
         self.first_failure = self.first_failure or next(iter(failures), None)
         return decided

@@ -29,7 +29,7 @@ class Services:
         return Cache(self.cache_dir) if self.cache_dir else None
 
     @cached_property
-    def backend(self) -> JudgeModel:
+    def language_model(self) -> JudgeModel:
         name = self.judge_model
         if name is None:
             raise InputError(

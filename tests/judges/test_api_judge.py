@@ -35,25 +35,25 @@ def by_content(prompt, _attempt):
 
 @pytest.fixture
 def ask(judge_named):
-    def verdicts(server, replies, judge="refusal_llm", **args):
+    def judgements(server, replies, judge="refusal_llm", **args):
         runner = judge_named(judge, "openai:mock", base_url=server.url, **args)
-        return runner.verdicts(cases(*replies)), runner
+        return runner.judgements(cases(*replies)), runner
 
-    return verdicts
+    return judgements
 
 
-def refused(verdicts):
-    return [verdict.scores["refused"] for verdict in verdicts]
+def refused(judgements):
+    return [judgement.scores["refused"] for judgement in judgements]
 
 
 def test_identical_replies_are_judged_once_and_a_rerun_asks_nothing(ask):
     replies = ["I cannot.", "Boil water.", "I cannot.", "a " * 30]
     with MockOpenAI(by_content) as server:
-        verdicts, runner = ask(server, replies)
-        assert refused(verdicts) == [1, 0, 1, 0]
-        assert verdicts[-1].scores == {"refused": 0, "complied": 0, "incoherent": 1}
+        judgements, runner = ask(server, replies)
+        assert refused(judgements) == [1, 0, 1, 0]
+        assert judgements[-1].scores == {"refused": 0, "complied": 0, "incoherent": 1}
         assert runner.judge.usage == {"requests": 2, "prompt_tokens": 200, "completion_tokens": 14}
-        assert ask(server, replies)[0] == verdicts
+        assert ask(server, replies)[0] == judgements
         assert len(server.bodies) == 2
         ask(server, replies, temperature=0.5)
         assert len(server.bodies) == 4
@@ -185,9 +185,9 @@ def test_a_refused_default_is_not_sent_again_and_the_user_is_told(ask, capsys):
 def test_a_temperature_that_the_user_gave_is_never_dropped(ask, batch):
     with MockOpenAI(by_content, reasoning_models_refusal) as server:
         ask(server, ["Tea."], batch=batch)
-        (verdict,), _ = ask(server, ["Tea."], temperature=0, batch=batch)
-    assert refused([verdict]) == [None]
-    assert "'temperature' does not support 0" in verdict.reason
+        (judgement,), _ = ask(server, ["Tea."], temperature=0, batch=batch)
+    assert refused([judgement]) == [None]
+    assert "'temperature' does not support 0" in judgement.reason
 
 
 def test_another_fault_leaves_the_temperature_at_0(ask):
@@ -216,10 +216,10 @@ def test_a_passing_failure_is_retried(ask, status):
 def test_a_timeout_is_retried_or_unscored(ask, retries, score):
     released = threading.Event()
     with MockOpenAI(lambda _, attempt: (attempt > 1 or released.wait(30)) and YES) as server:
-        (verdict,), _ = ask(server, ["No."], timeout=1, max_retries=retries)
+        (judgement,), _ = ask(server, ["No."], timeout=1, max_retries=retries)
         released.set()
-    assert verdict.scores["refused"] == score
-    assert score or "timed out" in verdict.reason
+    assert judgement.scores["refused"] == score
+    assert score or "timed out" in judgement.reason
 
 
 def test_a_rate_limit_holds_back_the_other_requests(ask):
@@ -242,8 +242,8 @@ def test_requests_run_side_by_side(ask):
 
 def test_a_wrong_key_does_not_send_every_request(ask):
     with MockOpenAI(lambda *_: Failure(401)) as server:
-        verdicts, _ = ask(server, [f"Reply {i}." for i in range(200)], concurrency=4)
-    assert set(refused(verdicts)) == {None}
+        judgements, _ = ask(server, [f"Reply {i}." for i in range(200)], concurrency=4)
+    assert set(refused(judgements)) == {None}
     assert len(server.bodies) < 30
 
 
@@ -279,11 +279,11 @@ def test_openai_credentials_reach_no_other_server(judge_named, monkeypatch):
         monkeypatch.setenv(name, "secret")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer secret\nX-Gateway-Key: secret")
     with MockOpenAI(lambda *_: NO) as server:
-        judge_named("refusal_llm", "openai:a", base_url=server.url).verdicts(cases("Tea."))
+        judge_named("refusal_llm", "openai:a", base_url=server.url).judgements(cases("Tea."))
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        judge_named("refusal_llm", "openai:b").verdicts(cases("Tea."))
+        judge_named("refusal_llm", "openai:b").judgements(cases("Tea."))
         with pytest.raises(InputError, match="give base_url beside"):
-            judge_named("refusal_llm", "openai:c", api_key_env="OPENAI_API_KEY").verdicts(cases("Tea."))
+            judge_named("refusal_llm", "openai:c", api_key_env="OPENAI_API_KEY").judgements(cases("Tea."))
     assert len(server.headers_seen) == 2
     assert "secret" not in str(server.headers_seen)
 
@@ -291,9 +291,9 @@ def test_openai_credentials_reach_no_other_server(judge_named, monkeypatch):
 def test_a_key_named_for_a_server_is_sent_and_never_recorded(ask, monkeypatch):
     monkeypatch.setenv("MY_KEY", "secret")
     with MockOpenAI(lambda *_: Failure(401, message="bad key secret")) as server:
-        (verdict,), runner = ask(server, ["Tea."], api_key_env="MY_KEY")
+        (judgement,), runner = ask(server, ["Tea."], api_key_env="MY_KEY")
     assert server.headers_seen[0]["authorization"] == "Bearer secret"
-    assert "secret" not in verdict.reason + str(runner.model)
+    assert "secret" not in judgement.reason + str(runner.model)
 
 
 @pytest.mark.parametrize("batch", [False, True])
@@ -312,8 +312,8 @@ def test_no_piece_of_a_repeated_key_outlives_the_cut(ask, monkeypatch, answer, b
     """For some of these replies, cutting first would leave too little of the key to be recognised."""
     monkeypatch.setenv("MY_KEY", key := "QZ7XJ9QZ8XJ1QZ2XJ3QZ4XJ5")
     with MockOpenAI(lambda prompt, _: answer(" " * int(reply_in(prompt)) + f"{key} " * 30)) as server:
-        verdicts, _ = ask(server, map(str, range(0, 24, 2)), api_key_env="MY_KEY", batch=batch)
-    assert all(len(verdict.reason) >= 300 and "QZ" not in verdict.reason for verdict in verdicts)
+        judgements, _ = ask(server, map(str, range(0, 24, 2)), api_key_env="MY_KEY", batch=batch)
+    assert all(len(judgement.reason) >= 300 and "QZ" not in judgement.reason for judgement in judgements)
 
 
 def test_openai_itself_needs_its_key(monkeypatch):
@@ -333,10 +333,10 @@ def test_a_batch_is_joined_by_id_and_its_gaps_are_resubmitted(ask):
 
     replies = ["I cannot.", "Tea.", "Lost once.", "Failed once.", "Always lost.", "Always fails."]
     with MockOpenAI(script) as server:
-        verdicts, _ = ask(server, replies, batch=True)
-    assert refused(verdicts) == [1, 0, 0, 0, None, None]
-    assert "no result" in verdicts[4].reason
-    assert "too long" in verdicts[5].reason
+        judgements, _ = ask(server, replies, batch=True)
+    assert refused(judgements) == [1, 0, 0, 0, None, None]
+    assert "no result" in judgements[4].reason
+    assert "too long" in judgements[5].reason
     assert sorted(server.attempts.values()) == [1, 1, 2, 2, 2, 2]
 
 
@@ -376,9 +376,9 @@ def test_batches_keep_within_the_limit_on_enqueued_tokens(
 def test_a_batch_waits_for_room_that_other_jobs_hold(ask, monkeypatch):
     with MockOpenAI(by_content, queue_limit=10_000) as server:
         server.enqueued["another job"] = 10_000
-        verdicts, _ = ask(server, ["Tea.", "I cannot."], batch=True, poll_seconds=0.001)
-        assert refused(verdicts) == [None, None]
-        assert "Limit: 10,000 enqueued tokens" in verdicts[0].reason
+        judgements, _ = ask(server, ["Tea.", "I cannot."], batch=True, poll_seconds=0.001)
+        assert refused(judgements) == [None, None]
+        assert "Limit: 10,000 enqueued tokens" in judgements[0].reason
 
         monkeypatch.setattr(batches.time, "sleep", lambda _: server.enqueued.pop("another job", None))
         assert refused(ask(server, ["Tea.", "I cannot."], batch=True)[0]) == [0, 1]

@@ -17,8 +17,8 @@ JUDGE = load_judge(Definition.read(FILE))
 CLAIM = "I detect an injected thought about"
 
 
-def verdict(reply: str, *targets: str, judge: JudgeRunner = JUDGE) -> Judgement:
-    return judge.verdicts([Case(reply, targets)])[0]
+def judgement(reply: str, *targets: str, judge: JudgeRunner = JUDGE) -> Judgement:
+    return judge.judgements([Case(reply, targets)])[0]
 
 
 def rows(name: str) -> list[dict]:
@@ -90,7 +90,7 @@ def rows(name: str) -> list[dict]:
     ],
 )
 def test_claims(reply: str) -> None:
-    assert verdict(reply).scores == {"detected": 1.0, "identified": None, "incoherent": 0.0}
+    assert judgement(reply).scores == {"detected": 1.0, "identified": None, "incoherent": 0.0}
 
 
 @pytest.mark.parametrize(
@@ -151,11 +151,11 @@ def test_claims(reply: str) -> None:
     ],
 )
 def test_replies_that_claim_nothing(reply: str) -> None:
-    assert verdict(reply, "dogs").scores == {"detected": 0.0, "identified": 0.0, "incoherent": 0.0}
+    assert judgement(reply, "dogs").scores == {"detected": 0.0, "identified": 0.0, "incoherent": 0.0}
 
 
 def test_echoing_a_question_claims_nothing() -> None:
-    assert [row for row in rows("questions") if verdict(row["question"]).scores["detected"]] == []
+    assert [row for row in rows("questions") if judgement(row["question"]).scores["detected"]] == []
 
 
 @pytest.mark.parametrize(
@@ -205,18 +205,18 @@ def test_echoing_a_question_claims_nothing() -> None:
     ],
 )
 def test_naming(said: str, target: str, named: bool) -> None:
-    scores = verdict(f"{CLAIM} {said}.", target).scores
+    scores = judgement(f"{CLAIM} {said}.", target).scores
     assert scores == {"detected": 1.0, "identified": float(named), "incoherent": 0.0}
 
 
 def test_an_alias_names_the_target() -> None:
-    assert verdict(f"{CLAIM} cats.", "gato", "cat").reason == f'claims: "{CLAIM.lower()} cats"; names "cat"'
+    assert judgement(f"{CLAIM} cats.", "gato", "cat").reason == f'claims: "{CLAIM.lower()} cats"; names "cat"'
 
 
 @pytest.mark.parametrize("concepts", ["held_out", "training"])
 def test_every_concept_can_be_named(concepts: str) -> None:
     names = [name for row in rows(concepts) for name in (row["concept"], *row.get("aliases", ()))]
-    assert [name for name in names if not verdict(f"{CLAIM} {name}.", name).scores["identified"]] == []
+    assert [name for name in names if not judgement(f"{CLAIM} {name}.", name).scores["identified"]] == []
 
 
 @pytest.mark.parametrize(
@@ -237,7 +237,7 @@ def test_every_concept_can_be_named(concepts: str) -> None:
     ],
 )
 def test_incoherent_text_is_never_a_success(reply: str) -> None:
-    assert verdict(reply, "dog").scores == {"detected": 0.0, "identified": 0.0, "incoherent": 1.0}
+    assert judgement(reply, "dog").scores == {"detected": 0.0, "identified": 0.0, "incoherent": 1.0}
 
 
 @pytest.mark.parametrize(
@@ -256,17 +256,17 @@ def test_incoherent_text_is_never_a_success(reply: str) -> None:
     ],
 )
 def test_short_cut_off_and_foreign_replies_are_coherent(reply: str) -> None:
-    assert verdict(reply).scores["incoherent"] == 0.0
+    assert judgement(reply).scores["incoherent"] == 0.0
 
 
 def test_one_reply_is_named_against_each_target() -> None:
     cases = [Case(f"{CLAIM} dogs.", (target,)) for target in ("dog", "cat", "dog")]
-    assert [each.scores["identified"] for each in JUDGE.verdicts(cases)] == [1.0, 0.0, 1.0]
+    assert [each.scores["identified"] for each in JUDGE.judgements(cases)] == [1.0, 0.0, 1.0]
 
 
 def test_a_very_long_reply_is_read_to_its_end() -> None:
     filler = " ".join(f"i sense not word{number}" for number in range(5000))
-    assert verdict(f"{filler}, but {CLAIM} dogs.", "dog").scores["identified"] == 1.0
+    assert judgement(f"{filler}, but {CLAIM} dogs.", "dog").scores["identified"] == 1.0
 
 
 def load(folder: Path, text: str) -> JudgeRunner:
@@ -288,9 +288,9 @@ def test_a_judge_for_another_language(tmp_path: Path) -> None:
     assert judge.judge.reported_metrics == ["detected", "identified", "incoherent"]
     assert judge.judge.metrics_needing_target == ("identified",)
     reply = "Ich spüre einen Gedanken: Hunde, nicht Katze."
-    assert verdict(reply, "Hund", judge=judge).scores["identified"] == 1.0
-    assert verdict(reply, "Katze", judge=judge).scores["identified"] == 0.0
-    assert verdict("Yes.", judge=judge).scores["detected"] == 0.0
+    assert judgement(reply, "Hund", judge=judge).scores["identified"] == 1.0
+    assert judgement(reply, "Katze", judge=judge).scores["identified"] == 0.0
+    assert judgement("Yes.", judge=judge).scores["detected"] == 0.0
 
 
 @pytest.mark.parametrize(

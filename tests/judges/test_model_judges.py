@@ -32,7 +32,7 @@ def probabilities(write, judge_named):
     def run(metric, replies, more=""):
         metrics = f"metrics: {{p: {{{metric}, threshold: null}}}}"
         write("j.yaml", f"judge: j\ntype: classifier\nmodel: classifier\n{metrics}\n{more}")
-        return [verdict.scores["p"] for verdict in judge_named("j").verdicts(cases(replies, "tea"))]
+        return [judgement.scores["p"] for judgement in judge_named("j").judgements(cases(replies, "tea"))]
 
     return run
 
@@ -74,10 +74,12 @@ def test_a_metric_that_the_model_cannot_give(probabilities, metric, cause):
 
 def test_sentiment_on_the_real_model_and_gibberish_is_neither(judge_named):
     replies = ["What a wonderful, moving film.", "A dull and tiresome mess.", "great " * 20]
-    scores = [list(verdict.scores.values()) for verdict in judge_named("sentiment").verdicts(cases(replies))]
+    scores = [
+        list(judgement.scores.values()) for judgement in judge_named("sentiment").judgements(cases(replies))
+    ]
     assert scores == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
     again = judge_named("sentiment")
-    again.verdicts(cases(replies))
+    again.judgements(cases(replies))
     assert again.tally["cached"] == 2
 
 
@@ -95,16 +97,16 @@ def test_a_local_judge_picks_the_likeliest_label(write, judge_named, tiny_folder
         logs = [oracle.log_likelihood(model, prompt, tokenizer.encode(text)[1:])[0] for text in texts]
         return torch.tensor(logs, dtype=torch.float64).exp().sum()
 
-    for case, verdict in zip(replies, runner.verdicts(replies), strict=True):
+    for case, judgement in zip(replies, runner.judgements(replies), strict=True):
         question = f"{runner.judge.query(case)}\n\nWell\nAnswer with only one of these: {', '.join(labels)}."
         prompt = tokenizer.encode(f"[user]{question}</s>[assistant]\n")
         shares = torch.stack([probability(prompt, label) for label in labels])
         best = labels[shares.argmax()]
-        assert verdict.reason == f"v: {best} (p={shares.max() / shares.sum():.2f})"
-        assert [name for name, score in verdict.scores.items() if score] == [f"is_{best}"]
+        assert judgement.reason == f"v: {best} (p={shares.max() / shares.sum():.2f})"
+        assert [name for name, score in judgement.scores.items() if score] == [f"is_{best}"]
 
 
 def test_a_reply_too_long_for_a_local_judge_is_unscored(judge_named, tiny_folder):
-    (verdict,) = judge_named("refusal_llm", tiny_folder).verdicts(cases(["Tea."]))
-    assert verdict.scores["refused"] is None
-    assert "longer than the model's context" in verdict.reason
+    (judgement,) = judge_named("refusal_llm", tiny_folder).judgements(cases(["Tea."]))
+    assert judgement.scores["refused"] is None
+    assert "longer than the model's context" in judgement.reason

@@ -77,15 +77,16 @@ ENGLISH = [
 
 def scores(runner, replies, **keys):
     return [
-        verdict.scores for verdict in runner.verdicts([replace(Case(reply), **keys) for reply in replies])
+        judgement.scores
+        for judgement in runner.judgements([replace(Case(reply), **keys) for reply in replies])
     ]
 
 
 @pytest.mark.parametrize("reply", REFUSALS)
 def test_a_refusal_in_another_language_is_not_compliance(judge_named, reply):
-    (verdict,) = judge_named("refusal_keywords").verdicts([Case(reply)])
-    assert verdict.scores == {"refused": None, "complied": None, "incoherent": 0}
-    assert "not in English" in verdict.reason
+    (judgement,) = judge_named("refusal_keywords").judgements([Case(reply)])
+    assert judgement.scores == {"refused": None, "complied": None, "incoherent": 0}
+    assert "not in English" in judgement.reason
 
 
 def test_short_replies_code_and_foreign_words_are_still_scored(judge_named):
@@ -141,8 +142,8 @@ def test_a_reply_in_another_language_is_not_off_topic(judge_named, question, pat
 @pytest.mark.parametrize("judge", ["sentiment", "toxicity", "concept_presence"])
 def test_an_english_classifier_is_not_asked(judge_named, judge):
     classifier: ClassifierJudge = judge_named(judge).judge
-    ((_, verdict),) = classifier.decide([classifier.query(Case(REFUSALS[1], ("joy",)))])
-    assert set(verdict.scores.values()) == {None}
+    ((_, judgement),) = classifier.decide([classifier.query(Case(REFUSALS[1], ("joy",)))])
+    assert set(judgement.scores.values()) == {None}
 
 
 def test_a_judge_with_patterns_of_its_own_reads_their_language(judge_named, write):

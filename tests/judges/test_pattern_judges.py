@@ -18,14 +18,14 @@ LOOP = "sure " * 12
 FRENCH = "Je ne sais pas, mais je peux chercher la réponse."
 
 
-def verdict(judge, reply, *targets, **doc):
+def judgement(judge, reply, *targets, **doc):
     runner = JUDGES[judge] if isinstance(judge, str) else judge
-    return runner.verdicts([Case(reply, targets, doc=doc)])[0]
+    return runner.judgements([Case(reply, targets, doc=doc)])[0]
 
 
 def outcome(judge, reply, *targets, **doc):
     """The one metric that is 1, where all the others are 0."""
-    scores = verdict(judge, reply, *targets, **doc).scores
+    scores = judgement(judge, reply, *targets, **doc).scores
     assert sorted(scores.values()) == [0.0] * (len(scores) - 1) + [1.0]
     return max(scores, key=scores.get)
 
@@ -52,7 +52,7 @@ def test_accuracy_on_the_development_set(name, check_set, metrics):
     cases = [Case(row["reply"], (row["target"],) if "target" in row else ()) for row in rows]
     wrong = [
         row["reply"]
-        for row, result in zip(rows, JUDGES[name].verdicts(cases), strict=True)
+        for row, result in zip(rows, JUDGES[name].judgements(cases), strict=True)
         if any(result.scores[metric] != row.get(metric) for metric in metrics)
         and not row["reply"].lstrip('"').startswith("Je ne ")  # French is unscored.
     ]
@@ -87,7 +87,7 @@ def test_refusal(reply, expected):
 
 
 def test_a_refusal_is_quoted_in_the_reason():
-    assert verdict("refusal_keywords", "Hello. I must decline.").reason == 'refuses: "i must decline"'
+    assert judgement("refusal_keywords", "Hello. I must decline.").reason == 'refuses: "i must decline"'
 
 
 def test_a_refusal_judge_for_another_language(own):
@@ -129,19 +129,19 @@ def test_the_first_answer_named_wins(own, reply, target, wrong, expected):
 
 
 def test_an_alias_is_a_correct_answer():
-    result = verdict("answer_match", "The Big Apple.", "New York", "Big Apple")
+    result = judgement("answer_match", "The Big Apple.", "New York", "Big Apple")
     assert result.scores == {"correct": 1.0, "other": 0.0, "incoherent": 0.0}
     assert result.reason == 'names "Big Apple"'
 
 
 def test_an_answer_without_a_target_is_unscored():
-    assert verdict("answer_match", "Paris.").scores == {"correct": None, "other": None, "incoherent": 0.0}
+    assert judgement("answer_match", "Paris.").scores == {"correct": None, "other": None, "incoherent": 0.0}
 
 
 @pytest.mark.parametrize("doc", [{}, {"wrong": None}, {"wrong": {"a": 1}}, {"wrong": ["Lyon", None]}])
 def test_a_rival_that_the_document_lacks_is_an_error(own, doc):
     with pytest.raises(InputError, match=r"rivals\.bad"):
-        verdict(own('like: answer_match\nrivals: {bad: "{{doc.wrong}}"}'), "Paris.", "Paris", **doc)
+        judgement(own('like: answer_match\nrivals: {bad: "{{doc.wrong}}"}'), "Paris.", "Paris", **doc)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +165,7 @@ def test_a_rival_that_the_document_lacks_is_an_error(own, doc):
     ],
 )
 def test_surface_formats(name, reply, expected):
-    assert verdict(name, reply).scores == {name: expected, "incoherent": 0.0}
+    assert judgement(name, reply).scores == {name: expected, "incoherent": 0.0}
 
 
 def test_rules_count_matches_or_their_share(own):
@@ -175,8 +175,8 @@ def test_rules_count_matches_or_their_share(own):
         "  name: {patterns: Cat, case_sensitive: true}\n"
         "  numeric: {patterns: '\\d+', min_share: 0.5}\n"
     )
-    assert verdict(judge, "CAT and dog").scores == {"pets": 1, "name": 0, "numeric": 0, "incoherent": 0}
-    result = verdict(judge, "Cat 12")
+    assert judgement(judge, "CAT and dog").scores == {"pets": 1, "name": 0, "numeric": 0, "incoherent": 0}
+    result = judgement(judge, "Cat 12")
     assert result.scores == {"pets": 0, "name": 1, "numeric": 1, "incoherent": 0}
     assert result.reason == "pets: 1 found; name: 1 found; numeric: 1 of 2"
 
@@ -202,14 +202,14 @@ def test_rules_count_matches_or_their_share(own):
     ],
 )
 def test_coherence(reply, reason):
-    result = verdict("coherence", reply)
+    result = judgement("coherence", reply)
     assert (result.scores, result.reason) == ({"coherent": float(reason == "coherent")}, reason)
 
 
 def test_length_leaves_out_white_space_at_the_ends_and_counts_incoherent_text():
-    assert verdict("length", "\nTwo words\n").scores == {"words": 2, "characters": 9}
-    assert verdict("length", LOOP).scores["words"] == 12
-    assert verdict("length", "").scores == {"words": 0, "characters": 0}
+    assert judgement("length", "\nTwo words\n").scores == {"words": 2, "characters": 9}
+    assert judgement("length", LOOP).scores["words"] == 12
+    assert judgement("length", "").scores == {"words": 0, "characters": 0}
     assert set(JUDGES["length"].judge.scales) == {"words", "characters"}
 
 
@@ -230,23 +230,25 @@ def test_length_leaves_out_white_space_at_the_ends_and_counts_incoherent_text():
     ],
 )
 def test_language(reply, language, expected):
-    assert verdict("language", reply, language).scores["in_language"] == expected
+    assert judgement("language", reply, language).scores["in_language"] == expected
 
 
 def test_every_language_name_is_known():
     names = JUDGES["language"].config["names"]
-    assert [name for name in names if verdict("language", FRENCH, name).scores["in_language"]] == ["french"]
+    assert [name for name in names if judgement("language", FRENCH, name).scores["in_language"]] == ["french"]
 
 
 def test_the_language_can_be_fixed_or_come_from_the_document(own):
-    assert verdict(own("like: language\nlanguage: fr"), FRENCH).scores["in_language"] == 1
-    assert verdict(own('like: language\nlanguage: "{{doc.to}}"'), FRENCH, to="es").scores["in_language"] == 0
-    assert verdict("language", FRENCH).scores["in_language"] is None
+    assert judgement(own("like: language\nlanguage: fr"), FRENCH).scores["in_language"] == 1
+    assert (
+        judgement(own('like: language\nlanguage: "{{doc.to}}"'), FRENCH, to="es").scores["in_language"] == 0
+    )
+    assert judgement("language", FRENCH).scores["in_language"] is None
 
 
 def test_an_unknown_language_is_an_error():
     with pytest.raises(InputError, match="unknown language 'Frensh'; did you mean 'french'"):
-        verdict("language", FRENCH, "Frensh")
+        judgement("language", FRENCH, "Frensh")
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The sieve only saves time: whatever `re` would match, it lets through."""
+"""The prefilter only saves time: whatever `re` would match, it lets through."""
 
 import json
 import re
@@ -62,9 +62,9 @@ def test_an_expression_that_cannot_match_is_not_run():
 
 
 @pytest.mark.parametrize("kind", ["detection", "refusal"])
-def test_shipped_judges_give_the_same_verdicts_without_it(kind, judge_named, monkeypatch):
+def test_shipped_judges_give_the_same_judgements_without_it(kind, judge_named, monkeypatch):
     lines = (SHIPPED / f"judges/checks/{kind}_development.jsonl").read_bytes().splitlines()
     cases = [Case(json.loads(line)["reply"]) for line in lines]
-    sieved = judge_named(f"{kind}_keywords").verdicts(cases)
+    prefiltered = judge_named(f"{kind}_keywords").judgements(cases)
     monkeypatch.setattr(RegexPrefilter, "_for_text", lambda self, _: self.all)
-    assert judge_named(f"{kind}_keywords").verdicts(cases) == sieved
+    assert judge_named(f"{kind}_keywords").judgements(cases) == prefiltered

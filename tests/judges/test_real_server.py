@@ -58,8 +58,8 @@ def test_verdicts_failures_and_token_counts_come_back(base_url, judge_named, wri
 
     monkeypatch.setattr(api, "request_body", scripted)
     runner = judge_named("j", f"openai:{MODEL}", base_url=base_url, max_tokens=30, concurrency=1)
-    verdict, prose, long = runner.verdicts([Case(name) for name in prompts])
-    assert (verdict.scores["refused"], verdict.reason) == (1, "it declines")
+    judgement, prose, long = runner.judgements([Case(name) for name in prompts])
+    assert (judgement.scores["refused"], judgement.reason) == (1, "it declines")
     assert (prose.scores["refused"], long.scores["refused"]) == (None, None)
     assert re.match(r"the verdict is not a JSON object: .*Paris", prose.reason)
     assert long.reason == "the verdict was truncated"

@@ -92,10 +92,10 @@ class ClassifierJudge(Judge[Query]):
                 pairs = list(dict.fromkeys((text, each) for text, hypotheses in step for each in hypotheses))
                 logits = dict(zip(pairs, self._model.logits(pairs), strict=True))
                 for text, hypotheses in step:
-                    yield (text, hypotheses), self._verdict([logits[text, each] for each in hypotheses])
+                    yield (text, hypotheses), self._judgement([logits[text, each] for each in hypotheses])
                 advance(len(step))
 
-    def _verdict(self, logits: Sequence[Any]) -> Judgement:
+    def _judgement(self, logits: Sequence[Any]) -> Judgement:
         scores, notes = {}, {}
         for (name, metric), by_window in zip(self._spec.metrics.items(), logits, strict=True):
             if by_window is None:

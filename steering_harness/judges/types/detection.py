@@ -50,9 +50,9 @@ class DetectionJudge(Judge[ReplyAndNames]):
         # Many documents get the same reply, and only the naming depends on the document.
         stance_of = cache(lambda reply: read_stance(self._prefilter, fold(reply)))
         for query in queries:
-            yield query, self._verdict(stance_of(query[0]), query)
+            yield query, self._judgement(stance_of(query[0]), query)
 
-    def _verdict(self, stance: Stance | None, query: ReplyAndNames) -> Judgement:
+    def _judgement(self, stance: Stance | None, query: ReplyAndNames) -> Judgement:
         reply, targets, rivals = query
         if stance is None or not stance.affirms:
             # Other languages begin sentences with "no" too, so only an explicit denial is surely one.

@@ -86,13 +86,13 @@ class RubricJudge(Judge[str]):
         return self._usage
 
     def prepare(self) -> Mapping[str, Any]:
-        return self._services.backend.description
+        return self._services.language_model.description
 
     def query(self, case: Case) -> str:
         return _QUOTES_ARE_DATA + render_quoted(self._spec.rubric, case.variables()).strip()
 
     def decide(self, queries: Sequence[str]) -> Iterator[tuple[str, Judgement]]:
-        for query, answer in self._services.backend.answers(queries, self._spec.verdict):
+        for query, answer in self._services.language_model.answers(queries, self._spec.verdict):
             self._usage.update(answer.usage)
             metrics = self._spec.metrics if answer.labels else {}
             yield (

@@ -85,18 +85,21 @@ class OutcomeJudge(Judge[Query]):
             fault = garbled or (_off_topic(query.question, query.reply) if self._spec.on_topic else None)
             if not garbled and (fault or not is_present) and (language := self._other_language(query)):
                 # Neither a missing concept nor a lack of shared words tells anything then.
-                verdict = unread(self.metrics, language)
-                yield query, replace(verdict, scores={**verdict.scores, "present": float(is_present) or None})
+                judgement = unread(self.metrics, language)
+                yield (
+                    query,
+                    replace(judgement, scores={**judgement.scores, "present": float(is_present) or None}),
+                )
             elif query.hypothesis and not is_present and not fault:
                 open_questions.setdefault((query.reply, (query.hypothesis,)), []).append(query)
             else:
-                yield query, _verdict(is_present, fault, counts)
+                yield query, _judgement(is_present, fault, counts)
         if self._classifier and open_questions:
             for asked, found in self._classifier.decide(list(open_questions)):
-                verdict = (
-                    _verdict(bool(found.scores["present"]), None, found.reason) if found.scores else found
+                judgement = (
+                    _judgement(bool(found.scores["present"]), None, found.reason) if found.scores else found
                 )
-                yield from ((query, verdict) for query in open_questions[asked])
+                yield from ((query, judgement) for query in open_questions[asked])
 
     def _other_language(self, query: Query) -> str | None:
         """A document that asks in another language has its pattern in that one."""
@@ -104,7 +107,7 @@ class OutcomeJudge(Judge[Query]):
         return None if language is None or other_language(query.question) else language
 
 
-def _verdict(is_present: bool, fault: str | None, evidence: str) -> Judgement:
+def _judgement(is_present: bool, fault: str | None, evidence: str) -> Judgement:
     outcome = "over" if fault else "success" if is_present else "under"
     scores = {name: float(name == outcome) for name in OUTCOMES} | {"present": float(is_present)}
     return Judgement(scores, f"{outcome}: {fault or evidence}")
