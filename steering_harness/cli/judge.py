@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from steering_harness.base.errors import InputError, RunFailed
+from steering_harness.base.errors import InputError, RunFailed, about
 from steering_harness.base.schema import parse_options
 from steering_harness.cli.run import mostly_failed, report
-from steering_harness.files.catalog import Catalog, files_among, name_in
+from steering_harness.files.catalog import Catalog, files_among
+from steering_harness.files.python_values import from_python
 from steering_harness.judges.against_labels import check_judge
 from steering_harness.judges.judge_set import JudgeSet
-from steering_harness.judges.load import judge_definition, load_judge
+from steering_harness.judges.load import judge_definition, judge_reference, load_judge
 from steering_harness.reports.terminal import count_text, estimate_text, print_table
 from steering_harness.results.store import saved_results, understood
 from steering_harness.run.options import JudgeOptions
@@ -40,7 +41,7 @@ def main(
 
 def _check(name: str, labelled: Sequence[Path], options: JudgeOptions) -> None:
     catalog = Catalog(options.include_path, files_among([name]))
-    definition = judge_definition(catalog, name_in(name, "judge"))
+    definition = judge_definition(catalog, judge_reference(from_python(name)))
     runner = load_judge(definition, options.services())
     own = definition.get("check") or []
     paths = labelled or [
@@ -48,7 +49,8 @@ def _check(name: str, labelled: Sequence[Path], options: JudgeOptions) -> None:
     ]
     if not paths:
         raise InputError(f"{name} names no labelled set under `check`; give one with --labelled FILE")
-    checks = [(path.stem, check) for path in paths for check in check_judge(runner, path)]
+    with about(f"judge {definition.get('judge')}"):
+        checks = [(path.stem, check) for path in paths for check in check_judge(runner, path)]
     mistakes = [
         [data, str(m.row), check.metric, f"{m.label:g}", f"{m.score:g}", _short(m.reply), _short(m.reason)]
         for data, check in checks

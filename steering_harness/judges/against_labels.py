@@ -8,7 +8,7 @@ from steering_harness.base.errors import InputError, about
 from steering_harness.engine.thinking_in_text import without_reasoning
 from steering_harness.files.tables import Row, TableOptions, read_table
 from steering_harness.files.templates import text_list
-from steering_harness.judges.protocol import Case
+from steering_harness.judges.protocol import INCOHERENT, Case
 from steering_harness.judges.runner import JudgeRunner
 from steering_harness.stats.intervals import Estimate, mean_estimate
 
@@ -92,7 +92,7 @@ def _labels(row: Row, runner: JudgeRunner) -> Iterator[tuple[str, float]]:
                 label = _WORDS[text] if text in _WORDS else float(text)
             except ValueError:
                 raise InputError(f"{metric} is {row[metric]!r}, not a number, yes or no") from None
-            if label not in (0, 1) and metric not in runner.judge.scales:
+            if label not in (0, 1) and metric in (*runner.judge.rates, INCOHERENT):
                 raise InputError(f"{metric} is {row[metric]!r}, not 0 or 1")
             yield metric, label
 

@@ -4,44 +4,54 @@ import re
 import time
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain, count
 from typing import Any
 
 from steering_harness.base.errors import InputError, about
 from steering_harness.base.hashing import digest
-from steering_harness.files.catalog import Catalog, name_in
-from steering_harness.judges.load import judge_definition, load_judge
+from steering_harness.files.catalog import Catalog
+from steering_harness.files.definition import Definition
+from steering_harness.judges.load import judge_definition, judge_reference, load_judge
 from steering_harness.judges.protocol import Case, Judge, Judgement
 from steering_harness.judges.runner import JudgeRunner
 from steering_harness.judges.services import Services
 from steering_harness.plugins.registry import Reference, name_of
+from steering_harness.results import estimates
 from steering_harness.results.metric_spec import MetricSpec
+from steering_harness.results.provenance import JudgeRecord
 from steering_harness.results.samples import JudgedMetrics, Sample
 
 
 class JudgeSet:
-    def __init__(self, catalog: Catalog, services: Services, added: Sequence[str] = ()) -> None:
-        """`added` are the judges that options ask for, by name or file."""
+    def __init__(
+        self, catalog: Catalog, services: Services, added: Sequence[Reference | Definition] = ()
+    ) -> None:
+        """`added` are the judges that options ask for."""
         self._catalog, self._services = catalog, services
         self._runners: dict[str, JudgeRunner] = {}
+        self._names: dict[Reference, str] = {}
         self._scored: set[Sample] = set()
         self.seconds_per_verdict: dict[str, float] = {}
-        self.added = list(dict.fromkeys(name_in(each, "judge") for each in added))
-        for name in self.added:
-            self.judge(name)
+        self.added = list(dict.fromkeys(self.add(judge_reference(each)) for each in added))
 
     @property
     def uses_a_language_model(self) -> bool:
-        return any(runner.config["type"] == "llm" for runner in self._runners.values())
+        """Known once the judges are prepared."""
+        return self._services.has_opened_language_model
 
     def add(self, reference: Reference) -> str:
-        """Loads a judge, unless it has been loaded. Returns the name under which it is reported."""
-        name = name_of(reference)
-        if name not in self._runners:
-            self._runners[name] = load_judge(judge_definition(self._catalog, name), self._services)
-        return name
+        """Loads a judge, unless it has been loaded. Returns its name, which the other methods take."""
+        if reference not in self._names:
+            runner = load_judge(judge_definition(self._catalog, reference), self._services)
+            # Many folders have a `utils.score`, and every lambda has one name.
+            names = chain([name_of(reference)], (f"{name_of(reference)}_{number}" for number in count(2)))
+            self._names[reference] = next(
+                name for name in names if self._runners.setdefault(name, runner).config == runner.config
+            )
+        return self._names[reference]
 
     def judge(self, name: str) -> Judge[Any]:
-        return self._runners[self.add(name)].judge
+        return self._runners[name if name in self._runners else self.add(name)].judge
 
     def offered(self, name: str, has_target: bool) -> list[str]:
         judge = self.judge(name)
@@ -72,6 +82,13 @@ class JudgeSet:
     def metric_specs(self, judged: JudgedMetrics) -> list[MetricSpec]:
         return [
             MetricSpec(shown, shown, is_scale=own in self.judge(name).scales)
+            for shown, (name, own) in judged.items()
+        ]
+
+    def specs_of(self, judged: JudgedMetrics) -> list[estimates.MetricSpec]:
+        """Ask after scoring: only its scores tell whether a plain function gives a rate or a scale."""
+        return [
+            estimates.MetricSpec(name=shown, is_scale=own in self.judge(name).scales)
             for shown, (name, own) in judged.items()
         ]
 
@@ -128,6 +145,22 @@ class JudgeSet:
         if cases and not runner.tally["cached"]:
             self.seconds_per_verdict[name] = (time.perf_counter() - started) / len(cases)
         return judgements
+
+    def judge_records(self, is_sensitive: bool) -> dict[str, JudgeRecord]:
+        return {
+            name: JudgeRecord(
+                hash=digest(runner.config),
+                config=dict(runner.config),
+                model=None if runner.model is None else dict(runner.model),
+                usage={key: runner.tally[key] for key in ("queries", "cached", "failed")}
+                | dict(runner.judge.usage),
+                # A judge's complaint can quote the reply.
+                first_failure="see the samples"
+                if is_sensitive and runner.first_failure
+                else runner.first_failure,
+            )
+            for name, runner in self._runners.items()
+        }
 
     def records(self, configs: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
         # A judge's complaint can quote the reply.

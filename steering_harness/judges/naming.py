@@ -11,8 +11,7 @@ from steering_harness.base.errors import InputError, about
 from steering_harness.base.schema import Name, OneOrMore, Schema, fault_at
 from steering_harness.files.templates import render
 from steering_harness.judges.patterns import Compiler, PhraseSpec
-from steering_harness.judges.protocol import INCOHERENT, Case
-from steering_harness.judges.schema import CaseTemplate
+from steering_harness.judges.protocol import INCOHERENT, Case, CaseTemplate
 from steering_harness.judges.words import fold, single_spaced, whole_words
 
 NEGATION_REACH = 80

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from steering_harness.base.errors import unknown
 from steering_harness.base.schema import KeyPath, Schema, fault_at
 from steering_harness.judges.prefilter import RegexPrefilter
-from steering_harness.judges.schema import JudgeSpec
+from steering_harness.judges.protocol import JudgeSpec
 from steering_harness.judges.words import fold
 
 if TYPE_CHECKING:

@@ -33,28 +33,19 @@ class JudgeRunner:
     def judgements(self, cases: Sequence[Case]) -> list[Judgement]:
         """A judgement for each case, with a value or None for every metric."""
         judge, fault_of = self.judge, cache(incoherence)
-        steps: list[Judgement | Hashable] = []
-        for case in cases:
-            if judge.coherent_only and (fault := fault_of(case.response)):
-                rates = {metric: 0.0 for metric in judge.metrics if metric not in judge.scales}
-                steps.append(Judgement(rates | {INCOHERENT: 1.0}, f"incoherent: {fault}"))
-            else:
-                steps.append(judge.query(case))
-        decided = self._decided(
-            list(dict.fromkeys(step for step in steps if not isinstance(step, Judgement)))
-        )
+        faults = [judge.coherent_only and fault_of(case.response) for case in cases]
+        queries = [judge.query(case) for case, fault in zip(cases, faults, strict=True) if not fault]
+        answers = map(self._decided(list(dict.fromkeys(queries))).__getitem__, queries)
 
-        blank = dict.fromkeys(judge.reported_metrics)
-        coherent = blank | {INCOHERENT: 0.0} if judge.coherent_only else blank
+        unscored = dict.fromkeys(judge.reported_metrics)
+        if_coherent = unscored | {INCOHERENT: 0.0} if judge.coherent_only else unscored
+        if_incoherent = unscored | dict.fromkeys(judge.rates, 0.0) | {INCOHERENT: 1.0}
         no_target = dict.fromkeys(judge.metrics_needing_target)
         judgements = []
-        for case, step in zip(cases, steps, strict=True):
-            start, judgement = (blank, step) if isinstance(step, Judgement) else (coherent, decided[step])
-            judgements.append(
-                Judgement(
-                    {**start, **judgement.scores, **({} if case.targets else no_target)}, judgement.reason
-                )
-            )
+        for case, fault in zip(cases, faults, strict=True):
+            given = Judgement(if_incoherent, f"incoherent: {fault}") if fault else next(answers)
+            scores = {**if_coherent, **given.scores, **({} if case.targets else no_target)}
+            judgements.append(Judgement(scores, given.reason))
         return judgements
 
     verdicts = judgements  # The old name, until the tests that use it have changed.
@@ -65,7 +56,7 @@ class JudgeRunner:
             decided = dict(self.judge.decide(queries) if queries else ())
         else:
             identity = digest(JUDGEMENT_VERSION, self.config, self.model)
-            keys = {query: digest(identity, query) for query in queries}
+            keys = {query: digest(identity, self.judge.cache_key(query)) for query in queries}
             stored = store.get(keys.values())
             decided = {
                 query: Judgement(*json.loads(stored[key])) for query, key in keys.items() if key in stored

@@ -28,6 +28,10 @@ class Services:
     def cache(self) -> Cache | None:
         return Cache(self.cache_dir) if self.cache_dir else None
 
+    @property
+    def has_opened_language_model(self) -> bool:
+        return "language_model" in vars(self)
+
     @cached_property
     def language_model(self) -> JudgeModel:
         name = self.judge_model

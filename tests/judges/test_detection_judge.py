@@ -298,7 +298,7 @@ def test_a_judge_for_another_language(tmp_path: Path) -> None:
     [
         ("judge: mine\n" + PATTERNS, "1: the key 'type' is missing"),
         ("judge: mine\ntype: detecton\n", "2: unknown judge type 'detecton'; did you mean 'detection'"),
-        ("judge: mine\ntype: [a]\n", "2: unknown judge type"),
+        ("judge: mine\ntype: [a]\n", "2: give the judge type"),
         (HEAD, "1: the key 'patterns' is missing"),
         (HEAD + "patterns: {claim: yes}", "3: patterns: the key 'denial' is missing"),
         (HEAD + PATTERNS + "plural: {}", "7: unknown key 'plural'; did you mean 'plurals'"),

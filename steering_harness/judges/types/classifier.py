@@ -13,8 +13,7 @@ from steering_harness.base.progress import progress_bar
 from steering_harness.base.schema import Name, Schema, fault_at
 from steering_harness.files.templates import render, variables
 from steering_harness.judges.english import other_language, unread
-from steering_harness.judges.protocol import Case, Judge, Judgement
-from steering_harness.judges.schema import CaseTemplate, JudgeSpec
+from steering_harness.judges.protocol import Case, CaseTemplate, Judge, Judgement, JudgeSpec
 from steering_harness.judges.services import Services
 
 if TYPE_CHECKING:

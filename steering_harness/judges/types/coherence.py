@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from steering_harness.judges.coherence import incoherence
-from steering_harness.judges.protocol import Case, Judge, Judgement
-from steering_harness.judges.schema import JudgeSpec
+from steering_harness.judges.protocol import Case, Judge, Judgement, JudgeSpec
 from steering_harness.judges.services import Services
 
 

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from steering_harness.base.errors import InputError, unknown
 from steering_harness.files.templates import render, variables
 from steering_harness.judges.english import identifier
-from steering_harness.judges.protocol import Case, Judge, Judgement
-from steering_harness.judges.schema import CaseTemplate, JudgeSpec
+from steering_harness.judges.protocol import Case, CaseTemplate, Judge, Judgement, JudgeSpec
 from steering_harness.judges.services import Services
 
 ReplyAndLanguage = tuple[str, str | None]

@@ -12,8 +12,7 @@ from steering_harness.base.schema import Name, OneOrMore, Schema, fault_at
 from steering_harness.files.templates import render_quoted
 from steering_harness.files.yaml_values import plain_value
 from steering_harness.judges.llm.judge_model import Label, VerdictField
-from steering_harness.judges.protocol import Case, Judge, Judgement
-from steering_harness.judges.schema import CaseTemplate, JudgeSpec
+from steering_harness.judges.protocol import Case, CaseTemplate, Judge, Judgement, JudgeSpec
 from steering_harness.judges.services import Services
 
 _QUOTES_ARE_DATA = (

@@ -13,8 +13,7 @@ from steering_harness.base.schema import explain, fault_at
 from steering_harness.files.templates import render
 from steering_harness.judges.coherence import incoherence
 from steering_harness.judges.english import other_language, unread
-from steering_harness.judges.protocol import OUTCOMES, Case, Judge, Judgement
-from steering_harness.judges.schema import CaseTemplate, JudgeSpec
+from steering_harness.judges.protocol import OUTCOMES, Case, CaseTemplate, Judge, Judgement, JudgeSpec
 from steering_harness.judges.services import Services
 from steering_harness.judges.types.classifier import ClassifierSpec
 from steering_harness.judges.types.pattern import Rule, RuleSpec

@@ -9,8 +9,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from steering_harness.base.schema import Name, OneOrMore, Schema, fault_at
 from steering_harness.judges.patterns import MATCHES_EVERYWHERE
-from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Judgement
-from steering_harness.judges.schema import JudgeSpec
+from steering_harness.judges.protocol import INCOHERENT, Case, Judge, Judgement, JudgeSpec
 from steering_harness.judges.services import Services
 
 
