@@ -23,7 +23,7 @@ from lm_eval.tasks._yaml_loader import load_yaml
 from steering_harness import evaluate
 from steering_harness.backends.hf import hardware
 from steering_harness.steering.layers import resolve_layers
-from steering_harness.tasks.lm_eval.index import stock_root
+from steering_harness.tasks.lm_eval.index import lm_eval_root
 
 STRENGTHS = [float(strength) for strength in range(1, 13)]
 SUBJECTS = ["mmlu_anatomy", "mmlu_college_physics", "mmlu_world_religions"]
@@ -50,7 +50,7 @@ class Bench:
         (self.layer,) = resolve_layers("75%", self.model.config.num_hidden_layers)
         self.vector = torch.randn(self.model.config.hidden_size, generator=torch.Generator().manual_seed(0))
         self.folder = folder
-        folders = [stock_root() / "mmlu/default", stock_root() / "wikitext"]
+        folders = [lm_eval_root() / "mmlu/default", lm_eval_root() / "wikitext"]
         self.index = TaskManager(include_defaults=False, include_path=folders).task_index
 
     def steering_file(self, strength):

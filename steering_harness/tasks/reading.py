@@ -59,7 +59,7 @@ class DocumentReader:
         for key, read in readers.items():
             with about(key):
                 read(doc)
-        # A stock task runs as lm-eval would run it, slips included.
+        # A task of lm-eval's runs as it would there, slips included.
         if spec.lm_eval_task is None:
             self._refuse_slips(doc)
 

@@ -62,14 +62,14 @@ class TaskSet:
         members = [each for each in known if fnmatchcase(each, name)] or self.tags.get(name)
         if members:
             return [task for member in members for task in self.add(member, inside)]
-        stock = find_lm_eval(name) or [
-            s for each in lm_eval_names() if fnmatchcase(each, name) for s in find_lm_eval(each)
+        found = find_lm_eval(name) or [
+            one for each in lm_eval_names() if fnmatchcase(each, name) for one in find_lm_eval(each)
         ]
-        if not stock:
+        if not found:
             if os.path.isfile(f"{name}.yaml"):  # noqa: PTH113 (Path raises on an overlong name)
                 raise InputError(f"unknown task {name!r}; did you mean the file {name}.yaml?")
             raise self.catalog.not_found("task", name, [*known, *self.tags], lm_eval_names())
-        return [task for each in stock for task in self._add_lm_eval(each, each.name, None)]
+        return [task for each in found for task in self._add_lm_eval(each, each.name, None)]
 
     @cached_property
     def tags(self) -> dict[str, list[str]]:
@@ -97,11 +97,11 @@ class TaskSet:
         return self.groups[name].tasks
 
     def _add_task(self, name: str, written: Definition) -> list[Task]:
-        if (stock_name := written.get("lm_eval_task")) is None:
+        if (lm_eval_name := written.get("lm_eval_task")) is None:
             return [self._loaded(name, written)]
         with about(written.place("lm_eval_task")):
-            if not (found := find_lm_eval(str(stock_name))):
-                raise InputError(unknown("lm-eval task", str(stock_name), lm_eval_names()))
+            if not (found := find_lm_eval(str(lm_eval_name))):
+                raise InputError(unknown("lm-eval task", str(lm_eval_name), lm_eval_names()))
         # A tag's tasks form a group with no figures of its own.
         whole = (
             found[0]
@@ -110,20 +110,20 @@ class TaskSet:
         )
         return self._add_lm_eval(whole, name, written)
 
-    def _add_lm_eval(self, stock: LmEvalDefinition, name: str, ours: Definition | None) -> list[Task]:
+    def _add_lm_eval(self, shipped: LmEvalDefinition, name: str, ours: Definition | None) -> list[Task]:
         """Under `ours`, a file with `lm_eval_task`, a group's members get that file's name in front."""
-        definition, kind = stock.definition, "task" if stock.members is None else "group"
+        definition, kind = shipped.definition, "task" if shipped.members is None else "group"
         if ours is not None:
             keys = ours.without("lm_eval_task") if kind == "task" else ours.only("headline")
             keys = keys if name == ours.get("task") else keys.without("task_alias", "summary")
             definition = definition.without("task_alias", "group_alias").under(keys)
         definition = definition.set((kind,), name, {(): definition.place()})
-        if stock.members is None:
+        if shipped.members is None:
             return [self._loaded(name, definition)]
-        names = [each.name if ours is None else f"{ours.get('task')}.{each.name}" for each in stock.members]
+        names = [each.name if ours is None else f"{ours.get('task')}.{each.name}" for each in shipped.members]
         tasks = [
             task
-            for each, own in zip(stock.members, names, strict=True)
+            for each, own in zip(shipped.members, names, strict=True)
             for task in self._add_lm_eval(each, own, ours)
         ]
         definition = definition.set(("task",), list(dict.fromkeys(names)), {(): definition.place()})

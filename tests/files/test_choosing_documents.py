@@ -103,7 +103,7 @@ def test_a_limit_samples_recipes_calibration_texts_and_crossed_rows_too(task, wr
         assert {int(text.split()[1].rstrip(":")) // 100 for text in texts} == {0, 1}
 
 
-def test_a_stock_task_keeps_lm_evals_order_and_says_so(write, mirror, capsys):
+def test_a_task_of_lm_eval_keeps_its_order_and_says_so(write, mirror, capsys):
     prepared_task = prepared("winogrande", limit=2, dataset_root=mirror)
     assert [document.id for document in prepared_task.documents] == [0, 1]
     assert "first documents of winogrande, in lm-eval's order" in capsys.readouterr().err

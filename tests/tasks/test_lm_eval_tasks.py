@@ -20,8 +20,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from steering_harness import InputError, SteeredLM, evaluate
 from steering_harness.files.catalog import Catalog
-from steering_harness.tasks.lm_eval import definitions as stock
-from steering_harness.tasks.lm_eval.index import stock_entry, stock_root
+from steering_harness.tasks.lm_eval import definitions
+from steering_harness.tasks.lm_eval.index import lm_eval_entry, lm_eval_root
 from steering_harness.tasks.selection import select
 
 MODEL, TOKENIZER = tiny_model(max_position_embeddings=1024), tiny_tokenizer()
@@ -33,7 +33,7 @@ pytestmark = pytest.mark.usefixtures("write")
 
 @cache
 def manager():
-    return TaskManager(include_defaults=False, include_path=[stock_root() / family for family in FAMILIES])
+    return TaskManager(include_defaults=False, include_path=[lm_eval_root() / family for family in FAMILIES])
 
 
 def by_lm_eval(model, tasks, root, **options):
@@ -143,8 +143,8 @@ def three_subjects(monkeypatch):
         "mmlu_stem_tasks": [f"mmlu_{each}" for each in SUBJECTS[:2]],
         "mmlu_humanities_tasks": ["mmlu_formal_logic"],
     }
-    cut = tags | {"mmlu": stock_entry("mmlu") | {"task": ["mmlu_stem", "mmlu_humanities"]}}
-    monkeypatch.setattr(stock, "stock_entry", lambda name: cut.get(name) or stock_entry(name))
+    cut = tags | {"mmlu": lm_eval_entry("mmlu") | {"task": ["mmlu_stem", "mmlu_humanities"]}}
+    monkeypatch.setattr(definitions, "lm_eval_entry", lambda name: cut.get(name) or lm_eval_entry(name))
 
 
 def test_a_group_pools_its_tasks_by_size_in_every_condition(mirror, three_subjects, write):
@@ -226,8 +226,8 @@ def test_steered_lm_refuses_a_sweep_and_lm_evals_blind_cache(mirror):
 
 
 def test_every_name_resolves_as_in_lm_evals_full_index():
-    for name, entry in TaskIndex.build([stock_root()]).items():
-        assert stock_entry(name) == (sorted(entry.tags) if entry.cfg is None else entry.cfg), name
+    for name, entry in TaskIndex.build([lm_eval_root()]).items():
+        assert lm_eval_entry(name) == (sorted(entry.tags) if entry.cfg is None else entry.cfg), name
 
 
 def test_groups_tags_wildcards_and_a_groups_own_settings():

@@ -10,7 +10,7 @@ from steering_harness.base.errors import InputError, about, first_line
 from steering_harness.files.definition import Definition
 from steering_harness.files.yaml_values import Place
 from steering_harness.plugins.function import Function
-from steering_harness.tasks.lm_eval.index import stock_entry, stock_root
+from steering_harness.tasks.lm_eval.index import lm_eval_entry, lm_eval_root
 from steering_harness.tasks.schema.group import GroupSpec
 from steering_harness.tasks.schema.task import Metric
 
@@ -34,7 +34,7 @@ class _LmEvalPlace(Place):
     """Its folder holds no data, so a hub id such as `blimp` is never taken for a path."""
 
 
-class _StockFunction(Function):
+class _LmEvalFunction(Function):
     """Imported at once, as lm-eval does: its module may register a filter, or need a missing package."""
 
     def __init__(self, path: Path) -> None:
@@ -49,9 +49,9 @@ class _StockFunction(Function):
 
 def find_lm_eval(name: str, changes: dict[str, Any] | None = None) -> list[LmEvalDefinition]:
     """A task or a group, the tasks of a tag, or nothing. `changes` come from the groups around it."""
-    entry, changes = stock_entry(name), changes or {}
+    entry, changes = lm_eval_entry(name), changes or {}
     if entry is None or isinstance(entry, list):
-        return [stock for member in entry or [] for stock in find_lm_eval(member, changes)]
+        return [each for member in entry or [] for each in find_lm_eval(member, changes)]
     is_group = "group" in entry and "class" not in entry
     return [_group(name, entry, changes) if is_group else _task(name, entry | changes)]
 
@@ -74,7 +74,7 @@ def plain_generation(settings: Mapping[str, Any]) -> dict[str, Any]:
 def _group(name: str, keys: dict[str, Any], changes: dict[str, Any]) -> LmEvalDefinition:
     own = {key: value for key, value in keys.items() if key in GroupSpec.model_fields}
     changes = {key: value for key, value in keys.items() if key not in own} | changes
-    members = [stock for item in keys["task"] for stock in _members(name, item, changes)]
+    members = [each for item in keys["task"] for each in _members(name, item, changes)]
     own |= {"group": _plain(name), "task": list(dict.fromkeys(member.name for member in members))}
     return LmEvalDefinition(_plain(name), _definition(name, own), members)
 
@@ -88,7 +88,7 @@ def _members(group: str, item: Any, changes: dict[str, Any]) -> list[LmEvalDefin
             f"lm-eval's group {group} lists a task with no name, which lm-eval cannot load either"
         )
     name, own = keys[kind], {key: value for key, value in keys.items() if key != kind}
-    if stock_entry(name) is not None:
+    if lm_eval_entry(name) is not None:
         return find_lm_eval(name, changes | own)
     if not own:
         raise InputError(f"lm-eval's group {group} lists {name!r}, which lm-eval does not have")
@@ -134,8 +134,8 @@ def _with_functions(value: Any) -> Any:
         return {key: _with_functions(each) for key, each in value.items()}
     if isinstance(value, list):
         return [_with_functions(each) for each in value]
-    if isinstance(value, str) and value.startswith(str(stock_root())):
-        return _StockFunction(Path(value))
+    if isinstance(value, str) and value.startswith(str(lm_eval_root())):
+        return _LmEvalFunction(Path(value))
     return value
 
 

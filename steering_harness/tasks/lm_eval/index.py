@@ -13,7 +13,7 @@ _INCLUDED_FOLDER = re.compile(r"\.\./(\w[^/\s]*)/")
 
 
 @cache
-def stock_root() -> Path:
+def lm_eval_root() -> Path:
     spec = importlib.util.find_spec("lm_eval")
     assert spec is not None
     return Path(str(spec.origin)).with_name("tasks").resolve()
@@ -25,7 +25,7 @@ class _Families:
     def __init__(self) -> None:
         self.of_name: dict[str, set[str]] = defaultdict(set)
         self.borrowing_from: dict[str, set[str]] = defaultdict(set)
-        for family in filter(Path.is_dir, stock_root().iterdir()):
+        for family in filter(Path.is_dir, lm_eval_root().iterdir()):
             for folder, _, names in os.walk(family):
                 # Templates, which can give tags, are often named without an extension.
                 for name in names:
@@ -44,7 +44,7 @@ _families = cache(_Families)
 
 
 def lm_eval_names() -> list[str]:
-    """A few may be stray words of a file, which `stock_entry` does not know."""
+    """A few may be stray words of a file, which `lm_eval_entry` does not know."""
     return sorted(filter(None, _families().of_name))
 
 
@@ -52,10 +52,10 @@ def lm_eval_names() -> list[str]:
 def _index(family: str) -> dict[str, Any]:
     from lm_eval.tasks._index import TaskIndex
 
-    return dict(TaskIndex.build([stock_root() / family]))
+    return dict(TaskIndex.build([lm_eval_root() / family]))
 
 
-def stock_entry(name: str) -> dict[str, Any] | list[str] | None:
+def lm_eval_entry(name: str) -> dict[str, Any] | list[str] | None:
     """The keys of a task or group, with what its file includes, or the members of a tag."""
     families = _families().of_name.get(name, set())
     entries = [_index(family)[name] for family in sorted(families) if name in _index(family)]

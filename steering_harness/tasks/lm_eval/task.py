@@ -138,7 +138,7 @@ class LmEvalTask:
             values = task.process_results(question.doc, [each.filtered_resps[name] for each in instances])
             listed = [metric.metric for metric in self._metrics.computed]
             if self._spec.lm_eval_task is not None:
-                # Some stock metrics give several values, and some are listed but never given.
+                # Some of lm-eval's metrics give several values, and some are listed but never given.
                 listed = [metric for metric in task.aggregation() if metric in values]
             for metric in listed:
                 if metric not in values:
