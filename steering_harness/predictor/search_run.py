@@ -15,8 +15,9 @@ from steering_harness.predictor.live import JudgedReply, PromptSearch, by_bisect
 from steering_harness.predictor.model import Predictor
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.search_options import SearchOptions
+from steering_harness.predictor.search_results import SearchResult, StrengthTried
 from steering_harness.predictor.table import OVER, SUCCESS, UNDER, UNLABELLED, label_of
-from steering_harness.results.samples import Row, Sample
+from steering_harness.results.samples import Sample
 from steering_harness.run.opening import open_engine
 from steering_harness.run.provenance import model_record
 from steering_harness.summary.degradation import is_incoherent
@@ -30,31 +31,34 @@ USUAL_TRIES = 10
 """Of bisection."""
 
 
-def run_search(
+def run_search(*arguments: Any) -> list[dict[str, Any]]:
+    return [each.as_saved() for each in search_prompts(*arguments)]
+
+
+def search_prompts(
     model: Any,
     tokenizer: Any,
     prepared_task: PreparedTask,
     judge_set: JudgeSet,
     predictor: Predictor | None,
     options: SearchOptions,
-) -> list[dict[str, Any]]:
-    metric = _success_metric(prepared_task, judge_set, options.metric)
+) -> list[SearchResult]:
+    task, metric = prepared_task.task, _success_metric(prepared_task, judge_set, options.metric)
     if predictor is None and options.threshold is not None:
         raise InputError("--threshold is a predicted probability, so it needs --predictor")
     with open_engine(model, tokenizer, options) as engine:
         steered, clean = _along_strength(Planner(engine, options).plan(prepared_task), predictor)
-        if predictor and (features := prepared_task.task.spec.features):
+        if predictor and (features := task.spec.features):
             schema = FeatureSchema.of_run(model_record(engine), steered.conditions[0].axes(), features)
             predictor.record.features.require_same(schema, "the predictor", "this search")
         judge_set.prepare()
-        searches = _searches(expand_trials([steered, clean], engine, ExampleWriter(engine, options)))
+        searches = _searches(expand_trials([steered, clean], engine, ExampleWriter(engine, options.writer())))
 
         def judged(trials: Sequence[Trial], replies: Sequence[Tokens]) -> list[JudgedReply]:
             samples = [_sample(trial, tokens, engine) for trial, tokens in zip(trials, replies, strict=True)]
-            judge_set.score(
-                {prepared_task.task.name: samples}, {prepared_task.task.name: prepared_task.metrics.judged}
-            )
-            return [_try(trial, sample, metric) for trial, sample in zip(trials, samples, strict=True)]
+            for scored in judge_set.scored({task.name: samples}, {task.name: prepared_task.metrics.judged}):
+                samples = scored[task.name]
+            return [_labelled(trial, sample, metric) for trial, sample in zip(trials, samples, strict=True)]
 
         size = len(searches[0].grid)
         with progress_bar("Searching", len(searches)) as advance:
@@ -65,7 +69,7 @@ def run_search(
                 threshold = usual.threshold if options.threshold is None else options.threshold
                 top_k = min(size, options.top_k or usual.top_k(size))
                 by_rank(searches, engine, judged, predictor, top_k, threshold, advance)
-    return [_found(search) for search in searches]
+    return [_result(search) for search in searches]
 
 
 def _success_metric(prepared_task: PreparedTask, judge_set: JudgeSet, named: str | None) -> str:
@@ -113,7 +117,7 @@ def _sample(trial: Trial, tokens: Tokens, engine: Engine) -> Sample:
     return sample_of(TrialAnswers(trial, "", [tokens], EditTotals.total([])), engine.source.codec)
 
 
-def _try(trial: Trial, sample: Sample, metric: str) -> JudgedReply:
+def _labelled(trial: Trial, sample: Sample, metric: str) -> JudgedReply:
     score = sample.scores[metric]
     if metric == "success" and set(OUTCOMES) <= set(sample.scores):
         label = label_of(sample.scores)
@@ -127,28 +131,26 @@ def _try(trial: Trial, sample: Sample, metric: str) -> JudgedReply:
     return JudgedReply(trial, label, shows_concept, sample.answer or "", "; ".join(sample.reasons.values()))
 
 
-def _found(search: PromptSearch) -> dict[str, Any]:
-    def described(each: JudgedReply) -> Row:
-        outcome = None if each.label == UNLABELLED else OUTCOMES[each.label]
-        return {
-            "strength": each.trial.condition.strength,
-            "outcome": outcome,
-            "reply": each.reply,
-            "reason": each.reason,
-        }
-
+def _result(search: PromptSearch) -> SearchResult:
     assert search.unsteered is not None
     success, prompt = search.success, search.clean.prompt
-    why_not = "already_present" if search.unsteered.shows_concept else "not_found"
-    return {
-        "doc_id": prompt.document.id,
-        "concept": next(iter(prompt.targets), None),
-        "prompt": prompt.last_turn,
-        "sensitive": search.clean.plan.arm.spec.sensitive,
-        "status": "found" if success else why_not,
-        "strength": success and success.trial.condition.strength,
-        "reply": success and success.reply,
-        "clean_reply": search.unsteered.reply,
-        "decoded_tokens": search.decoded_tokens,
-        "tries": [described(each) for each in search.tries],
-    }
+    return SearchResult(
+        doc_id=prompt.document.id,
+        concept=next(iter(prompt.targets), None),
+        prompt=prompt.last_turn,
+        sensitive=search.clean.plan.arm.spec.sensitive,
+        status="found" if success else "already_present" if search.unsteered.shows_concept else "not_found",
+        strength=success.trial.condition.strength if success else None,
+        reply=success.reply if success else None,
+        clean_reply=search.unsteered.reply,
+        decoded_tokens=search.decoded_tokens,
+        tries=[
+            StrengthTried(
+                strength=each.trial.condition.strength,
+                outcome=None if each.label == UNLABELLED else OUTCOMES[each.label],
+                reply=each.reply,
+                reason=each.reason,
+            )
+            for each in search.tries
+        ],
+    )
