@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from steering_harness.base.errors import InputError
 from steering_harness.base.garbage_collection import rare_collections
+from steering_harness.base.options import Names, Places, ResultsOptions, UserPath
 from steering_harness.base.progress import notify
 from steering_harness.base.schema import OneOrMore, parse_options
 from steering_harness.boards.entries import entrant_names
@@ -23,7 +24,6 @@ from steering_harness.reports.charts import Chart, point
 from steering_harness.reports.page import is_a_page, render
 from steering_harness.reports.terminal import count_text, number_text
 from steering_harness.results.store import is_metrics, json_line, saved_results, understood
-from steering_harness.run.options import Names, Places, ResultsOptions, UserPath
 
 _MOST_PLOTTED = 24
 _INDEX = "index.html"

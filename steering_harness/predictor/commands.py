@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt
 
 from steering_harness.base.errors import InputError
 from steering_harness.base.folders import make_writable, write_whole
+from steering_harness.base.options import DEFAULT_SEED, Places, ResultsOptions
 from steering_harness.base.progress import notify
 from steering_harness.base.schema import parse_options
 from steering_harness.predictor.assessment import assess
@@ -17,7 +18,6 @@ from steering_harness.predictor.training import train_on
 from steering_harness.reports.page import check_replaceable
 from steering_harness.reports.predictor_report import predictor_page
 from steering_harness.results.store import METRICS_FILE, json_line, report_name
-from steering_harness.run.options import DEFAULT_SEED, Places, ResultsOptions
 
 
 class _DataOptions(ResultsOptions):

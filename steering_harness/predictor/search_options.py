@@ -7,25 +7,28 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt
 
 from steering_harness.base.errors import InputError
+from steering_harness.base.options import UserPath
 from steering_harness.base.schema import OneOrMore
 from steering_harness.files.catalog import Catalog, name_in
 from steering_harness.files.documents import Datasets
+from steering_harness.files.given_data import GivenData
 from steering_harness.files.tables import FORMATS, Row, TableOptions, read_table
 from steering_harness.files.text import read_text
 from steering_harness.files.yaml_values import Place
+from steering_harness.plugins.function import Function
 from steering_harness.predictor.model import PredictorRecord
-from steering_harness.run.options import Names, Options, UserPath
+from steering_harness.run.options import Options, Tasks
 from steering_harness.tasks.overrides import Override
 from steering_harness.tasks.reading import fields_used
 from steering_harness.tasks.selection import TaskSet, select
 from steering_harness.tasks.task import Task
 
-_USUAL_TASK, _PROMPTS = "steerability", "search/prompts"
+_USUAL_TASK = "steerability"
 _PROMPT_COLUMNS = "prompt", "instruction", "question", "request", "text"
 
 
 class SearchOptions(Options):
-    tasks: Annotated[Names, Field(max_length=1)] = []
+    tasks: Annotated[Tasks, Field(max_length=1)] = []
     prompt: OneOrMore[str] = []
     prompts: UserPath | None = None
     pattern: str | None = None
@@ -38,7 +41,7 @@ class SearchOptions(Options):
 def task_to_search(
     options: SearchOptions, record: PredictorRecord | None, catalog: Catalog, datasets: Datasets
 ) -> TaskSet:
-    """The user's concept and prompts take the place of the task's, through `datasets`."""
+    """The user's concept and prompts take the place of the task's."""
     if not options.tasks and not (options.prompt or options.prompts):
         raise InputError("give --prompt or --prompts, or a task whose documents to search with --tasks")
     names = options.tasks or [_USUAL_TASK]
@@ -58,15 +61,15 @@ def task_to_search(
 
     task, *others = selected().tasks.values()
     if others or task.spec.output_type != "generate_until":
-        raise InputError(f"{names[0]} must be one task that generates replies")
+        raise InputError(f"{name_in(names[0], 'task')} must be one task that generates replies")
     if options.prompt or options.prompts:
         if task.spec.cross is None:
             raise InputError(f"{task.name} has no `cross`, whose prompts yours would replace")
         if not (options.concept or (options.vector and (options.judge or options.pattern))):
             raise InputError("give --concept; or --vector, with a --judge or --pattern to tell success by")
-        datasets.given[_PROMPTS] = [{"text": text} for text in _prompts(options)]
-        changes["cross"] = {"dataset_path": _PROMPTS, "fields": dict.fromkeys(task.spec.cross.fields, "text")}
-    if options.concept or _PROMPTS in datasets.given:
+        prompts = GivenData([{"text": text} for text in _prompts(options)])
+        changes["cross"] = {"dataset_path": prompts, "fields": dict.fromkeys(task.spec.cross.fields, "text")}
+    if options.concept or "cross" in changes:
         listed = _listed(options.concept, task, datasets) if options.concept else None
         concept = listed or _described(options.concept or str(options.vector))
         changes |= {"where": {}, "fold": None} | ({} if options.concept else {"doc_to_target": None})
@@ -75,17 +78,17 @@ def task_to_search(
             changes["judges"] = ["concept_outcome_patterns"]
         elif not listed:
             changes["judges"] = ["concept_outcome"]
-        datasets.given[task.spec.dataset_path] = [concept]
+        changes |= {"dataset_path": GivenData([concept]), "process_docs": None}
     elif options.pattern:
         raise InputError("--pattern goes with --concept, or with prompts of your own")
     if options.judge:
-        changes["judges"] = [name_in(each, "judge") for each in options.judge]
+        changes["judges"] = [e if isinstance(e, Function) else name_in(e, "judge") for e in options.judge]
     return selected()
 
 
 def _as_trained(
-    record: PredictorRecord, named: list[str], catalog: Catalog
-) -> tuple[list[str], dict[str, Any]]:
+    record: PredictorRecord, named: list[Any], catalog: Catalog
+) -> tuple[list[Any], dict[str, Any]]:
     """The task, and the keys that the predictor sets unless an option does."""
     schema, origin = record.features, record.origin
     if origin is None:
