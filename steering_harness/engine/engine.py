@@ -1,5 +1,6 @@
 """The engine's front: checks requests, answers what it can from the cache, and computes the rest once."""
 
+import math
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
@@ -34,6 +35,8 @@ Answer = TypeVar("Answer")
 
 ANSWER_VERSION = 4
 """Raise this with any change that alters an answer or its raw form, so that cached ones are not reused."""
+_LARGEST_ANSWER = 990_000_000
+"""In bytes. SQLite's limit is 10⁹."""
 
 
 class _Share(NamedTuple):
@@ -200,15 +203,17 @@ class Engine:
         if source.context is not None and request.length > source.context:
             new = request.length + 1 - len(request.prompt)
             more = f" plus {new} to generate or score" if new > 1 else ""
+            if more and isinstance(request, Capture):
+                more = f" plus a continuation of {len(request.continuation)}"
             raise InputError(
                 f"a prompt of {len(request.prompt)} tokens{more} is longer than the model's context "
                 f"of {source.context}"
             )
-        tokens = request.prompt + request.continuation if isinstance(request, Score) else request.prompt
+        tokens = request.prompt + request.continuation if isinstance(request, Score) else request.inputs
         if max(tokens) >= source.vocabulary_size:
             raise InputError("the tokenizer gives tokens that the model's vocabulary lacks")
         if isinstance(request, Capture):
-            self._check_layers(request.layers)
+            self._check_capture(request)
         if (steering := request.intervention) is not None:
             self._check_layers(steering.vectors)
             if fault := OPERATORS[steering.operator].fault(steering.strength):
@@ -231,6 +236,24 @@ class Engine:
             if request.thinking.phase is Phase.CLOSED or not request.thinking.limit:
                 return "positions: thinking steers nothing while thinking is off: add --set thinking=true"
         return positions.fault(len(request.prompt), request.length)
+
+    def _check_capture(self, request: Capture) -> None:
+        if not request.layers:
+            raise InputError("no layer is listed")
+        self._check_layers(request.layers)
+        positions = request.positions
+        if positions.which == "thinking":
+            raise InputError("a given text stands in the answer, so it has no states at positions: thinking")
+        for index in () if isinstance(positions.which, str) else positions.which:
+            if not -len(request.prompt) <= index < request.length:
+                raise InputError(f"position {index} is out of range: the text has {request.length} tokens")
+        if not len(request.indices):
+            raise InputError(f"a text of {request.length} tokens has none at positions {positions}")
+        if (size := 4 * math.prod(request.shape(self.source.width))) > _LARGEST_ANSWER:
+            raise InputError(
+                f"one text's states would take {size / 1e9:.1f} GB, which is more than the cache can hold "
+                "in one entry: read fewer layers or positions at a time"
+            )
 
     def _check_layers(self, layers: Iterable[int]) -> None:
         count = self.source.block_count

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steering_harness.steering.intervention import Intervention
+from steering_harness.steering.positions import Positions
 
 Tokens = tuple[int, ...]
 Geometry = NDArray[np.float32]
@@ -262,7 +263,7 @@ Pooling = Literal["last", "mean", "none", "norms"]
 
 @dataclass(frozen=True, eq=False)
 class Capture(Request[NDArray[np.float32]]):
-    """Answers with block outputs after any steering.
+    """Answers with block outputs after any steering, at `positions` of the prompt and its continuation.
 
     They are [layers, width] if pooled, [layers, tokens, width] if not, and [layers, tokens] as `norms`.
     """
@@ -270,16 +271,44 @@ class Capture(Request[NDArray[np.float32]]):
     layers: tuple[int, ...]
     pooling: Pooling = "last"
     start: int = 0
-    """The first token that a mean includes."""
+    """No token before this one is included."""
+    positions: Positions = field(default=Positions(), kw_only=True)
+    continuation: Tokens = field(default=(), kw_only=True)
+    """Stands where a reply would. All of it is read, its last token too."""
+
+    @property
+    def inputs(self) -> Tokens:
+        return self.prompt + self.continuation
+
+    @property
+    def indices(self) -> NDArray[np.int64]:
+        """Of the tokens in `inputs` whose states are taken, in ascending order."""
+        chosen = np.flatnonzero(self.positions.mask(len(self.prompt), self.length))
+        return chosen[-1:] if self.pooling == "last" else chosen[chosen >= self.start]
+
+    def shape(self, width: int) -> tuple[int, ...]:
+        tokens = (len(self.indices),) if self.pooling in ("none", "norms") else ()
+        return len(self.layers), *tokens, *(() if self.pooling == "norms" else (width,))
 
     def settings(self) -> tuple[object, ...]:
-        return self.layers, self.pooling, self.start
+        # Left out where they are the defaults, so that the keys of saved trials stay as they are.
+        is_usual = self.positions == Positions() and not self.continuation
+        return (
+            self.layers,
+            self.pooling,
+            self.start,
+            *(() if is_usual else (self.positions.which, self.continuation)),
+        )
+
+    def fault_in(self, observed: Observation[Any], width: int) -> str | None:
+        shape, wanted = np.shape(observed.answer), self.shape(width)
+        return None if shape == wanted else f"states of shape {list(shape)}, and not {list(wanted)}"
 
     def _as_array(self, answer: NDArray[np.float32]) -> NDArray[np.float32]:
         return np.asarray(answer, dtype=np.float32)
 
     def _read(self, raw: memoryview) -> NDArray[np.float32]:
-        tokens = (len(self.prompt),) if self.pooling == "none" else ()
+        tokens = (len(self.indices),) if self.pooling == "none" else ()
         return np.frombuffer(raw, dtype=np.float32).reshape(len(self.layers), *tokens, -1)
 
 

@@ -1,5 +1,6 @@
 """Computes requests on a loaded model: groups them, picks a kind of batch for each group, and runs it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -36,6 +37,9 @@ from steering_harness.engine.requests import (
     Tokens,
     Watch,
 )
+
+_COPIES_OF_AN_ANSWER = 2
+"""The array, and its bytes on their way to the cache."""
 
 
 class _Group(NamedTuple):
@@ -168,19 +172,27 @@ class BatchExecutor(Executor):
         for request in requests:
             groups[self._group(request, watch)].append(request)
         for group, members in groups.items():
-            capacity = self._capacity(group)
+            capacity = self._capacity(group, members)
             if group.kind is SharedBatch:
                 for cut, steered in _by_untouched_blocks(members, len(self._blocks) - 1).items():
                     yield from ((group, rows) for rows in shared_batches(steered, capacity, cut + 1))
             else:
                 yield from ((group, rows) for rows in plain_batches(members, capacity))
 
-    def _capacity(self, group: _Group) -> Capacity:
-        token_bytes = hardware.key_value_bytes(self._model)
+    def _capacity(self, group: _Group, members: Sequence[Request[Any]] = ()) -> Capacity:
+        width, itemsize = self._model.config.get_text_config().hidden_size, self._model.dtype.itemsize
+        room, token_bytes = hardware.batch_bytes(self._model), hardware.key_value_bytes(self._model)
+        rows = self._max_rows
         if group.kind is not SharedBatch:
             # Such a batch is one forward, so its activations count too.
-            token_bytes += 2 * self._model.config.get_text_config().hidden_size * self._model.dtype.itemsize
-        return Capacity(self._max_rows, hardware.batch_bytes(self._model) // token_bytes, len(self._blocks))
+            token_bytes += 2 * width * itemsize
+        if answers := [math.prod(each.shape(width)) for each in members if isinstance(each, Capture)]:
+            # Each token keeps its output at each layer that is read, and each row has an answer of its own.
+            token_bytes += math.ceil(len(group.layers) * width * itemsize / len(self._blocks))
+            answer_bytes = _COPIES_OF_AN_ANSWER * 4 * max(answers)
+            rows = max(1, min(rows, len(answers), room // 2 // answer_bytes))
+            room = max(0, room - rows * answer_bytes)
+        return Capacity(rows, room // token_bytes, len(self._blocks))
 
     def _group(self, request: Request[Any], usual_watch: Watch | None = None) -> _Group:
         """Clean replies join those under `usual_watch`, as a batch of their own takes as many steps."""

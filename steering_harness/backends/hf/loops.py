@@ -55,10 +55,10 @@ def score(batch: Batch, requests: Sequence[Score], advance: Advance) -> Answers:
 
 
 def capture(batch: Batch, requests: Sequence[Capture], advance: Advance) -> Answers:
-    by_layer = batch.extend(np.arange(len(requests)), [request.prompt for request in requests])
+    by_layer = batch.extend(np.arange(len(requests)), [request.inputs for request in requests])
     answers = {}
     for row, request in enumerate(requests):
-        tokens = slice(request.length - 1 if request.pooling == "last" else request.start, request.length)
+        tokens = request.indices
         layers = [by_layer[layer] for layer in request.layers]
         states = torch.stack([layer.take(layer.index[row, tokens]).cpu() for layer in layers]).float()
         if request.pooling in ("mean", "norms"):
