@@ -8,30 +8,14 @@ from pathlib import Path
 import pytest
 import torch
 import transformers as tf
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+from steering_harness.backends.scripted import END, PLAIN_CHAT, byte_tokenizer
 
 torch.set_num_threads(1)
 
 COMMAND = str(Path(sys.executable).with_name("steer-eval"))
 QUESTION = "What is 3 + 4?"
 WIDTH, DEPTH, CONTEXT = 16, 5, 256
-END = "<|stop|>"
-PLAIN_CHAT = (
-    "{% for turn in messages %}[{{ turn.role }}]{{ turn.content }}{{ eos_token }}{% endfor %}"
-    "{% if add_generation_prompt %}[assistant]{% endif %}"
-)
-
-
-def byte_tokenizer(template=PLAIN_CHAT, special=(), end=END):
-    """One token a byte, one for `end` and one for each of `special`. It adds no BOS."""
-    symbols = sorted(pre_tokenizers.ByteLevel.alphabet())
-    core = Tokenizer(models.BPE(dict(zip(symbols, range(256), strict=True)), []))
-    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    core.decoder = decoders.ByteLevel()
-    core.add_special_tokens([end, *special])
-    tokenizer = tf.PreTrainedTokenizerFast(tokenizer_object=core, eos_token=end)
-    tokenizer.chat_template = template
-    return tokenizer
 
 
 def scripted_model(reply, template=PLAIN_CHAT, special=(), end=END, question=QUESTION, folder="model"):
