@@ -12,7 +12,8 @@ from common import matrix_limit, parser_for, print_header, print_row, ratio, tim
 from torch.nn.functional import kl_div, nll_loss
 from torch.nn.utils.rnn import pad_sequence
 
-from steering_harness.base.cache import Cache, default_cache_dir
+from steering_harness.base.cache import Cache
+from steering_harness.base.cache_files import default_cache_dir
 from steering_harness.engine.engine import Engine
 from steering_harness.files.catalog import Catalog
 from steering_harness.files.documents import Datasets

@@ -15,6 +15,7 @@ from steering_harness.base.schema import parse_options
 from steering_harness.engine.chat import Messages
 from steering_harness.engine.reply_reader import read_reply
 from steering_harness.engine.requests import Generate, Request, Score
+from steering_harness.files.documents import Datasets
 from steering_harness.run.opening import open_engine
 from steering_harness.run.options import SteeringOptions
 from steering_harness.run.provenance import model_record
@@ -39,11 +40,14 @@ class SteeredLM(LM):  # type: ignore[misc]
     def __init__(self, model: Any = "hf", tokenizer: Any = None, **options: Any) -> None:
         super().__init__()
         settings = parse_options(SteeringOptions, options)
-        standalone = TasklessSteering(settings)
+        datasets = Datasets(settings.dataset_root, settings.dataset)
+        steering = TasklessSteering(
+            settings.overrides(), settings.catalog(), datasets, settings.run_seed, settings.writer()
+        )
         self._engine, self._seed = open_engine(model, tokenizer, settings), settings.run_seed
         self._source, self._codec = self._engine.source, self._engine.source.codec
         self._conversations: dict[str, Messages] = {}
-        self._condition, self._intervention = standalone.on(self._engine)
+        self._condition, self._intervention = steering.on(self._engine)
 
     def __enter__(self) -> Self:
         return self

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from steering_harness.base.options import DEFAULT_SEED, UserPath
 from steering_harness.files.yaml_values import Place, plain_value
-from steering_harness.run.options import DEFAULT_SEED, ModelOptions, UserPath
+from steering_harness.run.options import ModelOptions
 from steering_harness.tasks.overrides import Override
 
 DEFAULT_RECIPE = "quick"
