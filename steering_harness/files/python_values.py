@@ -15,7 +15,7 @@ from steering_harness.files.given_data import GivenData
 from steering_harness.files.yaml_values import MAX_NESTING, holds_text, keys_in
 from steering_harness.plugins.function import Function, GivenObject
 
-_FUNCTION = re.compile(r"!function +(\S+\.\w+)")
+_FUNCTION = re.compile(r"!function +([\w./-]+)")
 
 
 def from_python(value: Any, at: KeyPath = ()) -> Any:
