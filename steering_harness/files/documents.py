@@ -55,13 +55,9 @@ class Datasets:
         """`files`, or rows, stand in for the datasets that they are listed under."""
         self._mirror, self._files = mirror, files or {}
         self.unused_files = set(self._files)
-        self.given: dict[str | GivenData, Sequence[Row]] = {}
-        """Rows that stand in likewise."""
         self._loaded: dict[str, Sequence[Row]] = {}
 
     def rows(self, data: Data, split: str, wanted: Collection[str]) -> Sequence[Row]:
-        if data.dataset_path in self.given:
-            return self.given[data.dataset_path]
         if stand_in := self._stand_in(data):
             path = str(stand_in.absolute()) if isinstance(stand_in, Path) else stand_in
             data = data.model_copy(
