@@ -28,7 +28,7 @@ def search(model: Any = "hf", *, tokenizer: Any = None, **options: Any) -> list[
     from steering_harness.judges.judge_set import JudgeSet
     from steering_harness.predictor.model import Predictor
     from steering_harness.predictor.search_options import SearchOptions, task_to_search
-    from steering_harness.results.store import write_search
+    from steering_harness.predictor.search_results import write_search
     from steering_harness.trials.preparing import TaskPreparer
 
     settings = parse_options(SearchOptions, options)
@@ -42,9 +42,9 @@ def search(model: Any = "hf", *, tokenizer: Any = None, **options: Any) -> list[
     if settings.output_path:
         make_writable(settings.output_path, "the search")
 
-    from steering_harness.predictor.search_run import run_search
+    from steering_harness.predictor.search_run import search_prompts
 
-    found = run_search(model, tokenizer, prepared_task, judge_set, predictor, settings)
+    found = search_prompts(model, tokenizer, prepared_task, judge_set, predictor, settings)
     if settings.output_path:
         write_search(settings.output_path, found)
-    return found
+    return [each.as_saved() for each in found]

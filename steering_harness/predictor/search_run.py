@@ -31,10 +31,6 @@ USUAL_TRIES = 10
 """Of bisection."""
 
 
-def run_search(*arguments: Any) -> list[dict[str, Any]]:
-    return [each.as_saved() for each in search_prompts(*arguments)]
-
-
 def search_prompts(
     model: Any,
     tokenizer: Any,
