@@ -15,7 +15,7 @@ from steering_harness.files.given_data import GivenData
 from steering_harness.files.tables import FORMATS, Row, TableOptions, read_table
 from steering_harness.files.text import read_text
 from steering_harness.files.yaml_values import Place
-from steering_harness.plugins.function import Function
+from steering_harness.judges.load import judge_reference
 from steering_harness.predictor.model import PredictorRecord
 from steering_harness.run.options import Options, Tasks
 from steering_harness.tasks.overrides import Override
@@ -82,7 +82,7 @@ def task_to_search(
     elif options.pattern:
         raise InputError("--pattern goes with --concept, or with prompts of your own")
     if options.judge:
-        changes["judges"] = [e if isinstance(e, Function) else name_in(e, "judge") for e in options.judge]
+        changes["judges"] = [judge_reference(each) for each in options.judge]
     return selected()
 
 

@@ -54,6 +54,11 @@ def search_prompts(
             samples = [_sample(trial, tokens, engine) for trial, tokens in zip(trials, replies, strict=True)]
             for scored in judge_set.scored({task.name: samples}, {task.name: prepared_task.metrics.judged}):
                 samples = scored[task.name]
+            # Only its scores tell whether a user's function gives a rate.
+            if metric not in _rates(prepared_task, judge_set):
+                raise InputError(
+                    f"a search needs a score of 0 or 1 for success, but {metric} gives other values"
+                )
             return [_labelled(trial, sample, metric) for trial, sample in zip(trials, samples, strict=True)]
 
         size = len(searches[0].grid)
@@ -68,9 +73,13 @@ def search_prompts(
     return [_result(search) for search in searches]
 
 
+def _rates(prepared_task: PreparedTask, judge_set: JudgeSet) -> list[str]:
+    specs = judge_set.specs_of(prepared_task.metrics.judged)
+    return [spec.name for spec in specs if not spec.is_scale and spec.name != INCOHERENT]
+
+
 def _success_metric(prepared_task: PreparedTask, judge_set: JudgeSet, named: str | None) -> str:
-    judged = prepared_task.metrics.judged
-    rates = [m.name for m in judge_set.metric_specs(judged) if not m.is_scale and m.name != INCOHERENT]
+    rates = _rates(prepared_task, judge_set)
     if named is not None and named not in rates:
         raise InputError(f"--metric must be scored 0 or 1: {unknown('metric', named, rates)}")
     if named is None and "success" not in rates and len(rates) != 1:

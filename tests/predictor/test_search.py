@@ -37,7 +37,8 @@ TASK = f"""
 def grid(write, tiny_folder, monkeypatch):
     """A random model writes only gibberish, so here a reply is over if it has certain signs."""
     monkeypatch.setattr(
-        "steering_harness.judges.outcome.incoherence", lambda text: "signs" * bool({*text} & {*"!#$%&()*+"})
+        "steering_harness.judges.types.outcome.incoherence",
+        lambda text: "signs" * bool({*text} & {*"!#$%&()*+"}),
     )
     write(
         "concepts.jsonl",
