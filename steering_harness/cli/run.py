@@ -7,9 +7,11 @@ from typing import Any
 from steering_harness.base.errors import InputError, RunFailed
 from steering_harness.base.progress import notify
 from steering_harness.evaluate import evaluate
+from steering_harness.reports.facts import as_record
 from steering_harness.reports.run_tables import print_results
 from steering_harness.reports.terminal import print_table
-from steering_harness.results.samples import axis_text
+from steering_harness.results.axes import axis_text
+from steering_harness.results.run_record import RunRecord
 from steering_harness.summary.trial_counts import failures
 
 
@@ -25,21 +27,22 @@ def main(version: bool = False, **options: Any) -> None:
         report(results, results["judges"])
 
 
-def report(results: dict[str, Any], judges: Iterable[str]) -> None:
+def report(results: RunRecord | dict[str, Any], judges: Iterable[str]) -> None:
     """Print the tables and what these judges used, and fail if there is little to trust in them."""
-    print_results(results)
+    run = as_record(results)
+    print_results(run)
     faults = []
     for name in judges:
-        record = results["judges"][name]
-        usage = record["usage"]
-        if record["model"] is not None:
-            notify(f"Judge {name}: {', '.join(f'{count} {what}' for what, count in usage.items())}")
-        if usage["failed"]:
-            notify(f"Judge {name} left {usage['failed']} unscored, such as: {record['first_failure']!r}")
-        if mostly_failed(usage):
+        judge = run.judges[name]
+        if judge.model is not None:
+            notify(f"Judge {name}: {', '.join(f'{count} {what}' for what, count in judge.usage.items())}")
+        if failed := judge.usage["failed"]:
+            notify(f"Judge {name} left {failed} unscored, such as: {judge.first_failure!r}")
+        if mostly_failed(judge.usage):
             faults.append(f"the judge {name} mostly failed")
-    faults += failures(results)
-    if all(row["n"] == 0 for row in results["conditions"]):
+    faults += failures(run.model_dump(include={"trial_counts"}))
+    # A task may report no figure, as one that only saves states does.
+    if run.conditions and not any(figure.n for figure in run.conditions):
         faults.append("no trial could be scored")
     if faults:
         raise RunFailed(f"{faults[0]}. The samples are saved, with the reasons")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from steering_harness.results.samples import Row
+from steering_harness.results.estimates import Interval
 
 Spec = dict[str, Any]
 
@@ -51,12 +51,20 @@ def theme(ink: str, faint: str) -> Spec:
 THEMES = {"light": theme("#24292f", "#e6e8eb"), "dark": theme("#d5dae0", "#2d333b")}
 
 
-def point(row: Row, **fields: Any) -> Spec:
-    return {key: row.get(key) for key in ("value", "ci_low", "ci_high", "n")} | fields
+def point(figure: Interval | Mapping[str, Any], **fields: Any) -> Spec:
+    """A row of a plot's data."""
+    if isinstance(figure, Mapping):
+        return {key: figure.get(key) for key in ("value", "ci_low", "ci_high", "n")} | fields
+    n = getattr(figure, "n", None)
+    return {"value": figure.value, "ci_low": figure.ci_low, "ci_high": figure.ci_high, "n": n} | fields
 
 
-def against(y: Row, x: Row, series: str, **fields: Any) -> Spec:
-    return point(y, x=x["value"], x_low=x["ci_low"], x_high=x["ci_high"], series=series, **fields)
+def against(
+    y: Interval | Mapping[str, Any], x: Interval | Mapping[str, Any], series: str, **fields: Any
+) -> Spec:
+    if isinstance(x, Mapping):
+        x = Interval.model_construct(**x)
+    return point(y, x=x.value, x_low=x.ci_low, x_high=x.ci_high, series=series, **fields)
 
 
 def lines(points: Sequence[Spec], levels: Sequence[Spec], x_title: str, y_title: str) -> Spec:

@@ -9,13 +9,15 @@ from pydantic import BeforeValidator
 from steering_harness.base.errors import InputError
 from steering_harness.base.folders import make_writable, write_whole
 from steering_harness.base.garbage_collection import rare_collections
+from steering_harness.base.options import Places, ResultsOptions, comma_separated
 from steering_harness.base.schema import parse_options
 from steering_harness.reports.export import PlotFormat, save_plots
 from steering_harness.reports.page import check_replaceable
 from steering_harness.reports.predictor_report import predictor_page, predictor_sections
 from steering_harness.reports.run_report import run_page, run_sections
-from steering_harness.results.store import is_metrics, read_samples, report_name, saved_results, understood
-from steering_harness.run.options import Places, ResultsOptions, comma_separated
+from steering_harness.results.predictor_metrics import PredictorMetrics, saved_runs_and_metrics
+from steering_harness.results.run_record import RunRecord
+from steering_harness.results.store import read_samples, report_name
 
 
 class _Options(ResultsOptions):
@@ -26,27 +28,30 @@ class _Options(ResultsOptions):
 def write_reports(results: Places, **options: Any) -> list[Path]:
     """Write a page for each results file or predictor, beside it or under `output_path`."""
     settings = parse_options(_Options, {"results": results, **options})
-    found = saved_results(settings.results, with_metrics=True)
+    found = saved_runs_and_metrics(settings.results)
     pages = [(settings.output_path or path.parent) / report_name(path) for path in found]
     _check_distinct(pages)
     for page in pages:
         check_replaceable(page)
     for (path, record), page in zip(found.items(), pages, strict=True):
         make_writable(page.parent, "the report")
-        with understood(path):
-            write_whole(page, [_page(path, record, settings.cache)])
-            if settings.plots:
-                sections = predictor_sections(record) if is_metrics(record) else run_sections(record)
-                save_plots(sections, page.with_name(page.stem.replace("report", "plots", 1)), settings.plots)
+        write_whole(page, [_page(path, record, settings.cache)])
+        if settings.plots:
+            sections = (
+                run_sections(record)
+                if isinstance(record, RunRecord)
+                else predictor_sections(record.as_saved())
+            )
+            save_plots(sections, page.with_name(page.stem.replace("report", "plots", 1)), settings.plots)
     return pages
 
 
-def _page(path: Path, record: dict[str, Any], cache_dir: Path | None) -> bytes:
-    if is_metrics(record):
-        return predictor_page(record, cache_dir)
+def _page(path: Path, record: RunRecord | PredictorMetrics, cache_dir: Path | None) -> bytes:
+    if isinstance(record, PredictorMetrics):
+        return predictor_page(record.as_saved(), cache_dir)
     # Published results come without their samples.
-    kept = [task for task, name in record["sample_files"].items() if path.with_name(Path(name).name).exists()]
-    return run_page(record, read_samples(path, record, only=kept), cache_dir)
+    kept = [task for task, name in record.sample_files.items() if path.with_name(Path(name).name).exists()]
+    return run_page(record, read_samples(path, record.as_saved(), only=kept), cache_dir)
 
 
 def _check_distinct(pages: Sequence[Path]) -> None:

@@ -1,60 +1,99 @@
 """Where a result came from, as lines of text for a page."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
+from typing import Any, Protocol
 
+from steering_harness.files.publishing import public_record
+from steering_harness.results.configs import TaskConfig
+from steering_harness.results.provenance import AdapterRecord, AdapterTraining, JudgeRecord, ModelRecord
+from steering_harness.results.run_record import RunRecord, Summary
 from steering_harness.results.samples import Row
+from steering_harness.results.upgrade import upgraded_results
 
 
-def model_label(model: Row) -> str:
-    adapter = model.get("adapter")
-    if not adapter:
-        return str(model["name"]) + " + an adapter" * bool(model.get("has_adapter"))
-    path = PurePath(adapter["name"])
-    return f"{model['name']} + {path.name if path.is_absolute() or '..' in path.parts else path}"
+class RecordedJudge(Protocol):
+    @property
+    def hash(self) -> str: ...
+
+    @property
+    def model(self) -> Mapping[str, Any] | None: ...
 
 
-def adapter_hash(model: Row) -> str | None:
-    return str(model["adapter"]["hash"]) if model["adapter"] else None
+def as_record(run: RunRecord | Row) -> RunRecord:
+    if isinstance(run, RunRecord):
+        return run
+    saved = {key: value for key, value in run.items() if key != "samples"}
+    return RunRecord.model_validate(saved if "metrics" in saved else upgraded_results(saved))
 
 
-def read_a_mirror(results: Row, tasks: Iterable[str]) -> bool:
-    def reads_the_hub(config: Row) -> bool:
-        path = config["dataset_path"]
-        return "://" in str(config.get("cross")) or (
-            path.count("/") == 1 and "." not in path.rpartition("/")[2]
-        )
+def _as_model(model: ModelRecord | Row) -> ModelRecord:
+    if isinstance(model, ModelRecord):
+        return model
+    adapter = model.get("adapter") and AdapterRecord.model_construct(**model["adapter"])
+    return ModelRecord.model_construct(**{"has_adapter": False, **model, "adapter": adapter})
 
-    return bool(results["run"].get("dataset_mirror")) and any(
-        reads_the_hub(results["configs"][t]) for t in tasks
+
+def published(run: RunRecord) -> RunRecord:
+    """With no secret, and each file or folder under its bare name."""
+    # The summary holds neither, and is most of a large run.
+    summary = {name: getattr(run, name) for name in run.model_fields_set & Summary.model_fields.keys()}
+    rest = run.model_dump(exclude=set(summary), exclude_unset=True)
+    return RunRecord.model_validate(public_record(rest) | summary)
+
+
+def model_label(model: ModelRecord | Row) -> str:
+    model = _as_model(model)
+    if not model.adapter:
+        return model.name + " + an adapter" * model.has_adapter
+    path = PurePath(model.adapter.name)
+    return f"{model.name} + {path.name if path.is_absolute() or '..' in path.parts else path}"
+
+
+def adapter_hash(model: ModelRecord | Row) -> str | None:
+    model = _as_model(model)
+    return model.adapter.hash if model.adapter else None
+
+
+def read_a_mirror(run: RunRecord | Row, tasks: Iterable[str]) -> bool:
+    run = as_record(run)
+    return run.run.dataset_mirror and any(_reads_the_hub(run.task(task)) for task in tasks)
+
+
+def _reads_the_hub(config: TaskConfig) -> bool:
+    path = config.dataset_path
+    return "://" in str(getattr(config, "cross", None)) or (
+        path.count("/") == 1 and "." not in path.rpartition("/")[2]
     )
 
 
-def judge_text(name: str, judge: Row) -> str:
-    return f"{name} {judge['hash'][:8]}" + (f" ({judge['model']['name']})" if judge["model"] else "")
+def judge_text(name: str, judge: RecordedJudge | Row) -> str:
+    if isinstance(judge, Mapping):
+        judge = JudgeRecord.model_construct(**judge)
+    return f"{name} {judge.hash[:8]}" + (f" ({judge.model['name']})" if judge.model else "")
 
 
-def facts_of(results: Row) -> dict[str, str]:
-    model, run, training = results["model"], results["run"], results["model"].get("training")
+def facts_of(run: RunRecord | Row) -> dict[str, str]:
+    run = as_record(run)
+    model, adapter = run.model, run.model.adapter
     facts = {
-        "Command": run.get("command"),
-        "Model": f"{model['name']} at {model['revision'][:12]}, in {model['dtype']} on {model['device']}",
-        "Adapter": model["adapter"] and f"{model['adapter']['name']} {model['adapter']['hash'][:12]}",
-        "Training": training and _training_text(training),
-        "Judges": ", ".join(judge_text(name, judge) for name, judge in results["judges"].items()),
-        "Example writer": (results.get("writer") or {}).get("name"),
-        "Rescored from": results.get("rescored_from"),
-        "Seed": str(run["seed"]),
-        "Date": run["date"],
-        "Software": ", ".join(f"{name} {version}" for name, version in results["software"].items()),
+        "Command": run.run.command,
+        "Model": f"{model.name} at {model.revision[:12]}, in {model.dtype} on {model.device}",
+        "Adapter": f"{adapter.name} {adapter.hash[:12]}" if adapter else None,
+        "Training": _training_text(model.training) if model.training else None,
+        "Judges": ", ".join(judge_text(name, judge) for name, judge in run.judges.items()),
+        "Example writer": (run.writer or {}).get("name"),
+        "Rescored from": run.rescored_from,
+        "Seed": str(run.run.seed),
+        "Date": run.run.date,
+        "Software": ", ".join(f"{name} {version}" for name, version in run.software.items()),
     }
     return {name: text for name, text in facts.items() if text}
 
 
-def _training_text(record: Row) -> str:
-    provenance = record["provenance"]
-    recipe = (provenance.get("recipe") or {}).get("recipe")
-    return f"by steer-eval train, from the recipe {recipe} with seed {provenance.get('seed')}"
+def _training_text(training: AdapterTraining) -> str:
+    recipe = (training.provenance.get("recipe") or {}).get("recipe")
+    return f"by steer-eval train, from the recipe {recipe} with seed {training.provenance.get('seed')}"
 
 
 def predictor_facts(metrics: Row) -> dict[str, str]:

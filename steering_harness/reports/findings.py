@@ -1,13 +1,20 @@
 """What a run found, and what limits it, in plain words."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from operator import attrgetter
 
 from steering_harness.reports.facts import read_a_mirror
+from steering_harness.reports.settings import differing_axes, grouped, naming_axes
 from steering_harness.reports.terminal import number_text
-from steering_harness.reports.terminal_findings import verdict_setting
-from steering_harness.results.samples import AXES, Row, setting_text, varying_axes
+from steering_harness.reports.terminal_findings import is_over_strengths, verdict_setting
+from steering_harness.results.axes import setting_text
+from steering_harness.results.estimates import CountedInterval, MetricEstimate, PairedDifference
+from steering_harness.results.findings import Tradeoff, Verdict
+from steering_harness.results.run_record import RunRecord
+
+FiguresByTask = Mapping[str, Sequence[MetricEstimate]]
 
 _MOST_FIGURES = 6
 _VERDICTS = {
@@ -24,168 +31,180 @@ class Finding:
     detail: str
 
 
-def findings_of(subject: str, results: Row, rows_by_task: dict[str, list[Row]]) -> list[Finding]:
+def findings_of(subject: str, run: RunRecord, figures: FiguresByTask) -> list[Finding]:
     """A group with no figures of its own gives each of its tasks' first."""
-    tasks = results["group_subtasks"].get(subject, [subject])
-    found = [
-        each
-        for tradeoff in results["tradeoffs"]
-        if tradeoff["group"] == subject
-        for each in _budget(tradeoff)
-    ]
-    verdicts = [row for row in results["verdicts"] if row["task"] in tasks]
-    found += [_verdict(row, verdicts, subject) for row in verdicts]
+    tasks = run.tasks_of(subject)
+    found = [each for tradeoff in run.tradeoffs if tradeoff.group == subject for each in _budget(tradeoff)]
+    verdicts = [verdict for verdict in run.verdicts if verdict.task in tasks]
+    found += [_verdict(verdict, verdicts, subject) for verdict in verdicts]
     found += [
-        _adapter_effect(row)
-        for row in results["differences"]
-        if row["task"] in tasks and _is_over_a_sweep(row, rows_by_task)
+        _adapter_effect(difference)
+        for difference in run.differences
+        if difference.task in tasks and _is_main_adapter_effect(difference, figures)
     ]
-    if subject in rows_by_task:
-        return [*found, *list(_figures(subject, results, rows_by_task))[:_MOST_FIGURES]]
-    for task in tasks[: 2 * _MOST_FIGURES]:
-        found += [
-            Finding(f"{task}: {f.lead}", f.detail) for f in list(_figures(task, results, rows_by_task))[:1]
-        ]
-    return found
+    if subject in figures:
+        found += islice(_each_metric(subject, run, figures), _MOST_FIGURES)
+    elif any(task in figures for task in tasks):
+        for task in tasks[: 2 * _MOST_FIGURES]:
+            found += [
+                Finding(f"{task}: {f.lead}", f.detail) for f in islice(_each_metric(task, run, figures), 1)
+            ]
+    else:
+        found.append(Finding(f"{subject} reports no figures", ""))
+    return found + [
+        Finding(f"The states of {task} are saved", f"They are in {file}, beside the results.")
+        for task, file in run.state_files.items()
+        if task in tasks
+    ]
 
 
-def _verdict(row: Row, verdicts: Sequence[Row], subject: str) -> Finding:
-    about = [*[row["task"]] * (row["task"] != subject), *[f"{row['arm']} arm"] * (row["arm"] != "steered")]
-    about += [*verdict_setting(row, verdicts), f"{'positive' if row['sign'] > 0 else 'negative'} strengths"]
-    return Finding(f"{_VERDICTS[row['verdict']]} ({', '.join(about)})", row["summary"])
+def _verdict(verdict: Verdict, verdicts: Sequence[Verdict], subject: str) -> Finding:
+    about = [verdict.task] * (verdict.task != subject) + [f"{verdict.arm} arm"] * (verdict.arm != "steered")
+    about += [
+        *verdict_setting(verdict, verdicts),
+        f"{'positive' if verdict.sign > 0 else 'negative'} strengths",
+    ]
+    return Finding(f"{_VERDICTS[verdict.verdict]} ({', '.join(about)})", verdict.summary)
 
 
-def _is_over_a_sweep(row: Row, rows_by_task: dict[str, list[Row]]) -> bool:
+def _is_main_adapter_effect(difference: PairedDifference, figures: FiguresByTask) -> bool:
     """The adapter less its base, as a mean over strengths, on one of the task's first two metrics."""
-    if (row["against"], row["arm"], row["strength"]) != ("base", "steered", None) or row["value"] is None:
-        return False
-    return row["metric"] in list(dict.fromkeys(each["metric"] for each in rows_by_task[row["task"]]))[:2]
-
-
-def _adapter_effect(row: Row) -> Finding:
-    return Finding(
-        f"{row['task']}: the adapter changes “{row['metric']}” by {row['value']:+.3f}",
-        f"That is the mean over strengths ({_interval(row)}), {_chance(row)}.",
+    return (
+        (difference.against, difference.arm) == ("base", "steered")
+        and is_over_strengths(difference)
+        and difference.value is not None
+        and difference.metric
+        in islice(dict.fromkeys(each.metric for each in figures.get(difference.task, ())), 2)
     )
 
 
-def _chance(difference: Row) -> str:
-    p = difference["p_holm"]
+def _adapter_effect(difference: PairedDifference) -> Finding:
+    return Finding(
+        f"{difference.task}: the adapter changes “{difference.metric}” by {difference.value:+.3f}",
+        f"That is the mean over strengths ({_interval(difference)}), {_chance(difference)}.",
+    )
+
+
+def _chance(difference: PairedDifference) -> str:
+    p = difference.p_holm
     is_clear = p is not None and p < 0.05
     return f"more than chance explains (corrected p = {p:.2g})" if is_clear else "which chance could explain"
 
 
-def _figures(task: str, results: Row, rows_by_task: dict[str, list[Row]]) -> Iterator[Finding]:
-    by_metric = defaultdict(list)
-    for row in rows_by_task.get(task, []):
-        # With nothing scored under steering, the clean figure must not pass for its result.
-        if row["value"] is not None or row["arm"] == "steered":
-            by_metric[row["metric"]].append(row)
-    differences = [row for row in results["differences"] if row["task"] == task]
-    for metric, rows in by_metric.items():
-        meaning = results["configs"][task].get("meanings", {}).get(metric) or f"A trial counts as “{metric}”"
-        before, after = (
-            (f"{meaning} in ", " of trials") if rows[0].get("is_rate") else (f"“{metric}” is ", "")
-        )
-        arm = "steered" if any(row["arm"] == "steered" for row in rows) else rows[0]["arm"]
-        if not (own := [row for row in rows if row["arm"] == arm and row["value"] is not None]):
+def _each_metric(task: str, run: RunRecord, figures: FiguresByTask) -> Iterator[Finding]:
+    # With nothing scored under steering, the clean figure must not pass for its result.
+    counted = (each for each in figures.get(task, ()) if each.value is not None or each.arm == "steered")
+    by_metric = grouped(counted, lambda figure: figure.metric)
+    differences = [difference for difference in run.differences if difference.task == task]
+    for metric, all_arms in by_metric.items():
+        arm = "steered" if any(each.arm == "steered" for each in all_arms) else all_arms[0].arm
+        if not (own := [each for each in all_arms if each.arm == arm and each.value is not None]):
             yield Finding(f"“{metric}” has no value under steering", "No steered trial could be scored.")
             continue
-        own = [row for row in own if row["entry"]] or own
-        low, high = (pick(own, key=lambda row: row["value"]) for pick in (min, max))
-        span = _value(low) if low["value"] == high["value"] else f"{_value(low)} to {_value(high)}"
+        if "_mean" in metric and len(by_metric) > _MOST_FIGURES:
+            continue
+        own = [each for each in own if each.entry] or own
+        low, high = (pick(own, key=attrgetter("value")) for pick in (min, max))
+        span = _value(low) if low.value == high.value else f"{_value(low)} to {_value(high)}"
+        meaning = run.configs[task].meanings.get(metric) or f"A trial counts as “{metric}”"
+        lead = f"{meaning} in {span} of trials" if all_arms[0].is_rate else f"“{metric}” is {span}"
         if len(own) == 1:
-            detail = " ".join([_context(low), *_compared(low, differences)])
+            yield Finding(lead, " ".join([_context(low), *_compared(low, differences)]))
         else:
-            detail = _extremes(own, low, high, [row for row in rows if row["arm"] == "clean" != arm])
-        if "_mean" not in metric or len(by_metric) <= _MOST_FIGURES:
-            yield Finding(before + span + after, detail)
+            clean = [each for each in all_arms if each.arm == "clean" != arm]
+            yield Finding(lead, _extremes(own, low, high, clean))
 
 
-def _value(row: Row, key: str = "value") -> str:
-    return f"{row[key]:.1%}" if row.get("is_rate") else number_text(row[key])
+def _number(number: float | None, figure: CountedInterval) -> str:
+    is_rate = isinstance(figure, MetricEstimate) and figure.is_rate
+    return f"{number:.1%}" if is_rate else number_text(number)
 
 
-def _interval(row: Row) -> str:
-    if row["ci_low"] is None or row["ci_high"] is None:
-        return f"n = {row['n']}"
-    return f"95% interval {_value(row, 'ci_low')} to {_value(row, 'ci_high')}, n = {row['n']}"
+def _value(figure: CountedInterval) -> str:
+    return _number(figure.value, figure)
 
 
-def _context(row: Row) -> str:
-    if row["layer"] is None:
-        return f"With no steering ({_interval(row)})."
-    if not row["strength"]:
-        return f"At layer {row['layer']} ({_interval(row)})."
-    steering = "Steered" if row["arm"] == "steered" else f"In the {row['arm']} arm,"
-    return f"{steering} at {setting_text(row, ('layer', 'strength'))} ({_interval(row)})."
-
-
-def _compared(row: Row, differences: Sequence[Row]) -> Iterator[str]:
-    for each in differences:
-        if (
-            each["value"] is not None
-            and each["against"] not in ("odd", "even")
-            and all(each.get(k) == row.get(k) for k in ("arm", "metric", *AXES))
-        ):
-            other = "the base model" if each["against"] == "base" else f"the {each['against']} arm"
-            gap = abs(each["value"])
-            size = f"{100 * gap:.1f} points" if row.get("is_rate") else number_text(gap)
-            size += f" {'below' if each['value'] < 0 else 'above'} {other}"
-            yield f"That is {size}, {_chance(each)}." if each["value"] else f"That equals {other}."
-
-
-def _extremes(rows: Sequence[Row], low: Row, high: Row, clean: Sequence[Row]) -> str:
-    axes, weights = varying_axes(rows), varying_axes(clean)
-    unsteered = [" at ".join(filter(None, [_value(row), setting_text(row, weights)])) for row in clean]
-    where = f"it is lowest at {setting_text(low, axes)}, and highest at {setting_text(high, axes)}"
+def _interval(figure: CountedInterval) -> str:
+    if figure.ci_low is None or figure.ci_high is None:
+        return f"n = {figure.n}"
     return (
-        f"Over {len(rows)} conditions, {where if high is not low else 'it is the same'} ({_interval(high)})."
-        + f" Unsteered, it is {' and '.join(unsteered)}." * bool(clean)
+        f"95% interval {_number(figure.ci_low, figure)} to {_number(figure.ci_high, figure)}, n = {figure.n}"
     )
 
 
-def _budget(tradeoff: Row) -> Iterator[Finding]:
-    axes, effect = {"strength", *varying_axes(tradeoff["points"])}, tradeoff["effect"]
-    for each in tradeoff["strongest"]:
-        figures = each["figures"]
+def _context(figure: MetricEstimate) -> str:
+    if not figure.axes.is_steered:
+        return f"With no steering ({_interval(figure)})."
+    if not figure.axes.strength:
+        return f"At layer {figure.axes.layer} ({_interval(figure)})."
+    steering = "Steered" if figure.arm == "steered" else f"In the {figure.arm} arm,"
+    return f"{steering} at {setting_text(figure.axes, ('layer', 'strength'))} ({_interval(figure)})."
+
+
+def _compared(figure: MetricEstimate, differences: Sequence[PairedDifference]) -> Iterator[str]:
+    for each in differences:
+        is_own = (each.arm, each.metric, each.axes) == (figure.arm, figure.metric, figure.axes)
+        if is_own and each.value is not None and each.against not in ("odd", "even"):
+            other = "the base model" if each.against == "base" else f"the {each.against} arm"
+            gap = abs(each.value)
+            size = f"{100 * gap:.1f} points" if figure.is_rate else number_text(gap)
+            size += f" {'below' if each.value < 0 else 'above'} {other}"
+            yield f"That is {size}, {_chance(each)}." if each.value else f"That equals {other}."
+
+
+def _extremes(
+    figures: Sequence[MetricEstimate],
+    low: MetricEstimate,
+    high: MetricEstimate,
+    clean: Sequence[MetricEstimate],
+) -> str:
+    axes, clean_axes = differing_axes(figures), differing_axes(clean)
+    unsteered = [" at ".join(filter(None, [_value(f), setting_text(f.axes, clean_axes)])) for f in clean]
+    where = f"it is lowest at {setting_text(low.axes, axes)}, and highest at {setting_text(high.axes, axes)}"
+    where = "it is the same" if high is low else where
+    text = f"Over {len(figures)} conditions, {where} ({_interval(high)})."
+    return text + f" Unsteered, it is {' and '.join(unsteered)}." * bool(clean)
+
+
+def _budget(tradeoff: Tradeoff) -> Iterator[Finding]:
+    differing = differing_axes(tradeoff.points)
+    for point in tradeoff.strongest:
         costs = [
-            f"{name} is {_value(figures[name])}"
-            for name in tradeoff["at_most"] | tradeoff["at_least"]
-            if name in figures
+            f"{name} is {_value(point.figures[name])}"
+            for name in tradeoff.at_most | tradeoff.at_least
+            if name in point.figures
         ]
-        setting, gain = setting_text(each, [a for a in AXES if a in axes]), figures[effect]
+        setting = setting_text(point.axes, naming_axes(point.axes, differing))
+        gain = point.figures[tradeoff.effect]
         yield Finding(
             f"The strongest setting within the budget is {setting}",
-            f"There, {effect} is {_value(gain)} ({_interval(gain)}), {' and '.join(costs)}.",
+            f"There, {tradeoff.effect} is {_value(gain)} ({_interval(gain)}), {' and '.join(costs)}.",
         )
-    if not tradeoff["strongest"] and any(each["within_budget"] is not None for each in tradeoff["points"]):
+    if not tradeoff.strongest and any(point.within_budget is not None for point in tradeoff.points):
         yield Finding(
             "No setting is within the budget", "Even the weakest costs too much, or has unscored trials."
         )
 
 
-def cautions_of(results: Row) -> Iterator[str]:
-    tasks = results["n-samples"]
-    if limited := [task for task in tasks if results["configs"][task]["limit"] is not None]:
-        used, whole = (sum(tasks[task][key] for task in limited) for key in ("effective", "original"))
-        if used < whole:
-            yield f"This is a subset: {_listed(limited)} used {used:,} of {whole:,} documents."
-    cut = [task for task in limited if tasks[task]["effective"] < tasks[task]["original"]]
-    if in_order := [task for task in cut if not results["configs"][task]["shuffle"]]:
+def cautions_of(run: RunRecord) -> Iterator[str]:
+    tasks = run.n_samples
+    limited = {task: counts for task, counts in tasks.items() if run.task(task).limit is not None}
+    used = sum(counts.effective for counts in limited.values())
+    if used < (whole := sum(counts.original for counts in limited.values())):
+        yield f"This is a subset: {_listed(list(limited))} used {used:,} of {whole:,} documents."
+    cut = [task for task, counts in limited.items() if counts.effective < counts.original]
+    if in_order := [task for task in cut if not getattr(run.task(task), "shuffle", True)]:
         yield f"{_listed(in_order)} took the first documents in the data's order, which are no random sample."
-    if unscored := list(
-        dict.fromkeys(r["task"] for r in results["conditions"] if r["n_unscored"] and r["task"] in tasks)
-    ):
+    if unscored := list(dict.fromkeys(f.task for f in run.conditions if f.n_unscored and f.task in tasks)):
         yield f"Some trials of {_listed(unscored)} are unscored, and in no figure. The samples say why."
-    if trained := sum(each.get("trained", 0) for each in tasks.values()):
+    if trained := sum(counts.trained for counts in tasks.values()):
         yield f"{trained} documents were left out, because the adapter was trained on them."
-    if missed := results.get("out_of_reach"):
-        yield f"{len(missed)} conditions were left out, because no strength reaches their goal."
-    for name, judge in results["judges"].items():
-        if failed := judge["usage"]["failed"]:
-            yield f"The judge {name} failed on {failed} of {judge['usage']['queries']} replies."
-    if read_a_mirror(results, tasks):
+    if run.out_of_reach:
+        yield f"{len(run.out_of_reach)} conditions were left out, because no strength reaches their goal."
+    for name, judge in run.judges.items():
+        if failed := judge.usage["failed"]:
+            yield f"The judge {name} failed on {failed} of {judge.usage['queries']} replies."
+    if read_a_mirror(run, tasks):
         yield "Datasets were read from a mirror, which may hold only part of the hub's."
 
 

@@ -1,7 +1,7 @@
 """Fills a template into one page that needs no other file and no network."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -27,7 +27,11 @@ class Section:
     findings: Sequence[Finding] = ()
     charts: Sequence[Chart] = ()
     tables: Sequence[TextTable] = ()
-    parts: Sequence["Section"] = field(default=())
+    parts: Sequence["Section"] = ()
+
+    @property
+    def has_figures(self) -> bool:
+        return bool(self.charts or self.tables) or any(part.has_figures for part in self.parts)
 
 
 def render(template: str, cache_dir: Path | None, **values: Any) -> bytes:

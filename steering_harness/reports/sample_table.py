@@ -1,9 +1,14 @@
 """A run's samples, in the compact form that the page's browser reads."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
-from steering_harness.results.samples import AXES, Row, Sample, setting_text, varying_axes
+from steering_harness.reports.settings import differing_axes, grouped, naming_axes
+from steering_harness.results.axes import Axes, setting_text
+from steering_harness.results.record import AtCondition
+from steering_harness.results.run_record import Layout
+from steering_harness.results.samples import Sample
+from steering_harness.results.store import Samples
 
 MOST_SAMPLES = 200_000
 _WITHHELD = "(withheld: the task is marked sensitive)"
@@ -17,7 +22,11 @@ class _Numbered(dict[Any, int]):
         return self[value]
 
 
-def sample_table(configs: Row, samples: Mapping[str, Sequence[Sample]]) -> dict[str, Any]:
+class _Condition(AtCondition):
+    task: str
+
+
+def sample_table(layout: Layout, samples: Samples) -> dict[str, Any]:
     """A row is [condition, document, repeat, target, question, prompt, answer, scores, reasons]."""
     total = sum(map(len, samples.values()))
     texts, conditions, scores, rows = _Numbered(), _Numbered(), _Numbered(), []
@@ -25,7 +34,7 @@ def sample_table(configs: Row, samples: Mapping[str, Sequence[Sample]]) -> dict[
         # Past the limit, documents are kept whole, so that steered and clean stay paired.
         ids = sorted({sample.doc_id for sample in own})
         last = ids[max(0, len(ids) * min(total, MOST_SAMPLES) // total - 1)] if ids else 0
-        is_sensitive = configs[task].get("sensitive")
+        is_sensitive = layout.task(task).sensitive
         for sample in own:
             if sample.doc_id <= last:
                 shown = ["", _WITHHELD, "", _WITHHELD, ""] if is_sensitive else _texts(sample)
@@ -50,7 +59,9 @@ def sample_table(configs: Row, samples: Mapping[str, Sequence[Sample]]) -> dict[
     return {
         "total": total,
         "texts": list(texts),
-        "conditions": _described(list(conditions)),
+        "conditions": list(
+            _described([_Condition(task=task, arm=arm, axes=Axes(axes)) for task, arm, axes in conditions])
+        ),
         "scores": [dict(each) for each in scores],
         "rows": rows,
     }
@@ -67,28 +78,15 @@ def _texts(sample: Sample) -> list[str]:
     return [", ".join(sample.targets)[:200], sample.question, sample.prompt, answer, reasons]
 
 
-def _described(conditions: Sequence[Any]) -> list[Row]:
-    by_task: dict[str, list[Row]] = {}
-    for task, _, axes in conditions:
-        by_task.setdefault(task, []).append(dict(axes))
-    shown = {
-        task: [a for a in AXES if a in ("strength", *varying_axes(own))] for task, own in by_task.items()
-    }
-    described: list[Row] = []
-    for task, arm, pairs in conditions:
-        axes = dict(pairs)
-        own = {
-            axis: axes[axis]
-            for axis in shown[task]
-            if axes.get(axis) is not None and (axis != "strength" or axes["layer"] is not None)
+def _described(conditions: Sequence[_Condition]) -> Iterator[dict[str, Any]]:
+    by_task = grouped(conditions, lambda condition: condition.task)
+    differing = {task: set(differing_axes(own)) for task, own in by_task.items()}
+    for each in conditions:
+        shown = {name: each.axes[name] for name in naming_axes(each.axes, differing[each.task])}
+        yield {
+            "task": each.task,
+            "arm": each.arm,
+            "axes": shown,
+            "setting": setting_text(each.axes, shown),
+            "weights": each.axes.adapter_scale,
         }
-        described.append(
-            {
-                "task": task,
-                "arm": arm,
-                "axes": own,
-                "setting": setting_text(axes, own),
-                "weights": axes["adapter_scale"],
-            }
-        )
-    return described

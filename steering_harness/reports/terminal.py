@@ -2,14 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from steering_harness.results.samples import AXES, Row, axis_text
+from steering_harness.results.estimates import CountedInterval, Interval
 
 
 class TextTable(NamedTuple):
@@ -36,34 +36,20 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     console.print()
 
 
-def axes_to_show(rows: Sequence[Row]) -> list[str]:
-    values = {axis: {row.get(axis) for row in rows} - {None} for axis in AXES}
-    usual = {"operator": "add", "scale": "raw", "site": "output"}
-    always = ["layer", "strength"] if values["layer"] else []
-    always += [axis for axis, value in usual.items() if values[axis] - {value}]
-    return [axis for axis in AXES if axis in always or len(values[axis]) > 1]
-
-
-def labels_of(row: Row, axes: Sequence[str]) -> list[str]:
-    return [
-        row["task"],
-        row["arm"],
-        *("" if row.get(axis) is None else axis_text(row[axis]) for axis in axes),
-    ]
-
-
 def number_text(value: float | None) -> str:
     if value is None:
         return "n/a"
     return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
 
 
-def figure_text(row: Row) -> str:
-    return estimate_text(row["value"], row["ci_low"], row["ci_high"])
+def figure_text(figure: Interval | Mapping[str, Any]) -> str:
+    if isinstance(figure, Mapping):
+        figure = Interval.model_construct(**figure)
+    return estimate_text(figure.value, figure.ci_low, figure.ci_high)
 
 
-def n_text(row: Row) -> str:
-    return count_text(row["n"], row["n_unscored"])
+def n_text(figure: CountedInterval) -> str:
+    return count_text(figure.n, figure.n_unscored)
 
 
 def estimate_text(value: float | None, low: float | None, high: float | None) -> str:

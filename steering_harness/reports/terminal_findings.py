@@ -1,94 +1,119 @@
-"""What a run found, for the terminal: trade-offs, an adapter against its base, and verdicts."""
+"""What a run found, for the terminal: trade-offs, an adapter against its base, agreement and verdicts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from steering_harness.reports.settings import axes_to_show, condition_cells, differing_axes
 from steering_harness.reports.terminal import (
-    axes_to_show,
+    estimate_text,
     figure_text,
-    labels_of,
     n_text,
     number_text,
     print_table,
     printable,
 )
-from steering_harness.results.samples import ACHIEVED, AXES, Row, axis_text
+from steering_harness.results.axes import Axes, axis_text
+from steering_harness.results.estimates import ACHIEVED, PairedDifference
+from steering_harness.results.findings import Agreement, Tradeoff, TradeoffPoint, Verdict
 
 
-def print_against_base(rows: Sequence[Row]) -> None:
+def print_against_base(differences: Sequence[PairedDifference]) -> None:
     """Of a sweep, only the mean over its strengths."""
-    swept = {row["task"] for row in rows if row["strength"] is None}
-    rows = [row for row in rows if row["strength"] is None or row["task"] not in swept]
-    if rows:
-        axes = axes_to_show(rows)
+    swept = {each.task for each in differences if is_over_strengths(each)}
+    if shown := [each for each in differences if is_over_strengths(each) or each.task not in swept]:
+        axes = axes_to_show(shown)
         print("The adapter less the base model. With no strength, the mean over strengths.")
         print_table(
             ["task", "arm", *axes, "metric", "difference", "p (Holm)", "n"],
             [
                 [
-                    *labels_of(row, axes),
-                    row["metric"],
-                    figure_text(row),
-                    number_text(row["p_holm"]),
-                    n_text(row),
+                    d.task,
+                    *condition_cells(d, axes),
+                    d.metric,
+                    figure_text(d),
+                    number_text(d.p_holm),
+                    n_text(d),
                 ]
-                for row in rows
+                for d in shown
             ],
         )
 
 
-def verdict_setting(row: Row, rows: Sequence[Row]) -> list[str]:
-    """Along the axes in which the other verdicts of its task and arm differ."""
-    own = [each for each in rows if (each["task"], each["arm"]) == (row["task"], row["arm"])]
-    axes = [axis for axis in ("set", *AXES) if len({each.get(axis) for each in own} - {None}) > 1]
-    return [f"{axis} {axis_text(row[axis])}" for axis in axes if row.get(axis) is not None]
+def is_over_strengths(difference: PairedDifference) -> bool:
+    return difference.axes.get("strength") is None
 
 
-def print_verdicts(rows: Sequence[Row]) -> None:
-    for row in rows:
-        sign = "positive" if row["sign"] > 0 else "negative"
-        subject = ", ".join([row["task"], row["arm"], *verdict_setting(row, rows), sign])
-        reason = f" ({row['reason']})" if row["reason"] else ""
-        print(f"{printable(subject)}: {row['verdict']}{reason}\n  {row['summary']}")
+def print_agreement(agreements: Sequence[Agreement]) -> None:
+    def cells(each: Agreement) -> list[str]:
+        share = estimate_text(each.agreement, each.ci_low, each.ci_high)
+        return [
+            each.task,
+            each.metric,
+            " and ".join(each.judges),
+            share,
+            number_text(each.kappa),
+            str(each.n),
+        ]
+
+    if agreements:
+        print_table(["task", "metric", "judges", "agreement", "kappa", "n"], map(cells, agreements))
 
 
-def print_tradeoff(tradeoff: Row) -> None:
-    points, effect = tradeoff["points"], tradeoff["effect"]
-    axes, costs = axes_to_show(points), [*tradeoff["at_most"], *tradeoff["at_least"]]
+def verdict_setting(verdict: Verdict, verdicts: Sequence[Verdict]) -> list[str]:
+    """That in which the other verdicts of its task and arm differ."""
+    own = [each for each in verdicts if (each.task, each.arm) == (verdict.task, verdict.arm)]
+    has_sets = verdict.set is not None and len({each.set for each in own} - {None}) > 1
+    return [f"set {verdict.set}"] * has_sets + _named_values(verdict.axes, differing_axes(own))
+
+
+def _named_values(axes: Axes, names: Iterable[str]) -> list[str]:
+    return [f"{name} {axis_text(axes[name])}" for name in names if axes.get(name) is not None]
+
+
+def print_verdicts(verdicts: Sequence[Verdict]) -> None:
+    for each in verdicts:
+        sign = "positive" if each.sign > 0 else "negative"
+        subject = ", ".join([each.task, each.arm, *verdict_setting(each, verdicts), sign])
+        reason = f" ({each.reason})" if each.reason else ""
+        print(f"{printable(subject)}: {each.verdict}{reason}\n  {each.summary}")
+
+
+def print_tradeoff(tradeoff: Tradeoff) -> None:
+    points, effect = tradeoff.points, tradeoff.effect
+    axes, costs = axes_to_show(points), [*tradeoff.at_most, *tradeoff.at_least]
     budget = [
         f"{metric} {relation} {limit:g}"
-        for key, relation in (("at_most", "≤"), ("at_least", "≥"))
-        for metric, limit in tradeoff[key].items()
+        for limits, relation in ((tradeoff.at_most, "≤"), (tradeoff.at_least, "≥"))
+        for metric, limit in limits.items()
         if limit is not None
     ]
 
-    def cells(point: Row) -> Iterator[str]:
-        figures = point["figures"]
-        yield from labels_of({"task": "", **point}, axes)[1:]
-        for name in ACHIEVED:
-            value = figures.get(name, {}).get("value")
-            yield "" if value is None else f"{value:.4g}" if name == "coefficient" else f"{value:.2f}"
+    def cells(point: TradeoffPoint) -> Iterator[str]:
+        yield from condition_cells(point, axes)
+        yield from (_achieved_text(point, name) for name in ACHIEVED)
         for metric in effect, *costs:
-            yield (
-                figure_text(figures[metric]) + " *" * (metric in point["front"]) if metric in figures else ""
-            )
+            figure = point.figures.get(metric)
+            yield figure_text(figure) + " *" * (metric in point.front) if figure else ""
         if budget:
-            yield {True: "within", False: "over", None: ""}[point["within_budget"]]
+            yield {True: "within", False: "over", None: ""}[point.within_budget]
 
-    print(f"{tradeoff['group']}: * marks the Pareto front of {effect} against that cost")
+    print(f"{tradeoff.group}: * marks the Pareto front of {effect} against that cost")
     print_table(
         ["arm", *axes, *ACHIEVED, effect, *costs, *["budget"] * bool(budget)],
-        [list(cells(p)) for p in points],
+        [list(cells(point)) for point in points],
     )
-    if any(point["arm"] == "random" for point in points):
+    if any(point.arm == "random" for point in points):
         print("Random directions have the real vector's length and coefficient.")
     if budget:
         print(f"Budget: {', '.join(budget)}")
-        for point in tradeoff["strongest"]:
-            setting = ", ".join(
-                f"{axis} {axis_text(point[axis])}" for axis in axes if point.get(axis) is not None
-            )
-            figures = point["figures"]
-            coefficient, result = figures["coefficient"]["value"], f"{effect} {figure_text(figures[effect])}"
-            print(f"Strongest within it: {setting} (coefficient {coefficient:.4g}), with {result}")
-        if not tradeoff["strongest"]:
+        for point in tradeoff.strongest:
+            setting = ", ".join(_named_values(point.axes, axes))
+            coefficient, gain = _achieved_text(point, "coefficient"), figure_text(point.figures[effect])
+            print(f"Strongest within it: {setting} (coefficient {coefficient}), with {effect} {gain}")
+        if not tradeoff.strongest:
             print("No setting that steers is within it, together with all weaker ones.")
+
+
+def _achieved_text(point: TradeoffPoint, name: str) -> str:
+    if (figure := point.figures.get(name)) is None or figure.value is None:
+        return ""
+    return f"{figure.value:.4g}" if name == "coefficient" else f"{figure.value:.2f}"

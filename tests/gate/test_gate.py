@@ -8,8 +8,8 @@ from saved_runs import HOSTILE
 from statsmodels.stats.contingency_tables import mcnemar
 
 from steering_harness import compare, evaluate
-from steering_harness.judges.measures import LengthJudge
 from steering_harness.judges.protocol import Judgement
+from steering_harness.judges.types.length import LengthJudge
 from steering_harness.steering.intervention import Intervention
 
 STEERING = "steering: {vector: {positive: [yes], negative: [no]}, layer: 1, strength: 1}\ncontrols: [clean]"

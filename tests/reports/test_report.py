@@ -10,12 +10,13 @@ from saved_runs import run_with_hostile_text
 
 from steering_harness import evaluate
 from steering_harness.reports.run_report import run_sections
+from steering_harness.results.reading import read_run
 
 ONE_LAYER = {"vector": {"positive": ["yes"], "negative": ["no"]}, "layer": 1, "strength": [1, 2, 4]}
 
 
 def charts_in(results_file):
-    (section,) = run_sections(json.loads(results_file.read_text()))
+    (section,) = run_sections(read_run(results_file))
     return section, {chart.title: chart.spec for chart in section.charts}
 
 
