@@ -9,7 +9,6 @@ from typing import Self, TypeVar
 
 import xxhash
 
-from steering_harness.base.cache_files import default_cache_dir as default_cache_dir
 from steering_harness.base.cache_files import make_private, other_files, own_file
 from steering_harness.base.errors import InputError, RunFailed
 from steering_harness.base.progress import notify
@@ -73,10 +72,10 @@ class Cache:
                 return action()
             except sqlite3.DatabaseError as error:
                 if self._inode() != self._opened:
-                    # Another run has rebuilt it, or its owner has removed it.
+                    # Another run has set it aside, or its owner has removed it.
                     self._reopen()
                 elif _code(error) & 0xFF in _DAMAGED:
-                    self._rebuild()
+                    self._set_aside()
                 else:
                     raise
             return action()
@@ -86,14 +85,12 @@ class Cache:
         self._connect()
         self._create()
 
-    def _rebuild(self) -> None:
+    def _set_aside(self) -> None:
         assert self._file is not None
         self._db.close()
         damaged = self._file.replace(self._file.with_name(f"damaged_{uuid.uuid4().hex[:8]}.sqlite"))
         self._reopen()
-        with self._db:
-            kept = self._db.executemany(_STORE, _salvaged(damaged)).rowcount
-        notify(f"The cache was damaged, and {kept} entries were recovered. The old file is now {damaged}")
+        notify(f"The cache was damaged, so a new one is started. The old file is now {damaged}")
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -134,21 +131,5 @@ def _seal(key: bytes, value: bytes) -> bytes:
     return xxhash.xxh3_64_digest(value, seed=xxhash.xxh3_64_intdigest(key))
 
 
-def _is_whole(key: bytes | None, sealed: bytes | None) -> bool:
-    return bool(key and sealed and _seal(key, sealed[:-_SEAL_BYTES]) == sealed[-_SEAL_BYTES:])
-
-
-def _salvaged(file: Path) -> Iterator[tuple[str, bytes]]:
-    """Rows are asked for by number, since a scan would end at the first bad page."""
-    query = "SELECT CAST(key AS BLOB), CAST(value AS BLOB) FROM entries WHERE rowid = ?"
-    with closing(sqlite3.connect(file)) as db, suppress(sqlite3.DatabaseError):
-        # Lets SQLite read a file that is shorter than its header says.
-        db.execute("PRAGMA writable_schema = ON")
-        # A row and its index entry take more than this many bytes.
-        last = file.stat().st_size // 128
-        with suppress(sqlite3.DatabaseError):
-            last = min(100 * last, db.execute("SELECT max(rowid) FROM entries").fetchone()[0] or 0)
-        for number in range(1, last + 1):
-            with suppress(sqlite3.DatabaseError):
-                rows = db.execute(query, (number,)).fetchall()
-                yield from ((key.decode(), sealed) for key, sealed in rows if _is_whole(key, sealed))
+def _is_whole(key: bytes, sealed: bytes | None) -> bool:
+    return bool(sealed and _seal(key, sealed[:-_SEAL_BYTES]) == sealed[-_SEAL_BYTES:])

@@ -12,7 +12,8 @@ import pytest
 from scripted import chat_task, scripted_model
 
 from steering_harness import evaluate
-from steering_harness.base.cache import Cache, default_cache_dir
+from steering_harness.base.cache import Cache
+from steering_harness.base.cache_files import default_cache_dir
 from steering_harness.results.store import write_search
 
 
