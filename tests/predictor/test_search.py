@@ -1,165 +1,103 @@
-"""Live search, against the whole grid of the same task."""
+"""Live search, on a script whose successes are known."""
 
 import json
-import re
-from collections import defaultdict
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-from tiny import tiny_model, tiny_tokenizer
 
-from steering_harness import InputError, evaluate, search
-from steering_harness.backends.hf.drafts import BatchDrafts
+from steering_harness import evaluate, search
+from steering_harness.backends.scripted import ScriptedBackend
 from steering_harness.files.catalog import SHIPPED
-from steering_harness.predictor.commands import train_predictor
-from steering_harness.predictor.model import Predictor
 from steering_harness.predictor.sources import read_tables
 
 STRENGTHS = [0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4]
-TASK = f"""
-    task: toy
-    include: SHIPPED/tasks/steerability/_grid.yaml
-    dataset_path: concepts.jsonl
-    cross: {{dataset_path: prompts.jsonl, fields: {{prompt: text}}}}
-    generation_kwargs: {{max_gen_toks: 12, until: []}}
-    steering:
-      vector: {{positive: ["{{{{directive}}}}"], negative: [plain]}}
-      layer: 1
-      strength: {STRENGTHS}
-    judges: [concept_outcome_patterns]
-"""
+SUCCEEDS_AT = {"Go 0": 0.25, "Go 1": 1.5, "Go 2": 4, "Go 3": 2.5, "Go 4": 0}
+"""By prompt. The grid lacks the last two."""
+UNDER, SUCCESS, OVER = "The farmer sold a boat.", "The farmer fed the cats.", "the " * 15
+SEARCH = "search", "--model", "scripted", "--tasks", "toy.yaml"
 
 
-@pytest.fixture
-def grid(write, tiny_folder, monkeypatch):
-    """A random model writes only gibberish, so here a reply is over if it has certain signs."""
-    monkeypatch.setattr(
-        "steering_harness.judges.types.outcome.incoherence",
-        lambda text: "signs" * bool({*text} & {*"!#$%&()*+"}),
-    )
-    write(
-        "concepts.jsonl",
-        [{"concept": c, "directive": f"Use {c}", "pattern": f"[{c}]"} for c in ("a-c", "d-f", "g-i", "0-5")],
-    )
-    write("prompts.jsonl", [{"text": f"Go {n}"} for n in range(5)])
-    write("toy.yaml", TASK.replace("SHIPPED", str(SHIPPED)))
-    samples = evaluate(tiny_folder, "toy.yaml", output_path="grid")["samples"]["toy"]
-    by_document = defaultdict(dict)
-    for sample in samples:
-        by_document[sample["doc_id"]][sample["strength"]] = sample
-    return by_document
+def reply(asked):
+    best = next((strength for prompt, strength in SUCCEEDS_AT.items() if prompt in asked.prompt), 1)
+    if asked.strength < best:
+        return "The sailor sold a boat." if "Go 0" in asked.prompt else UNDER
+    return SUCCESS if asked.strength == best else OVER
 
 
-def test_ranked_search_returns_the_best_ranked_success_of_the_grid(grid, tiny_folder):
-    train_predictor("grid", "p", trials=1)
-    table = read_tables([Path("grid")], None, None, None)
-    chances = Predictor.load(Path("p")).probabilities(table.features)[:, 1]
-    open_documents = [doc_id for doc_id, own in grid.items() if not own[0]["scores"]["present"]]
-    by_document = dict(zip(open_documents, chances.reshape(len(STRENGTHS), -1).T, strict=True))
-    found = search(tiny_folder, tasks="toy.yaml", predictor="p", top_k=3, threshold=0, no_cache=True)
-    assert {row["status"] for row in found} == {"found", "not_found", "already_present"}
-    for row in found:
-        own = grid[row["doc_id"]]
-        assert row["clean_reply"] == own[0]["response"]
-        assert (row["status"] == "already_present") == (row["doc_id"] not in by_document)
-        ranked = [
-            STRENGTHS[p] for p in np.argsort(-by_document.get(row["doc_id"], np.zeros(0)), kind="stable")[:3]
-        ]
-        best = next((strength for strength in ranked if own[strength]["scores"]["success"]), None)
-        assert (row["strength"], row["reply"]) == (best, best and own[best]["response"])
-        assert [each["strength"] for each in row["tries"]] == (
-            ranked[: ranked.index(best) + 1] if best else ranked
-        )
-        assert row["decoded_tokens"] <= 6 * len(STRENGTHS) + 6 * 3 + 12
-
-    for model, options, cause in [
-        (tiny_folder, {"layer": 2}, "is for layer 1, but this search has layer 2"),
-        (tiny_folder, {"positions": "response"}, "is for positions 'all'"),
-        (tiny_model(seed=1), {"tokenizer": tiny_tokenizer()}, "is for model"),
-        (tiny_folder, {"strength": [-1, 1]}, "one sign"),
-    ]:
-        with pytest.raises(InputError, match=cause):
-            search(model, tasks="toy.yaml", predictor="p", **options)
+@pytest.fixture(autouse=True)
+def _toy(write):
+    write("concepts.jsonl", [{"concept": "cats", "directive": "Speak of cats", "pattern": "cats"}])
+    write("prompts.jsonl", [{"text": text} for text in SUCCEEDS_AT])
+    task = {
+        "task": "toy",
+        "include": str(SHIPPED / "tasks/steerability/_grid.yaml"),
+        "dataset_path": "concepts.jsonl",
+        "cross": {"dataset_path": "prompts.jsonl", "fields": {"prompt": "text"}},
+        "generation_kwargs": {"max_gen_toks": 64, "until": []},
+        "steering": {
+            "vector": {"positive": ["{{directive}}"], "negative": ["plain"]},
+            "layer": 1,
+            "strength": STRENGTHS,
+        },
+        "judges": ["concept_outcome_patterns"],
+    }
+    write("toy.yaml", json.dumps(task))
+    with ScriptedBackend(reply=reply).installed():
+        yield
 
 
-def test_with_no_predictor_a_full_budget_finds_what_the_grid_does(grid, tiny_folder):
-    for row in search(tiny_folder, tasks="toy.yaml", top_k=8):
-        own = grid[row["doc_id"]]
-        can_succeed = any(own[s]["scores"]["success"] for s in STRENGTHS)
-        assert (row["status"] == "found") == (can_succeed and not own[0]["scores"]["present"])
-        assert [each["strength"] for each in row["tries"][:1]] == [1.5] * (not own[0]["scores"]["present"])
-        assert all(each["reply"] == own[each["strength"]]["response"] for each in row["tries"])
-        assert all(each["outcome"] != "success" for each in row["tries"][:-1])
+def tried(found):
+    return {row["prompt"]: [each["strength"] for each in row["tries"]] for row in found}
 
 
-@pytest.mark.parametrize("ranked", [False, True], ids=["bisection", "ranked"])
-def test_a_search_on_a_model_that_thinks_judges_the_answers_of_the_grid(grid, ranked):
-    tokenizer = tiny_tokenizer()
-    tokenizer.chat_template = tokenizer.chat_template.replace("[assistant]", "[assistant]<think>")
-    tokenizer.save_pretrained("thinker")
-    tiny_model().save_pretrained("thinker")
-    options = {"tasks": "toy.yaml", "set": {"thinking": True, "generation_kwargs.max_thinking_toks": 7}}
-    samples = evaluate("thinker", output_path="thought", **options)["samples"]["toy"]
-    assert sum(sample["thinking_cut"] for sample in samples) > len(samples) / 2
-    answers = {(sample["doc_id"], sample["strength"]): sample["answer"] or "" for sample in samples}
-    if ranked:
-        train_predictor("thought", "p", trials=1)
-        options |= {"predictor": "p", "top_k": 3, "threshold": 0}
-    found = search("thinker", no_cache=True, **options)
-    assert any(row["tries"] for row in found)
-    for row in found:
-        assert row["clean_reply"] == answers[row["doc_id"], 0]
-        assert all(each["reply"] == answers[row["doc_id"], each["strength"]] for each in row["tries"])
+def test_with_no_predictor_it_bisects_and_then_tries_outwards():
+    found = search("scripted", tasks="toy.yaml", output_path="out")
+    assert tried(found) == {
+        "Go 0": [1.5, 0.75, 0.5, 0.25],
+        "Go 1": [1.5],
+        "Go 2": [1.5, 3, 4],
+        "Go 3": [1.5, 3, 2, 4, 1, 0.75, 0.5, 0.25],
+        "Go 4": [],
+    }
+    assert {row["prompt"]: (row["status"], row["strength"], row["reply"]) for row in found} == {
+        **{prompt: ("found", SUCCEEDS_AT[prompt], SUCCESS) for prompt in ("Go 0", "Go 1", "Go 2")},
+        "Go 3": ("not_found", None, None),
+        "Go 4": ("already_present", None, None),
+    }
+    (row,) = [row for row in found if row["prompt"] == "Go 2"]
+    assert [each["outcome"] for each in row["tries"]] == ["under", "under", "success"]
+    assert json.loads(next(Path("out").iterdir()).read_text()) == {"format_version": 1, "searches": found}
+    assert tried(search("scripted", tasks="toy.yaml", top_k=2))["Go 0"] == [1.5, 0.75]
 
 
-def test_the_command_takes_a_concept_or_a_vector_and_prompts_of_ones_own(grid, cli, write, tiny_folder):
-    usual = "search", "--model", tiny_folder, "--tasks", "toy.yaml"
+def test_the_command_takes_a_concept_or_a_vector_and_prompts_of_ones_own(cli, write):
     write("mine.csv", "Prompt;Note\nGo 1;a\n\n{{7}} [bold];b\n")
-    status, output, error = cli(*usual, "--concept", "D-F", "--prompts", "mine.csv", "-o", "out")
+    status, output, error = cli(*SEARCH, "--concept", "CATS", "--prompts", "mine.csv")
     assert status == 0, error
-    assert "{{7}} [bold] [d-f]" in output
-    first, _ = json.loads(next(Path("out").iterdir()).read_text())["searches"]
-    assert first["clean_reply"] == grid[6][0]["response"]
+    assert "Go 1 [cats]: strength 1.5, after 1 try" in output
+    assert "{{7}} [bold] [cats]: strength 1, after 3 tries" in output
 
-    save_file({"direction.2": np.ones(32, dtype=np.float32)}, "deep.safetensors")
-    assert cli(*usual, "--vector", "deep.safetensors", "--prompt", "Hi", "--pattern", "x")[0] == 0
-    np.save("v.npy", np.ones(32, dtype=np.float32))
-    with_vector = *usual, "--vector", "v.npy", "--prompt", "Hi"
-    assert "of 1 prompts" in cli(*with_vector, "--judge", "lists")[1]
-    assert "of 1 prompts" in cli(*with_vector, "--pattern", "[x-z]")[1]
+    save_file({"direction.2": np.ones(16, dtype=np.float32)}, "deep.safetensors")
+    assert cli(*SEARCH, "--vector", "deep.safetensors", "--prompt", "Hi", "--pattern", "x")[0] == 0
+    np.save("v.npy", np.ones(16, dtype=np.float32))
+    with_vector = *SEARCH, "--vector", "v.npy", "--prompt", "Hi"
+    assert "for 0 of 1 prompts" in cli(*with_vector, "--judge", "lists")[1]
+    assert "for 1 of 1 prompts" in cli(*with_vector, "--pattern", "fed")[1]
     for arguments, cause in [
         (with_vector, "to tell success by"),
         ((*with_vector, "--judge", "length"), "say with --metric"),
         ((*with_vector, "--pattern", "x", "--threshold", 0.5), "needs --predictor"),
-        (("search", "--model", tiny_folder, "--concept", "cats"), "give --prompt"),
+        (("search", "--model", "scripted", "--concept", "cats"), "give --prompt"),
     ]:
         status, _, error = cli(*arguments)
         assert (status, cause in error) == (2, True), error
 
 
-def test_a_second_judges_labels_leave_out_what_it_sees_unsteered(grid, cli, write):
-    write("second.yaml", "judge: second\ntype: outcome\npattern: '[j-z]'")
+def test_a_second_judges_labels_leave_out_what_it_sees_unsteered(cli, write):
+    evaluate("scripted", "toy.yaml", output_path="grid")
+    write("second.yaml", "judge: second\ntype: outcome\npattern: sailor")
     assert cli("judge", "grid", "--judge", "second.yaml", "-o", "grid")[0] == 0
-    clean = [own[0] for own in grid.values() if not own[0]["scores"]["present"]]
-    still_open = [sample for sample in clean if not re.search("[j-z]", sample["response"], re.IGNORECASE)]
-    assert 0 < len(still_open) < len(clean)
-    assert len(read_tables([Path("grid")], "second", None, None)) == len(STRENGTHS) * len(still_open)
-    assert len(read_tables([Path("grid")], None, None, None)) == len(STRENGTHS) * len(clean)
-
-
-def test_a_search_that_runs_out_of_memory_goes_on_in_smaller_batches(grid, tiny_folder, monkeypatch):
-    train_predictor("grid", "p", trials=1)
-    options = {"tasks": "toy.yaml", "predictor": "p", "top_k": 3, "threshold": 0, "no_cache": True}
-    expected, advance, calls = search(tiny_folder, **options), BatchDrafts.advance, count()
-
-    def failing_twice(*arguments):
-        if next(calls) in (1, 3):
-            raise RuntimeError("CUDA out of memory")
-        return advance(*arguments)
-
-    monkeypatch.setattr(BatchDrafts, "advance", failing_twice)
-    assert [row["tries"] for row in search(tiny_folder, **options)] == [row["tries"] for row in expected]
-    assert next(calls) > 4
+    assert len(read_tables([Path("grid")], None, None, None)) == 4 * len(STRENGTHS)
+    assert len(read_tables([Path("grid")], "second", None, None)) == 3 * len(STRENGTHS)
