@@ -17,6 +17,11 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedM
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from steering_harness.backends.hf.loading import input_device
+from steering_harness.backends.hf.private_names import (
+    attention_implementation,
+    set_attention_implementation,
+    supports_sdpa,
+)
 from steering_harness.backends.hf.sparse_decode import MaskRule, SparseDecodeAttention
 from steering_harness.backends.hf.trie import Ints
 
@@ -111,7 +116,7 @@ class TreeAttention:
     ) -> None:
         self._config = model.config.get_text_config()
         self._store, self._first = store, first
-        self._uses_sdpa = self._config._attn_implementation != "eager" and model._supports_sdpa
+        self._uses_sdpa = attention_implementation(self._config) != "eager" and supports_sdpa(model)
         device = input_device(model)
         offsets = np.flatnonzero(np.diff(rows, prepend=-1))
         counts = np.diff(offsets, append=len(rows))
@@ -126,14 +131,14 @@ class TreeAttention:
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        own = self._config._attn_implementation
-        self._config._attn_implementation = _NAME
+        own = attention_implementation(self._config)
+        set_attention_implementation(self._config, _NAME)
         token = _current.set(self)
         try:
             yield
         finally:
             _current.reset(token)
-            self._config._attn_implementation = own
+            set_attention_implementation(self._config, own)
 
     def attend(
         self, module: nn.Module, query: Tensor, key: Tensor, value: Tensor, rule: MaskRule, **options: Any

@@ -13,6 +13,7 @@ import transformers
 from safetensors import SafetensorError
 from transformers.utils.hub import cached_file
 
+from steering_harness.backends.hf.private_names import execution_device
 from steering_harness.base.errors import InputError, RunFailed, first_line
 from steering_harness.base.hashing import files_digest
 from steering_harness.engine.model_args import ModelArgs
@@ -83,7 +84,7 @@ def input_device(model: transformers.PreTrainedModel) -> torch.device:
 
     embedding = model.get_input_embeddings()
     device = next(embedding.parameters()).device
-    return torch.device(cast("Any", embedding)._hf_hook.execution_device) if device.type == "meta" else device
+    return torch.device(execution_device(embedding)) if device.type == "meta" else device
 
 
 def device_named(name: str | None) -> str:

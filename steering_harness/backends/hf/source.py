@@ -28,6 +28,7 @@ from steering_harness.backends.hf.loading import (
     placement,
     quantisation,
 )
+from steering_harness.backends.hf.private_names import attention_implementation, uncompiled
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError, first_line
 from steering_harness.base.hashing import digest
@@ -220,7 +221,7 @@ class LoadedModel(TransformersBackend):
     def __init__(self, model: Any, tokenizer: PreTrainedTokenizerBase, args: ModelArgs) -> None:
         if given := args.model_dump(exclude=FOR_ANY_MODEL, exclude_defaults=True):
             raise InputError(f"{', '.join(given)} cannot be set for a model that is already loaded")
-        inner = getattr(model, "_orig_mod", model)
+        inner = uncompiled(model)
         self._model: PreTrainedModel = inner.get_base_model() if hasattr(inner, "get_base_model") else inner
         if not isinstance(self._model, transformers.PreTrainedModel):
             raise InputError(f"model must be a name or a transformers model, not {type(model).__name__}")
@@ -243,7 +244,7 @@ class LoadedModel(TransformersBackend):
             # What cannot be hashed may have changed, so such a model matches no earlier run.
             uuid.uuid4() if self.has_own_code or is_opaque else self._weights_digest,
             self._model.config.to_json_string(),
-            self._model.config.get_text_config()._attn_implementation,
+            attention_implementation(self._model.config.get_text_config()),
             adapter_state,
         )
         super().__init__(
