@@ -21,7 +21,7 @@ from steering_harness.summary.pairs import ConditionSamples, contrast, pairs_of
 
 
 @dataclass(frozen=True)
-class Side:
+class TaskRun:
     """One task of one run."""
 
     task: str
@@ -32,7 +32,7 @@ class Side:
     def layer_spec(self) -> Any:
         return (self.results["configs"][self.task]["steering"] or {}).get("layer")
 
-    def differs_from(self, other: "Side") -> list[str]:
+    def differs_from(self, other: "TaskRun") -> list[str]:
         """With nothing listed, the two should give the very same answers."""
         own, others = self._deciding(), other._deciding()
         return [key for key in own if own[key] != others[key]]
@@ -70,11 +70,11 @@ class Change:
     """Neither side has a value, though nothing failed, as with the correlation of two constants."""
 
 
-def changes_in(baseline: Side, new: Side) -> list[Change]:
+def changes_in(baseline: TaskRun, new: TaskRun) -> list[Change]:
     return list(_of_figures(baseline, new)) or [Change(baseline.task, unscored="no figure has a value")]
 
 
-def _of_figures(baseline: Side, new: Side) -> Iterator[Change]:
+def _of_figures(baseline: TaskRun, new: TaskRun) -> Iterator[Change]:
     task, ids = baseline.task, _document_ids(baseline.samples)
     new_ids = _document_ids(new.samples)
     if lost := len(ids.keys() - new_ids.keys()):
@@ -136,7 +136,7 @@ def _document_ids(samples: Sequence[Sample]) -> dict[tuple[str, int], int]:
 class _Figures:
     """A task's figures and samples, under keys that mean the same in both runs."""
 
-    def __init__(self, side: Side, samples: Sequence[Sample], with_achieved: bool, by_depth: bool) -> None:
+    def __init__(self, side: TaskRun, samples: Sequence[Sample], with_achieved: bool, by_depth: bool) -> None:
         """On other weights, what steering achieves in the states differs as a matter of course."""
         config = side.results["configs"][side.task]
         figures = [*side.results["conditions"], *(side.results["achieved"] if with_achieved else ())]

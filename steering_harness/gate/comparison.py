@@ -11,9 +11,8 @@ from steering_harness.base.errors import InputError, unknown
 from steering_harness.base.garbage_collection import rare_collections
 from steering_harness.base.schema import Schema, parse_options, unrepeated
 from steering_harness.files.replacing import OwnFiles
-from steering_harness.gate.changes import Change, Side, changes_in
-from steering_harness.gate.summary import as_markdown
-from steering_harness.gate.verdicts import (
+from steering_harness.gate.changes import Change, TaskRun, changes_in
+from steering_harness.gate.statuses import (
     FAILING,
     FAILING_ANY_CHANGE,
     STATUSES,
@@ -21,6 +20,7 @@ from steering_harness.gate.verdicts import (
     Tolerances,
     statuses,
 )
+from steering_harness.gate.summary import as_markdown
 from steering_harness.reports.facts import model_label
 from steering_harness.results.store import json_line, read_samples, saved_results, understood
 from steering_harness.run.options import UserPath
@@ -96,7 +96,7 @@ def _is_a_comparison(name: str, content: bytes) -> bool:
     return re.match(opening, content) is not None
 
 
-def _sides(place: Path) -> dict[str, dict[str, Side]]:
+def _sides(place: Path) -> dict[str, dict[str, TaskRun]]:
     """By model and task, the latest run."""
     saved = saved_results([place])
     latest: dict[tuple[str, str], tuple[tuple[str, str], Path]] = {}
@@ -107,15 +107,15 @@ def _sides(place: Path) -> dict[str, dict[str, Side]]:
                 latest[key] = max(latest.get(key, (age, path)), (age, path))
     if not latest:
         raise InputError(f"{place} holds no task's samples to compare")
-    sides: dict[str, dict[str, Side]] = {}
+    sides: dict[str, dict[str, TaskRun]] = {}
     for (model, task), (_, path) in latest.items():
         with understood(path):
             samples = masked_run(saved[path], read_samples(path, saved[path], only=[task]))
-        sides.setdefault(model, {})[task] = Side(task, saved[path], samples[task])
+        sides.setdefault(model, {})[task] = TaskRun(task, saved[path], samples[task])
     return sides
 
 
-def _dates(sides: dict[str, dict[str, Side]]) -> dict[str, list[str]]:
+def _dates(sides: dict[str, dict[str, TaskRun]]) -> dict[str, list[str]]:
     return {
         model: sorted({side.results["run"]["date"] for side in tasks.values()})
         for model, tasks in sides.items()
