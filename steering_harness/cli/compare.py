@@ -3,13 +3,13 @@
 from typing import Any
 
 from steering_harness.base.errors import RunFailed
-from steering_harness.gate.comparison import compare
+from steering_harness.gate.comparison import run_gate
 from steering_harness.gate.summary import as_markdown, headline, table_of
 from steering_harness.reports.terminal import print_table, printable
 
 
 def main(markdown: bool = False, **options: Any) -> None:
-    comparison = compare(**options)
+    comparison = run_gate(**options)
     if markdown:
         print(as_markdown(comparison), end="")
     else:
@@ -18,5 +18,5 @@ def main(markdown: bool = False, **options: Any) -> None:
         if rows:
             print_table(header, rows)
         print(headline(comparison))
-    if not comparison["passed"]:
+    if not comparison.passed:
         raise RunFailed("the new run does not hold up against the baseline")

@@ -1,7 +1,7 @@
 """The Python entry point of `steer-eval compare`."""
 
 import re
-from dataclasses import asdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,9 +9,11 @@ from pydantic import BeforeValidator, NonNegativeFloat
 
 from steering_harness.base.errors import InputError, unknown
 from steering_harness.base.garbage_collection import rare_collections
+from steering_harness.base.options import UserPath
 from steering_harness.base.schema import Schema, parse_options, unrepeated
 from steering_harness.files.replacing import OwnFiles
-from steering_harness.gate.changes import Change, TaskRun, changes_in
+from steering_harness.gate.changes import Change, changes_in
+from steering_harness.gate.record import CheckedChange, Comparison, Dates
 from steering_harness.gate.statuses import (
     FAILING,
     FAILING_ANY_CHANGE,
@@ -21,13 +23,9 @@ from steering_harness.gate.statuses import (
     statuses,
 )
 from steering_harness.gate.summary import as_markdown
-from steering_harness.reports.facts import model_label
-from steering_harness.results.store import json_line, read_samples, saved_results, understood
-from steering_harness.run.options import UserPath
-from steering_harness.summary.estimates import interval_of
-from steering_harness.summary.masks import masked_run
+from steering_harness.gate.task_runs import TaskRun, TaskRuns, latest_task_runs
+from steering_harness.results.store import json_line
 
-FORMAT_VERSION = 1
 _EVERY_METRIC = ""
 
 
@@ -49,78 +47,62 @@ class _Options(Schema):
     any_change: bool = False
 
 
-@rare_collections()
 def compare(baseline: str | Path, new: str | Path, **options: Any) -> dict[str, Any]:
     """Set each task of a baseline against its latest new run. `passed` says whether the gate holds."""
+    return run_gate(baseline, new, **options).as_saved()
+
+
+@rare_collections()
+def run_gate(baseline: str | Path, new: str | Path, **options: Any) -> Comparison:
     settings = parse_options(_Options, {"baseline": baseline, "new": new, **options})
-    before, after = _sides(settings.baseline), _sides(settings.new)
-    named = dict(settings.tolerance)
-    tolerances = Tolerances(named.pop(_EVERY_METRIC, USUAL_TOLERANCE), named)
-    rows: list[dict[str, Any]] = []
-    differing: dict[str, None] = {}
-    for model, tasks in before.items():
-        # One model may stand against another. Of several, each stands against its namesake.
-        others = next(iter(after.values())) if len(before) == len(after) == 1 else after.get(model, {})
-        for task, side in tasks.items():
-            other = others.get(task)
-            with understood(f"a run of {task}"):
-                found = changes_in(side, other) if other else [Change(task, missing="the task was not run")]
-            differing |= dict.fromkeys(own := side.differs_from(other) if other else [])
-            verdicts = statuses(found, tolerances, should_repeat=not own)
-            rows += [_row(model, change, status) for change, status in zip(found, verdicts, strict=True)]
-    metrics = {row["metric"] for row in rows}
-    for name in sorted(named.keys() - metrics) if not any(row["missing"] for row in rows) else ():
-        raise InputError(f"--tolerance: {unknown('metric', name, metrics)}")
-    failing = FAILING_ANY_CHANGE if settings.any_change else FAILING
-    comparison = {
-        "format_version": FORMAT_VERSION,
-        "passed": not any(row["status"] in failing for row in rows),
-        "baseline": _dates(before),
-        "new": _dates(after),
-        "differing": list(differing),
-        "tolerance": {"usual": tolerances.usual, **named},
-        "changes": sorted(rows, key=lambda row: STATUSES.index(row["status"])),
-    }
+    comparison = _comparison(latest_task_runs(settings.baseline), latest_task_runs(settings.new), settings)
     if folder := settings.output_path:
         OwnFiles(folder, "comparison", _is_a_comparison).write(
             {
-                "comparison.json": json_line(comparison, indent=1),
+                "comparison.json": json_line(comparison.as_saved(), indent=1),
                 "comparison.md": as_markdown(comparison).encode(errors="replace"),
             }
         )
     return comparison
 
 
+def _comparison(baseline: TaskRuns, new: TaskRuns, settings: _Options) -> Comparison:
+    named = dict(settings.tolerance)
+    tolerances = Tolerances(named.pop(_EVERY_METRIC, USUAL_TOLERANCE), named)
+    checked: list[CheckedChange] = []
+    differing: list[str] = []
+    for model, before, after in _counterparts(baseline, new):
+        changes = (
+            changes_in(before, after) if after else [Change(before.task, missing="the task was not run")]
+        )
+        differing += (own := before.differs_from(after) if after else [])
+        found = zip(statuses(changes, tolerances, should_repeat=not own), changes, strict=True)
+        checked += [CheckedChange(status, model, change) for status, change in found]
+    metrics = {each.change.metric for each in checked}
+    if (misnamed := named.keys() - metrics) and not any(each.change.missing for each in checked):
+        raise InputError(f"--tolerance: {unknown('metric', min(misnamed), metrics)}")
+    failing = FAILING_ANY_CHANGE if settings.any_change else FAILING
+    return Comparison(
+        passed=not any(each.status in failing for each in checked),
+        baseline=_dates(baseline),
+        new=_dates(new),
+        differing=list(dict.fromkeys(differing)),
+        tolerances=tolerances,
+        changes=sorted(checked, key=lambda each: STATUSES.index(each.status)),
+    )
+
+
+def _counterparts(baseline: TaskRuns, new: TaskRuns) -> Iterator[tuple[str, TaskRun, TaskRun | None]]:
+    """One model may stand against another. Of several, each stands against its namesake."""
+    for model, tasks in baseline.items():
+        others = next(iter(new.values())) if len(baseline) == len(new) == 1 else new.get(model, {})
+        yield from ((model, run, others.get(task)) for task, run in tasks.items())
+
+
+def _dates(runs: TaskRuns) -> Dates:
+    return {model: sorted({run.record.run.date for run in tasks.values()}) for model, tasks in runs.items()}
+
+
 def _is_a_comparison(name: str, content: bytes) -> bool:
     opening = rb"### steer-eval: " if name.endswith(".md") else rb'\{\s*"format_version": \d+,\s*"passed":'
     return re.match(opening, content) is not None
-
-
-def _sides(place: Path) -> dict[str, dict[str, TaskRun]]:
-    """By model and task, the latest run."""
-    saved = saved_results([place])
-    latest: dict[tuple[str, str], tuple[tuple[str, str], Path]] = {}
-    for path, results in saved.items():
-        with understood(path):
-            for task in results["sample_files"]:
-                key, age = (model_label(results["model"]), task), (results["run"]["date"], path.name)
-                latest[key] = max(latest.get(key, (age, path)), (age, path))
-    if not latest:
-        raise InputError(f"{place} holds no task's samples to compare")
-    sides: dict[str, dict[str, TaskRun]] = {}
-    for (model, task), (_, path) in latest.items():
-        with understood(path):
-            samples = masked_run(saved[path], read_samples(path, saved[path], only=[task]))
-        sides.setdefault(model, {})[task] = TaskRun(task, saved[path], samples[task])
-    return sides
-
-
-def _dates(sides: dict[str, dict[str, TaskRun]]) -> dict[str, list[str]]:
-    return {
-        model: sorted({side.results["run"]["date"] for side in tasks.values()})
-        for model, tasks in sides.items()
-    }
-
-
-def _row(model: str, change: Change, status: str) -> dict[str, Any]:
-    return {"status": status, "model": model, **asdict(change), "difference": interval_of(change.difference)}

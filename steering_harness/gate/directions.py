@@ -3,7 +3,9 @@
 from collections.abc import Container
 
 from steering_harness.judges.protocol import INCOHERENT
-from steering_harness.results.samples import Row
+from steering_harness.results.configs import TaskConfig
+from steering_harness.results.estimates import MetricEstimate
+from steering_harness.results.run_record import RunRecord
 from steering_harness.summary.masks import WHERE_CLEAN, subset_name
 
 _OF_QUALITY = {
@@ -14,26 +16,26 @@ _OF_QUALITY = {
 }
 
 
-def higher_is_better(results: Row, task: str, figure: Row) -> bool | None:
+def higher_is_better(run: RunRecord, figure: MetricEstimate) -> bool | None:
     """None if neither is, so that any change counts."""
-    config = results["configs"][task]
-    metric = _source_of(figure["metric"].partition(",")[0], config, results["judged_metrics"][task])
-    stated = {entry["metric"]: entry["higher_is_better"] for entry in config["metric_list"] or []}
-    judge, own_name = results["judged_metrics"][task].get(metric, (None, metric))
+    config, judged = run.task(figure.task), run.judged_metrics[figure.task]
+    stated = {entry.metric: entry.higher_is_better for entry in config.metric_list or ()}
+    metric = _source_of(figure.metric.partition(",")[0], config, judged)
     if stated.get(metric) is not None:
-        return bool(stated[metric])
-    sought = results["judges"][judge]["config"].get("sought", []) if judge else []
-    if own_name in ([sought] if isinstance(sought, str) else sought):
-        # What steering is meant to bring about is a false alarm where nothing real was injected.
-        kinds = {control["name"]: control["like"] for control in config["controls"]}
-        kind = kinds.get(figure["arm"], figure["arm"])
-        return None if kind == "clean" and figure["arm"] != "clean" else bool(kind == "steered")
-    return _OF_QUALITY.get(own_name)
+        return stated[metric]
+    if (source := judged.get(metric)) is None:
+        return _OF_QUALITY.get(metric)
+    sought = run.judges[source.judge].config.get("sought", [])
+    if source.metric not in ([sought] if isinstance(sought, str) else sought):
+        return _OF_QUALITY.get(source.metric)
+    # What steering is meant to bring about is a false alarm where nothing real was injected.
+    kind = {control.name: control.like for control in config.controls}.get(figure.arm, figure.arm)
+    return None if kind == "clean" and figure.arm != "clean" else kind == "steered"
 
 
-def _source_of(name: str, config: Row, judged: Container[str]) -> str:
+def _source_of(name: str, config: TaskConfig, judged: Container[str]) -> str:
     """The metric from which an analysis derives this figure, or else the figure's own."""
-    subsets = (subset_name("", each) for each in config["analyses"] if each["analysis"] == WHERE_CLEAN)
+    subsets = (subset_name("", each.options) for each in config.analyses if each.analysis == WHERE_CLEAN)
     for suffix in () if name in judged else ("_difference", "_ratio", *subsets):
         if name.endswith(suffix):
             return name.removesuffix(suffix)

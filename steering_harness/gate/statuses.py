@@ -2,15 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal, get_args
 
 from steering_harness.gate.changes import Change
 from steering_harness.stats.paired import holm
 
 USUAL_TOLERANCE = 0.02
 MOST_NEWLY_UNSCORED = 0.02
+
+Status = Literal[
+    "missing",
+    "unscored",
+    "regression",
+    "changed",
+    "improvement",
+    "could be chance",
+    "undefined",
+    "within tolerance",
+]
+STATUSES: tuple[Status, ...] = get_args(Status)
+"""The gravest first."""
 FAILING = "missing", "unscored", "regression", "changed"
 FAILING_ANY_CHANGE = *FAILING, "improvement", "could be chance"
-STATUSES = *FAILING_ANY_CHANGE, "undefined", "within tolerance"
 
 
 @dataclass(frozen=True)
@@ -22,7 +35,7 @@ class Tolerances:
         return self.by_metric.get(change.metric, self.usual)
 
 
-def statuses(changes: Sequence[Change], tolerances: Tolerances, should_repeat: bool) -> list[str]:
+def statuses(changes: Sequence[Change], tolerances: Tolerances, should_repeat: bool) -> list[Status]:
     """For one task. If the run `should_repeat` the baseline exactly, no change is put down to chance."""
     # A figure in which no trial changed cannot be significant, and so takes nothing from the others.
     corrected = holm([change.p if change.pairs_changed else None for change in changes])
@@ -39,7 +52,7 @@ def _is_clear(change: Change, p: float | None) -> bool:
     return p < 0.05 if p is not None else low is None or high is None or low * high > 0
 
 
-def _status(change: Change, tolerance: float, is_real: bool) -> str:
+def _status(change: Change, tolerance: float, is_real: bool) -> Status:
     size = change.difference.value
     if change.missing:
         return "missing"
