@@ -3,14 +3,13 @@
 import json
 import random
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from steering_harness import evaluate
-from steering_harness.engine.text import TextCodec
+from steering_harness.backends.scripted import ScriptedBackend
 from steering_harness.stats.agreement import cohens_kappa
 
 REPLIES = [
@@ -21,18 +20,15 @@ REPLIES = [
     "Maybe.",
 ]
 STRICT = "judge: strict\ntype: detection\npatterns: {claim: [i detect], denial: [no]}"
-OPTIONS = {"gen_kwargs": "max_gen_toks=2", "layer": 1, "limit": 6}
+OPTIONS = {"layer": 1, "limit": 6}
+MODEL = ScriptedBackend(reply=lambda asked: REPLIES[(len(asked.prompt) + int(asked.strength)) % len(REPLIES)])
 
 
 @pytest.fixture
-def saved_run(write, tiny_folder, monkeypatch):
-    """A run in `old/`, whose model and cache are gone."""
-    monkeypatch.setattr(TextCodec, "shown", lambda _, tokens: REPLIES[sum(tokens) % len(REPLIES)])
+def saved_run(write):
+    """A run in `old/`, whose model no command can open."""
     write("mine/strict.yaml", STRICT)
-    shutil.copytree(tiny_folder, "model")
-    results = evaluate("model", "awareness_ood", output_path="old", no_cache=True, **OPTIONS)
-    shutil.rmtree("model")
-    return results
+    return evaluate(MODEL, "awareness_ood", output_path="old", no_cache=True, **OPTIONS)
 
 
 def only_results(folder):
@@ -40,7 +36,7 @@ def only_results(folder):
     return json.loads(path.read_text())
 
 
-def test_rescoring_equals_a_run_with_that_judge(cli, saved_run, tiny_folder):
+def test_rescoring_equals_a_run_with_that_judge(cli, saved_run):
     before = {path: path.read_bytes() for path in Path("old").glob("*/*")}
     status, out, _ = cli(
         "judge", "old", "--judge", "strict", "--include_path", "mine", "--output_path", "new"
@@ -48,7 +44,7 @@ def test_rescoring_equals_a_run_with_that_judge(cli, saved_run, tiny_folder):
     assert (status, "kappa" in out) == (0, True)
     assert {path: path.read_bytes() for path in Path("old").glob("*/*")} == before
 
-    direct = evaluate(tiny_folder, "awareness_ood", judge="mine/strict.yaml", output_path="direct", **OPTIONS)
+    direct = evaluate(MODEL, "awareness_ood", judge="mine/strict.yaml", output_path="direct", **OPTIONS)
     rescored = only_results("new")
     assert rescored["results"] == direct["results"]
     assert rescored["agreement"] == only_results("direct")["agreement"]
@@ -56,8 +52,8 @@ def test_rescoring_equals_a_run_with_that_judge(cli, saved_run, tiny_folder):
     assert "false_positive:strict,none" in rescored["results"]["awareness_ood"]
 
 
-def test_two_judges_give_agreement_kappa_and_the_rows_that_differ(saved_run, tiny_folder):
-    results = evaluate(tiny_folder, "awareness_concrete", judge="mine/strict.yaml", **OPTIONS)
+def test_two_judges_give_agreement_kappa_and_the_rows_that_differ(saved_run):
+    results = evaluate(MODEL, "awareness_concrete", judge="mine/strict.yaml", **OPTIONS)
     rows = results["samples"]["awareness_concrete"]
     first, second = ([row["scores"][name] for row in rows] for name in ("detected", "detected:strict"))
     row = next(row for row in results["agreement"] if row["metric"] == "detected")
