@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from steering_harness.steering.intervention import Intervention, Vector
-from steering_harness.steering.operators import OPERATORS
 from steering_harness.steering.sites import Spot
 
 _Members = dict[int, tuple[Intervention, Vector]]
@@ -36,7 +35,7 @@ class Edits:
                 if intervention.digest not in number_of:
                     number_of[intervention.digest] = number = len(number_of) + 1
                     for spot, vector in intervention.spots(block_count).items():
-                        members[spot][intervention.operator][number] = intervention, vector
+                        members[spot][intervention.plugin.name][number] = intervention, vector
                 steered = intervention.positions.mask(prompt_lengths[row], length)
                 self.numbers[row, steered] = number_of[intervention.digest]
         self.count = len(number_of) + 1
@@ -46,7 +45,7 @@ class Edits:
         self.layers = {spot.layer for spot in members}
         self.inner_spots = [spot for spot in members if spot.site != "output"]
         self._tables = {
-            spot: [_Table(operator, group, self.count) for operator, group in by_operator.items()]
+            spot: [_Table(group, self.count) for group in by_operator.values()]
             for spot, by_operator in members.items()
         }
 
@@ -63,8 +62,8 @@ class Edits:
 class _Table:
     """The vectors and strengths of the interventions that use one operator at one spot."""
 
-    def __init__(self, operator: str, members: _Members, count: int) -> None:
-        self._operator = OPERATORS[operator]
+    def __init__(self, members: _Members, count: int) -> None:
+        self._operator = next(iter(members.values()))[0].plugin.value
         self._entry_of = np.full(count, -1)
         self._entry_of[list(members)] = np.arange(len(members))
         vectors = np.stack([vector for _, vector in members.values()])
@@ -83,7 +82,7 @@ class _Table:
         where, entry = torch.tensor(steered, device=device), torch.tensor(entries[steered], device=device)
         before, vectors = states[where].float(), self._vectors[entry]
         strengths, norm_scales = self._amounts[entry].split(1, dim=1)
-        after = (norm_scales * self._operator.apply(before, vectors, strengths)).to(states.dtype)
+        after = (norm_scales * self._operator(before, vectors, strengths)).to(states.dtype)
         effects = _effects(before, after.float(), vectors)
         achieved.index_add_(0, where.to(achieved.device), effects.to(achieved.device))
         return states.index_copy(0, where, after)

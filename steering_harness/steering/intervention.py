@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from steering_harness.steering.operators import OPERATORS
+from steering_harness.plugins.registry import Plugin
+from steering_harness.steering.operators import OPERATORS, Operator
 from steering_harness.steering.positions import Positions
 from steering_harness.steering.sites import NOT_IN_ONE_BLOCK, Site, Spot, spots_of
 
@@ -22,10 +23,14 @@ class Intervention:
     vectors: Mapping[int, Vector]
     strength: float = 1.0
     positions: Positions = field(default_factory=Positions)
-    operator: str = "add"
+    operator: str | Plugin[Operator] = "add"
     norm_scale: float = 1.0
     """Multiplies the operator's result."""
     site: Site = "output"
+
+    @property
+    def plugin(self) -> Plugin[Operator]:
+        return OPERATORS.resolve(self.operator) if isinstance(self.operator, str) else self.operator
 
     def spots(self, block_count: int) -> dict[Spot, Vector]:
         return {
@@ -39,12 +44,12 @@ class Intervention:
 
     @property
     def is_neutral(self) -> bool:
-        return self.strength == 0 and self.norm_scale == 1 and OPERATORS[self.operator].rests_at_zero
+        return self.strength == 0 and self.norm_scale == 1 and self.plugin.value.rests_at_zero
 
     @cached_property
     def digest(self) -> str:
         amounts = float(self.strength), float(self.norm_scale)
-        settings = sorted(self.vectors), amounts, self.positions.which, self.operator, self.site
+        settings = sorted(self.vectors), amounts, self.positions.which, self.plugin.name, self.site
         hasher = hashlib.sha256(repr(settings).encode())
         for layer in sorted(self.vectors):
             hasher.update(self.vectors[layer].astype(np.float32).tobytes())

@@ -9,7 +9,6 @@ from steering_harness.base.errors import InputError
 from steering_harness.engine.requests import ModelVariant
 from steering_harness.files.yaml_values import plain_value
 from steering_harness.steering.layers import layer_label, resolve_layers
-from steering_harness.steering.operators import TAKES_NORM_SCALE
 from steering_harness.steering.positions import Positions
 from steering_harness.steering.sites import NOT_IN_ONE_BLOCK, Site, site_label
 from steering_harness.tasks.schema.steering import Headline, Layer, Recipe, positions_of
@@ -80,7 +79,7 @@ def conditions_of(
             steering.vector.method if isinstance(steering.vector, Recipe) else [None],
             [positions_of(spec) for spec in steering.positions],
             [site if isinstance(site, str) else site.head for site in steering.site],
-            steering.operator,
+            list(steering.operators),
             steering.norm_scale,
             [scale],
             strengths,
@@ -94,12 +93,10 @@ def conditions_of(
             )
     if (count := math.prod(map(len, axes))) > MAX_CONDITIONS:
         raise InputError(f"the sweep has {count} conditions, more than the limit of {MAX_CONDITIONS}")
+    operators = steering.operators if steering else {}
+    scaled = {name for name, plugin in operators.items() if plugin.value.takes_norm_scale}
     conditions = (Condition(*values) for values in product(*axes))
-    return list(
-        dict.fromkeys(
-            c if c.operator == TAKES_NORM_SCALE else replace(c, norm_scale=None) for c in conditions
-        )
-    )
+    return list(dict.fromkeys(c if c.operator in scaled else replace(c, norm_scale=None) for c in conditions))
 
 
 def headline_axes(

@@ -14,7 +14,6 @@ from steering_harness.base.progress import progress_bar
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Capture, EditTotals, MeasureKL, ModelVariant, Request, Tokens
 from steering_harness.steering.intervention import Intervention
-from steering_harness.steering.operators import OPERATORS
 from steering_harness.steering.positions import IN_THE_REPLY, Positions
 
 _TOLERANCE = 0.002
@@ -79,28 +78,27 @@ class Calibrator:
     def _set_to(self, goal: CalibrationTarget, dial: float) -> Intervention:
         """A dial from -1 to 1 spans each operator's strengths, and moves the concept score about evenly."""
         steering = goal.intervention
-        match OPERATORS[steering.operator].strength_is:
-            case "multiple" | "projection":
-                state = sum(self.typical_norms[layer] for layer in steering.vectors) / len(steering.vectors)
-                added = sum(float(np.linalg.norm(vector)) for vector in steering.vectors.values())
-                strength = math.tan(dial * math.pi / 2) * state / added
-            case "angle":
-                strength = dial * math.pi
-            case "score":
-                strength = dial
-            case "share":
-                strength = dial / _FURTHEST
+        operator = steering.plugin.value
+        if operator.sets_score:
+            strength = dial
+        elif operator.largest_strength:
+            strength = dial / (_FURTHEST / operator.largest_strength)
+        else:
+            state = sum(self.typical_norms[layer] for layer in steering.vectors) / len(steering.vectors)
+            added = sum(float(np.linalg.norm(vector)) for vector in steering.vectors.values())
+            strength = math.tan(dial * math.pi / 2) * state / added
         return replace(steering, strength=_rounded(strength))
 
     def _range(self, goal: CalibrationTarget, weights: ModelVariant) -> tuple[float, float]:
         if goal.kind == "concept_score":
             return -_FURTHEST, _FURTHEST
-        operator, start = OPERATORS[goal.intervention.operator], 0.0
+        steering, start = goal.intervention, 0.0
+        operator = steering.plugin.value
         if not operator.rests_at_zero:
             # Such an operator disturbs the model least where it keeps the clean mean score.
-            untouched = replace(goal.intervention, operator="add", strength=0.0, norm_scale=1.0)
+            untouched = Intervention(steering.vectors, 0.0, steering.positions, site=steering.site)
             (score,) = self._measured([replace(goal, kind="concept_score")], [untouched], weights)
-            start = score if operator.strength_is == "score" else math.asin(score) * 2 / math.pi
+            start = score if operator.sets_score else math.asin(score) * 2 / math.pi
         return (start, _FURTHEST) if goal.value > 0 else (-_FURTHEST, start)
 
     def _measured(
@@ -144,10 +142,10 @@ def _for_measuring(steering: Intervention, length: int) -> Intervention:
 
 
 def _is_its_own_strength(goal: CalibrationTarget) -> bool:
-    operator = OPERATORS[goal.intervention.operator]
+    operator = goal.intervention.plugin.value
     if goal.kind == "kl":
         return goal.value == 0 and operator.rests_at_zero
-    return operator.strength_is == "score"
+    return operator.sets_score
 
 
 def _miss(goal: CalibrationTarget, measured: float) -> float:

@@ -30,7 +30,7 @@ def cases(draw):
 
 
 def applied(name, states, vector, strength):
-    return OPERATORS[name].apply(
+    return OPERATORS.resolve(name).value(
         states, vector.expand_as(states), torch.full((len(states), 1), float(strength))
     )
 
@@ -48,7 +48,7 @@ def assert_close(actual, expected, like):
 
 
 @quick
-@given(cases(), st.sampled_from(list(OPERATORS)), scores)
+@given(cases(), st.sampled_from(OPERATORS.shipped), scores)
 def test_each_operator_is_its_formula_and_leaves_its_input_alone(case, name, strength):
     states, vector = case
     before = states.clone()
@@ -105,7 +105,10 @@ def test_ablation_and_clamping_set_the_projection(case, amount):
 
 
 @quick
-@given(cases(), st.sampled_from([name for name, each in OPERATORS.items() if each.rests_at_zero]))
+@given(
+    cases(),
+    st.sampled_from([name for name in OPERATORS.shipped if OPERATORS.resolve(name).value.rests_at_zero]),
+)
 def test_strength_zero_changes_nothing(case, name):
     assert_close(applied(name, *case, 0), case[0], case[0])
 
@@ -113,7 +116,7 @@ def test_strength_zero_changes_nothing(case, name):
 @pytest.mark.parametrize("vector", [torch.tensor([2.0, 0, 0]), torch.tensor([0.3, -1.7, 0.9])])
 def test_states_that_are_zero_or_on_the_vectors_line(vector):
     states = torch.stack([0 * vector, 3 * vector, -0.5 * vector])
-    for name in OPERATORS:
+    for name in OPERATORS.shipped:
         assert applied(name, states, vector, 0.5).isfinite().all()
     for name in "add_renorm", "rotate", "rotate_to_score":
         assert applied(name, states, vector, 0.5).norm(dim=1).tolist() == pytest.approx(
@@ -137,7 +140,7 @@ def test_one_batch_of_all_operators_gives_the_hooks_answers_and_records_what_it_
     model = tiny_model(architecture)
     steerings = [
         replace(steering(seed, layers, 0.4, positions), operator=name, norm_scale=1 + seed / 10)
-        for name in OPERATORS
+        for name in OPERATORS.shipped
         for seed, (layers, positions) in enumerate(
             [((1,), "all"), ((0, 2), "response"), ((2,), "after_first"), ((3,), (1, -1))]
         )

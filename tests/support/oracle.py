@@ -79,7 +79,7 @@ def forward(model, tokens, prompt_length, steering=None, copies=1, edits=None):
                     before = states[0, index].clone()
                     vector = torch.tensor(steering.vectors[layer])
                     states[:, index] = steering.norm_scale * operated(
-                        steering.operator, before, vector, steering.strength
+                        steering.plugin.name, before, vector, steering.strength
                     )
                     if edits is not None:
                         edits.append((before, states[0, index].clone(), vector))

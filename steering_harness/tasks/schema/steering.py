@@ -1,5 +1,7 @@
 """The keys of a steering block, its vector recipe and its controls."""
 
+from functools import cached_property
+from itertools import product
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -15,11 +17,12 @@ from pydantic import (
     model_validator,
 )
 
-from steering_harness.base.errors import unknown
+from steering_harness.base.errors import InputError, unknown
 from steering_harness.base.schema import Name, Schema, Sweep, fault_at
 from steering_harness.files.data_schema import PromptFormat, Texts
+from steering_harness.plugins.registry import Plugin, name_of
 from steering_harness.steering.layers import LAYER_FORMS, LAYER_SPEC
-from steering_harness.steering.operators import OPERATORS, TAKES_NORM_SCALE
+from steering_harness.steering.operators import OPERATORS, Operator
 from steering_harness.steering.positions import NamedPositions, Positions
 from steering_harness.steering.sites import NamedSite
 from steering_harness.vectors.given import GivenVectors
@@ -34,12 +37,6 @@ def _layer(value: Any) -> Any:
     if not LAYER_SPEC.fullmatch(str(value)):
         raise ValueError(f"{value!r} is not {LAYER_FORMS}")
     return value
-
-
-def _operator(name: str) -> str:
-    if name not in OPERATORS:
-        raise ValueError(unknown("operator", name, OPERATORS))
-    return name
 
 
 def _method(name: str) -> str:
@@ -148,7 +145,7 @@ class Steering(Schema):
     layer: Sweep[Layer]
     positions: Sweep[PositionsSpec] = ["all"]
     site: Sweep[Annotated[NamedSite | OneHead, BeforeValidator(_site)]] = ["output"]
-    operator: Sweep[Annotated[str, AfterValidator(_operator)]] = ["add"]
+    operator: Sweep[Annotated[str, AfterValidator(OPERATORS.checked)]] = ["add"]
     strength: Annotated[
         Annotated[Targets, Tag("[targets]")] | Annotated[Sweep[float], Tag("[numbers]")],
         Discriminator(lambda value: "[targets]" if isinstance(value, dict | Targets) else "[numbers]"),
@@ -164,14 +161,25 @@ class Steering(Schema):
             return self.scale, self.strength
         return next((kind, values) for kind, values in self.strength if values)
 
+    @cached_property
+    def operators(self) -> dict[str, Plugin[Operator]]:
+        """By the names that conditions give them."""
+        return {name_of(each): OPERATORS.resolve(each) for each in self.operator}
+
     @model_validator(mode="after")
     def _amounts_fit_operators(self) -> Self:
-        for operator in self.operator:
-            for strength in self.strength if isinstance(self.strength, list) else ():
-                if fault := OPERATORS[operator].fault(strength):
-                    raise fault_at(("strength",), fault)
-        if self.norm_scale != [1] and TAKES_NORM_SCALE not in self.operator:
-            raise fault_at(("norm_scale",), f"only the operator {TAKES_NORM_SCALE} takes a norm_scale")
+        try:
+            plugins = self.operators.values()
+        except InputError as error:
+            raise fault_at(("operator",), str(error)) from None
+        for plugin, strength in product(plugins, self.strength if isinstance(self.strength, list) else ()):
+            with plugin.blamed():
+                fault = plugin.value.fault(strength)
+            if fault:
+                raise fault_at(("strength",), fault if plugin.is_shipped else f"{plugin}: {fault}")
+        if self.norm_scale != [1] and not any(plugin.value.takes_norm_scale for plugin in plugins):
+            names = [name for name in OPERATORS.shipped if OPERATORS.resolve(name).value.takes_norm_scale]
+            raise fault_at(("norm_scale",), f"only the operator {' or '.join(names)} takes a norm_scale")
         return self
 
 

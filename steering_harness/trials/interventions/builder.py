@@ -11,9 +11,8 @@ from steering_harness.base.progress import notify
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Capture, ModelVariant
 from steering_harness.steering.intervention import Intervention, Vector, vector_fault
-from steering_harness.steering.operators import OPERATORS
 from steering_harness.tasks.conditions import Condition
-from steering_harness.tasks.schema.steering import Recipe, Targets
+from steering_harness.tasks.schema.steering import Recipe, Steering, Targets
 from steering_harness.trials.interventions.recipe_vectors import RecipeVectors, States
 from steering_harness.trials.interventions.vector_inputs import ContrastTexts, StoredVector, VectorInput
 from steering_harness.trials.preparing import PreparedArm
@@ -39,9 +38,8 @@ class InterventionBuilder:
         for head in (condition.site for condition in conditions if isinstance(condition.site, int)):
             if head >= self._source.head_count:
                 raise InputError(f"head {head} does not exist: a block has {self._source.head_count}")
-        shares = {c.strength for c in conditions if OPERATORS[str(c.operator)].strength_is == "share"}
-        if isinstance(self._spec.strength, list) and not all(0 <= share <= 1 for share in shares):
-            notify(f"Note: {arm.spec.task} ablates a share outside 0 to 1, which reverses or amplifies")
+        for caution in _cautions(self._spec):
+            notify(f"Note: {arm.spec.task} {caution}")
         self.recipe: RecipeVectors | None = None
         if isinstance(recipe := self._spec.vector, Recipe):
             scales = {condition.adapter_scale or 0.0 for condition in conditions}
@@ -112,14 +110,15 @@ class InterventionBuilder:
         assert at.site is not None
         scale = self.recipe.reading_scale(at.adapter_scale) if self.recipe else None
         vectors = {layer: self._vector(source, at.method, layer, states, scale) for layer in at.layers}
-        if self._spec.scale != "raw" or OPERATORS[at.operator].strength_is == "projection":
+        operator = self._spec.operators[at.operator]
+        if self._spec.scale != "raw" or operator.value.sets_projection:
             norms = (
                 self._calibrator.typical_norms
                 if self._spec.scale == "residual"
                 else dict.fromkeys(vectors, 1.0)
             )
             vectors = {layer: v * (norms[layer] / float(np.linalg.norm(v))) for layer, v in vectors.items()}
-        return Intervention(vectors, at.strength, at.positions, at.operator, at.norm_scale or 1.0, at.site)
+        return Intervention(vectors, at.strength, at.positions, operator, at.norm_scale or 1.0, at.site)
 
     def _vector(
         self, source: VectorInput, method: str | None, layer: int, states: States, scale: float | None
@@ -139,7 +138,16 @@ class InterventionBuilder:
             raise InputError(f"{stored.name} {error}") from error
         if fault := vector_fault(vector, self._source.width):
             raise InputError(f"{stored.name} {fault}")
-        is_only_added = self._spec.strengths[0] == "raw" and self._spec.operator == ["add"]
+        is_additive = all(plugin.value.is_additive for plugin in self._spec.operators.values())
+        is_only_added = self._spec.strengths[0] == "raw" and is_additive
         if not np.linalg.norm(vector) > 1e-15 and not is_only_added:
             raise InputError(f"{stored.name} is zero at layer {layer}, so it has no direction")
         return vector
+
+
+def _cautions(spec: Steering) -> list[str]:
+    cautions: list[str | None] = []
+    for plugin in spec.operators.values():
+        with plugin.blamed():
+            cautions += map(plugin.value.caution, spec.strength if isinstance(spec.strength, list) else ())
+    return list(dict.fromkeys(filter(None, cautions)))
