@@ -8,10 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from steering_harness.steering.intervention import Intervention, Vector
-from steering_harness.steering.sites import Spot
+from steering_harness.steering.checked_operator import CheckedOperator
+from steering_harness.steering.intervention import Intervention
+from steering_harness.steering.sites import Spot, spots_of
 
-_Members = dict[int, tuple[Intervention, Vector]]
+_Members = dict[int, tuple[Intervention, int]]
+"""By their numbers: interventions, and the layer whose vector each one uses."""
 
 
 class Edits:
@@ -34,8 +36,9 @@ class Edits:
             if intervention is not None:
                 if intervention.digest not in number_of:
                     number_of[intervention.digest] = number = len(number_of) + 1
-                    for spot, vector in intervention.spots(block_count).items():
-                        members[spot][intervention.plugin.name][number] = intervention, vector
+                    for layer, key in intervention.operator_keys.items():
+                        for spot in spots_of(intervention.site, layer, block_count):
+                            members[spot][key][number] = intervention, layer
                 steered = intervention.positions.mask(prompt_lengths[row], length)
                 self.numbers[row, steered] = number_of[intervention.digest]
         self.count = len(number_of) + 1
@@ -60,13 +63,15 @@ class Edits:
 
 
 class _Table:
-    """The vectors and strengths of the interventions that use one operator at one spot."""
+    """The vectors and strengths of the interventions that use one operator and its tensors at one spot."""
 
     def __init__(self, members: _Members, count: int) -> None:
-        self._operator = next(iter(members.values()))[0].plugin.value
+        first, layer = next(iter(members.values()))
+        self._operator = first.plugin.value if first.plugin.is_shipped else CheckedOperator(first.plugin)
+        self._tensors = {name: torch.tensor(each) for name, each in first.tensors.get(layer, {}).items()}
         self._entry_of = np.full(count, -1)
         self._entry_of[list(members)] = np.arange(len(members))
-        vectors = np.stack([vector for _, vector in members.values()])
+        vectors = np.stack([member.vectors[layer] for member, layer in members.values()])
         self._vectors = torch.tensor(vectors, dtype=torch.float32)
         amounts = [[member.strength, member.norm_scale] for member, _ in members.values()]
         self._amounts = torch.tensor(amounts, dtype=torch.float32)
@@ -79,10 +84,11 @@ class _Table:
         # In a sharded model, each layer's states are on that layer's device.
         device = states.device
         self._vectors, self._amounts = self._vectors.to(device), self._amounts.to(device)
+        self._tensors = {name: each.to(device) for name, each in self._tensors.items()}
         where, entry = torch.tensor(steered, device=device), torch.tensor(entries[steered], device=device)
         before, vectors = states[where].float(), self._vectors[entry]
         strengths, norm_scales = self._amounts[entry].split(1, dim=1)
-        after = (norm_scales * self._operator(before, vectors, strengths)).to(states.dtype)
+        after = (norm_scales * self._operator(before, vectors, strengths, **self._tensors)).to(states.dtype)
         effects = _effects(before, after.float(), vectors)
         achieved.index_add_(0, where.to(achieved.device), effects.to(achieved.device))
         return states.index_copy(0, where, after)

@@ -2,18 +2,20 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from steering_harness.plugins.function import GivenObject
 from steering_harness.plugins.registry import Plugin
 from steering_harness.steering.operators import OPERATORS, Operator
 from steering_harness.steering.positions import Positions
 from steering_harness.steering.sites import NOT_IN_ONE_BLOCK, Site, Spot, spots_of
 
 Vector = NDArray[np.float32]
+NamedTensors = Mapping[str, NDArray[np.float32]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +29,33 @@ class Intervention:
     norm_scale: float = 1.0
     """Multiplies the operator's result."""
     site: Site = "output"
+    tensors: Mapping[int, NamedTensors] = field(default_factory=dict)
+    """By layer, those that the operator takes."""
 
     @property
     def plugin(self) -> Plugin[Operator]:
         return OPERATORS.resolve(self.operator) if isinstance(self.operator, str) else self.operator
 
+    def refreshed(self) -> "Intervention":
+        """With its operator as that is now: the caller who holds it may have trained it since."""
+        if not isinstance(given := self.plugin.reference, GivenObject):
+            return self
+        return replace(self, operator=OPERATORS.resolve(GivenObject(given.target)))
+
     def spots(self, block_count: int) -> dict[Spot, Vector]:
         return {
             spot: v for layer, v in self.vectors.items() for spot in spots_of(self.site, layer, block_count)
         }
+
+    @cached_property
+    def operator_keys(self) -> dict[int, str]:
+        """By layer. Rows whose keys are equal can be edited by one call of the operator."""
+        identity = self._operator_identity
+        return {layer: identity + _tensors_digest(self.tensors.get(layer, {})) for layer in self.vectors}
+
+    @property
+    def _operator_identity(self) -> str:
+        return self.plugin.fingerprint or self.plugin.name
 
     @property
     def last_untouched_block(self) -> int:
@@ -49,11 +69,21 @@ class Intervention:
     @cached_property
     def digest(self) -> str:
         amounts = float(self.strength), float(self.norm_scale)
-        settings = sorted(self.vectors), amounts, self.positions.which, self.plugin.name, self.site
+        operator = sorted(self.operator_keys.items()) if self.tensors else self._operator_identity
+        settings = sorted(self.vectors), amounts, self.positions.which, operator, self.site
         hasher = hashlib.sha256(repr(settings).encode())
         for layer in sorted(self.vectors):
             hasher.update(self.vectors[layer].astype(np.float32).tobytes())
         return hasher.hexdigest()
+
+
+def _tensors_digest(tensors: NamedTensors) -> str:
+    if not tensors:
+        return ""
+    hasher = hashlib.sha256(repr([(name, tensor.shape) for name, tensor in tensors.items()]).encode())
+    for tensor in tensors.values():
+        hasher.update(tensor.tobytes())
+    return hasher.hexdigest()
 
 
 def vector_fault(vector: NDArray[np.floating], width: int | None) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any
 from steering_harness.base.errors import InputError
 from steering_harness.engine.requests import ModelVariant
 from steering_harness.files.yaml_values import plain_value
+from steering_harness.plugins.function import Function
 from steering_harness.steering.layers import layer_label, resolve_layers
 from steering_harness.steering.positions import Positions
 from steering_harness.steering.sites import NOT_IN_ONE_BLOCK, Site, site_label
@@ -76,7 +77,7 @@ def conditions_of(
             list(
                 dict.fromkeys(layers_of(layer, block_count, place, trained_layer) for layer in steering.layer)
             ),
-            steering.vector.method if isinstance(steering.vector, Recipe) else [None],
+            list(steering.vector.methods) if isinstance(steering.vector, Recipe) else [None],
             [positions_of(spec) for spec in steering.positions],
             [site if isinstance(site, str) else site.head for site in steering.site],
             list(steering.operators),
@@ -114,6 +115,8 @@ def headline_axes(
             raise InputError(f"{place}: the headline names one {axis}, not {len(values)}")
         elif isinstance(value := values[0], dict) and value is not written:
             axes |= headline_axes({axis: value}, block_count, place, trained_layer)
+        elif isinstance(value, Function):
+            axes[axis] = value.name
         elif axis == "layer":
             axes[axis] = layer_label(layers_of(value, block_count, place, trained_layer))
         elif axis == "site" and isinstance(written, dict):

@@ -55,7 +55,7 @@ def _safetensors(path: Path) -> Container:
     def load(name: str) -> Any:
         if file.get_slice(name).get_dtype().startswith(("BF", "F8")):
             # NumPy lacks these types. Other files are checked without waiting for torch to import.
-            return _plain(safe_open(path, framework="pt").get_tensor(name))
+            return plain_values(safe_open(path, framework="pt").get_tensor(name))
         return file.get_tensor(name)
 
     return Container(list(file.keys()), load, file.metadata() or {})
@@ -87,16 +87,16 @@ def _json(path: Path) -> Container:
 def container_of(saved: Any) -> Container:
     """Of a tensor, an array or a list, or of a dictionary of these."""
     values = saved if isinstance(saved, dict) else {UNNAMED: saved}
-    return Container(list(values), lambda name: _plain(values[name]))
+    return Container(list(values), lambda name: plain_values(values[name]))
 
 
-def _plain(value: Any) -> Any:
+def plain_values(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: plain_values(each) for key, each in value.items()}
     if isinstance(value, PickledArray):
         return value.array
     if isinstance(value, list | tuple):
-        items = list(map(_plain, value))
+        items = list(map(plain_values, value))
         is_regular = all(isinstance(each, int | float | np.ndarray) for each in items)
         return np.array(items) if is_regular and len(set(map(np.shape, items))) == 1 else items
     return value.detach().cpu().float().numpy() if hasattr(value, "detach") else value

@@ -60,6 +60,15 @@ def operated(operator, x, vector, strength):
             return x + (strength * vector.norm() - x @ s) * s
 
 
+def edited(steering, layer, x, vector):
+    """A user's operator is called on this one state."""
+    if steering.plugin.is_shipped:
+        return operated(steering.plugin.name, x, vector, steering.strength)
+    tensors = {name: torch.tensor(each) for name, each in steering.tensors.get(layer, {}).items()}
+    strength = torch.tensor([[float(steering.strength)]])
+    return steering.plugin.value(x[None].clone(), vector[None].clone(), strength, **tensors)[0]
+
+
 def achieved(edits):
     """The mean concept score and norm ratio."""
     scores = [float(torch.cosine_similarity(after, vector, dim=0)) for _, after, vector in edits]
@@ -78,9 +87,7 @@ def forward(model, tokens, prompt_length, steering=None, copies=1, edits=None):
                 for index in steered_indices(steering.positions.which, prompt_length, len(tokens)):
                     before = states[0, index].clone()
                     vector = torch.tensor(steering.vectors[layer])
-                    states[:, index] = steering.norm_scale * operated(
-                        steering.plugin.name, before, vector, steering.strength
-                    )
+                    states[:, index] = steering.norm_scale * edited(steering, layer, before, vector)
                     if edits is not None:
                         edits.append((before, states[0, index].clone(), vector))
             outputs[layer] = states[0].clone()

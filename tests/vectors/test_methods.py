@@ -7,7 +7,12 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 from steering_harness.vectors.controls import norm_matched_on_manifold
-from steering_harness.vectors.methods import METHODS, extract
+from steering_harness.vectors.fitting import fit
+from steering_harness.vectors.methods import METHODS
+
+
+def extract(method, positive, negative, seed):
+    return fit(METHODS.resolve(method), positive, negative, 0, seed).vector
 
 
 def sides(seed=0, positives=30, negatives=50, width=6, shift=3.0):
@@ -22,7 +27,7 @@ def alignment(first, second):
     return abs(first @ second) / np.linalg.norm(first) / np.linalg.norm(second)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", METHODS.shipped)
 @settings(max_examples=8, derandomize=True, deadline=None)
 @given(st.integers(0, 1000), st.integers(1, 20), st.integers(3, 20), st.integers(2, 40))
 def test_every_method_is_seeded_sign_aligned_and_norm_matched(method, seed, positives, negatives, width):

@@ -5,7 +5,6 @@ from itertools import product
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Discriminator,
     Field,
@@ -20,13 +19,13 @@ from pydantic import (
 from steering_harness.base.errors import InputError, unknown
 from steering_harness.base.schema import Name, Schema, Sweep, fault_at
 from steering_harness.files.data_schema import PromptFormat, Texts
-from steering_harness.plugins.registry import Plugin, name_of
+from steering_harness.plugins.registry import Component, Plugin, Reference, Registry, name_of
 from steering_harness.steering.layers import LAYER_FORMS, LAYER_SPEC
 from steering_harness.steering.operators import OPERATORS, Operator
 from steering_harness.steering.positions import NamedPositions, Positions
 from steering_harness.steering.sites import NamedSite
 from steering_harness.vectors.given import GivenVectors
-from steering_harness.vectors.methods import METHODS
+from steering_harness.vectors.methods import METHODS, Method
 
 Pooling = Literal["last", "mean", "mean_after_first"]
 ArmKind = Literal["steered", "clean", "noise", "manifold_noise", "random"]
@@ -39,10 +38,15 @@ def _layer(value: Any) -> Any:
     return value
 
 
-def _method(name: str) -> str:
-    if name not in METHODS:
-        raise ValueError(unknown("method", name, METHODS))
-    return name
+def _resolved(registry: Registry[Component], references: list[Reference]) -> dict[str, Plugin[Component]]:
+    """By the names that conditions give them."""
+    try:
+        plugins = {name_of(each): registry.resolve(each) for each in references}
+    except InputError as error:
+        raise fault_at((registry.kind,), str(error)) from None
+    if len(plugins) < len(references):
+        raise fault_at((registry.kind,), f"two {registry.kind}s have the same name")
+    return plugins
 
 
 Layer = Annotated[int | str, BeforeValidator(_layer)]
@@ -84,7 +88,7 @@ def _site(value: Any) -> Any:
 class Recipe(Schema):
     vector: Name | None = None
     summary: str | None = None
-    method: Sweep[Annotated[str, AfterValidator(_method)]] = ["mean_diff"]
+    method: Sweep[Annotated[Reference, BeforeValidator(METHODS.checked)]] = ["mean_diff"]
     positive: Texts
     negative: Texts
     prompt_format: PromptFormat | None = None
@@ -94,6 +98,15 @@ class Recipe(Schema):
     layer_offset: int = 0
     adapter: bool | Literal["matched"] = False
     metadata: dict[str, Any] = {}
+
+    @cached_property
+    def methods(self) -> dict[str, Plugin[Method]]:
+        return _resolved(METHODS, self.method)
+
+    @model_validator(mode="after")
+    def _methods_load(self) -> Self:
+        _ = self.methods
+        return self
 
     def thinking_in(self, task_thinking: bool | None) -> bool | None:
         """A recipe with a prompt format of its own gives the same vector in every task."""
@@ -145,7 +158,7 @@ class Steering(Schema):
     layer: Sweep[Layer]
     positions: Sweep[PositionsSpec] = ["all"]
     site: Sweep[Annotated[NamedSite | OneHead, BeforeValidator(_site)]] = ["output"]
-    operator: Sweep[Annotated[str, AfterValidator(OPERATORS.checked)]] = ["add"]
+    operator: Sweep[Annotated[Reference, BeforeValidator(OPERATORS.checked)]] = ["add"]
     strength: Annotated[
         Annotated[Targets, Tag("[targets]")] | Annotated[Sweep[float], Tag("[numbers]")],
         Discriminator(lambda value: "[targets]" if isinstance(value, dict | Targets) else "[numbers]"),
@@ -163,15 +176,25 @@ class Steering(Schema):
 
     @cached_property
     def operators(self) -> dict[str, Plugin[Operator]]:
-        """By the names that conditions give them."""
-        return {name_of(each): OPERATORS.resolve(each) for each in self.operator}
+        return _resolved(OPERATORS, self.operator)
+
+    @property
+    def fingerprints(self) -> list[str]:
+        """Of the code of its operators and methods."""
+        methods = self.vector.methods if isinstance(self.vector, Recipe) else {}
+        return [each.fingerprint for each in self.operators.values()] + [
+            each.fingerprint for each in methods.values()
+        ]
 
     @model_validator(mode="after")
-    def _amounts_fit_operators(self) -> Self:
-        try:
-            plugins = self.operators.values()
-        except InputError as error:
-            raise fault_at(("operator",), str(error)) from None
+    def _parts_fit_operators(self) -> Self:
+        plugins = self.operators.values()
+        for plugin in plugins:
+            if plugin.value.tensors and not isinstance(self.vector, Recipe):
+                message = (
+                    f"{plugin} takes the tensors {list(plugin.value.tensors)}, which only a method gives"
+                )
+                raise fault_at(("operator",), message)
         for plugin, strength in product(plugins, self.strength if isinstance(self.strength, list) else ()):
             with plugin.blamed():
                 fault = plugin.value.fault(strength)

@@ -10,13 +10,16 @@ from steering_harness.base.errors import InputError, about
 from steering_harness.base.progress import notify
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Capture, ModelVariant
-from steering_harness.steering.intervention import Intervention, Vector, vector_fault
+from steering_harness.plugins.registry import Plugin
+from steering_harness.steering.intervention import Intervention, NamedTensors, Vector, vector_fault
+from steering_harness.steering.operators import Operator
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.schema.steering import Recipe, Steering, Targets
 from steering_harness.trials.interventions.recipe_vectors import RecipeVectors, States
 from steering_harness.trials.interventions.vector_inputs import ContrastTexts, StoredVector, VectorInput
 from steering_harness.trials.preparing import PreparedArm
 from steering_harness.vectors.calibration import CalibrationTarget, Calibrator, measured_positions
+from steering_harness.vectors.fitting import Fit
 from steering_harness.vectors.saved import vector_at
 
 _Setting = tuple[VectorInput, Condition]
@@ -31,7 +34,9 @@ class InterventionBuilder:
         arm, self._source = prepared_task.arm, engine.source
         assert arm.steering is not None
         self._spec, self._inputs = arm.steering, list(dict.fromkeys(prepared_task.vector_inputs))
-        self._vectors: dict[tuple[VectorInput, str | None, int, float | None], Vector] = {}
+        self._fits: dict[tuple[VectorInput, str | None, int, float | None], Fit] = {}
+        self._accounted_for = {name for each in self._spec.operators.values() for name in each.value.tensors}
+        """The named tensors that an operator takes, or that a note has mentioned."""
         self._made: dict[_Setting, Intervention | None] = {}
         layers = sorted({layer for condition in conditions for layer in condition.layers})
 
@@ -50,7 +55,7 @@ class InterventionBuilder:
                 )
         for stored in self._inputs:
             for layer in layers if isinstance(stored, StoredVector) else ():
-                self._vector(stored, None, layer, {}, None)
+                self._fit(stored, None, layer, {}, None)
 
         with about("steering.calibration"):
             is_chat = self._spec.calibration.prompt_format == "chat"
@@ -109,7 +114,8 @@ class InterventionBuilder:
         assert at.operator is not None
         assert at.site is not None
         scale = self.recipe.reading_scale(at.adapter_scale) if self.recipe else None
-        vectors = {layer: self._vector(source, at.method, layer, states, scale) for layer in at.layers}
+        fits = {layer: self._fit(source, at.method, layer, states, scale) for layer in at.layers}
+        vectors = {layer: fit.vector for layer, fit in fits.items()}
         operator = self._spec.operators[at.operator]
         if self._spec.scale != "raw" or operator.value.sets_projection:
             norms = (
@@ -118,18 +124,26 @@ class InterventionBuilder:
                 else dict.fromkeys(vectors, 1.0)
             )
             vectors = {layer: v * (norms[layer] / float(np.linalg.norm(v))) for layer, v in vectors.items()}
-        return Intervention(vectors, at.strength, at.positions, operator, at.norm_scale or 1.0, at.site)
+        tensors = {
+            layer: taken for layer, fit in fits.items() if (taken := _taken_by(operator, fit, at.method))
+        }
+        return Intervention(
+            vectors, at.strength, at.positions, operator, at.norm_scale or 1.0, at.site, tensors
+        )
 
-    def _vector(
+    def _fit(
         self, source: VectorInput, method: str | None, layer: int, states: States, scale: float | None
-    ) -> Vector:
-        if (key := (source, method, layer, scale)) not in self._vectors:
+    ) -> Fit:
+        if (key := (source, method, layer, scale)) not in self._fits:
             if isinstance(source, StoredVector):
-                self._vectors[key] = self._stored_vector(source, layer)
+                self._fits[key] = Fit(self._stored_vector(source, layer), {})
             else:
                 assert self.recipe is not None
-                self._vectors[key] = self.recipe.vector(source, str(method), layer, states, scale)
-        return self._vectors[key]
+                self._fits[key] = fit = self.recipe.fit(source, str(method), layer, states, scale)
+                if unused := sorted(set(fit.tensors) - self._accounted_for):
+                    notify(f"Note: the method {method} also gives the tensors {unused}, which are left out")
+                    self._accounted_for.update(unused)
+        return self._fits[key]
 
     def _stored_vector(self, stored: StoredVector, layer: int) -> Vector:
         try:
@@ -143,6 +157,12 @@ class InterventionBuilder:
         if not np.linalg.norm(vector) > 1e-15 and not is_only_added:
             raise InputError(f"{stored.name} is zero at layer {layer}, so it has no direction")
         return vector
+
+
+def _taken_by(operator: Plugin[Operator], fit: Fit, method: str | None) -> NamedTensors:
+    if missing := [name for name in operator.value.tensors if name not in fit.tensors]:
+        raise InputError(f"{operator} takes the tensors {missing}, which the method {method} does not give")
+    return {name: fit.tensors[name] for name in operator.value.tensors}
 
 
 def _cautions(spec: Steering) -> list[str]:

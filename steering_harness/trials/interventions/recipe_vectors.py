@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,15 @@ from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import seed_from
 from steering_harness.base.progress import notify
 from steering_harness.engine.engine import Engine
+from steering_harness.plugins.registry import name_of
 from steering_harness.steering.intervention import Vector, vector_fault
 from steering_harness.tasks.conditions import layers_of
 from steering_harness.tasks.schema.steering import Pooling, Recipe
 from steering_harness.trials.interventions.example_writer import ExampleRequest
 from steering_harness.trials.interventions.vector_inputs import ContrastTexts, TextSet
 from steering_harness.vectors.extraction import Examples
-from steering_harness.vectors.methods import NEEDS_MANY_TEXTS, Activations, extract
+from steering_harness.vectors.fitting import Fit, fit
+from steering_harness.vectors.methods import Activations
 
 States = Mapping[Examples, Mapping[int, Activations]]
 
@@ -33,7 +36,7 @@ class RecipeVectors:
         adapter_scales: Iterable[float] = (),
         thinking: bool | None = None,
     ) -> None:
-        source, self._seed = engine.source, seed
+        source, self._seed, self._methods = engine.source, seed, recipe.methods
         self._read_at = {layer: _read_layer(recipe, layer, source.block_count) for layer in steered_layers}
         if recipe.adapter is True and not source.adapter_configs:
             raise InputError("adapter: true needs --adapter")
@@ -43,9 +46,9 @@ class RecipeVectors:
         self._matched_scales = set(adapter_scales) - {0} if recipe.adapter == "matched" else set()
         self._examples: dict[tuple[TextSet, float], Examples] = {}
         contrasts = list(contrasts)
-        unlabelled = [method for method in recipe.method if method in NEEDS_MANY_TEXTS]
-        if unlabelled and any(len(each.positive.texts) < 5 for each in contrasts):
-            notify(f"Note: with under five positive texts, {', '.join(unlabelled)} may not find the concept")
+        names = [name for name, method in self._methods.items() if method.value.needs_many_texts]
+        if names and any(len(each.positive.texts) < 5 for each in contrasts):
+            notify(f"Note: with under five positive texts, {', '.join(names)} may not find the concept")
         self._examples_of = partial(
             examples_of,
             layers=layers,
@@ -106,29 +109,34 @@ class RecipeVectors:
         """Where the vector for a run at this scale is read, if not on the recipe's usual weights."""
         return adapter_scale if adapter_scale in self._matched_scales else None
 
-    def vector(
+    def vector(self, contrast: ContrastTexts, method: Any, layer: int, states: States) -> Vector:
+        return self.fit(contrast, name_of(method), layer, states).vector
+
+    def fit(
         self, contrast: ContrastTexts, method: str, layer: int, states: States, scale: float | None = None
-    ) -> Vector:
-        """Read at another `scale`, it is made as long as the usual one."""
-        about = f"the {method} vector from {contrast.positive.texts[0]!r:.80} at layer {self._read_at[layer]}"
+    ) -> Fit:
+        """Read at another `scale`, its vector is made as long as the usual one."""
+        read_at = self._read_at[layer]
+        subject = f"the {method} vector from {contrast.positive.texts[0]!r:.80} at layer {read_at}"
         if writing := contrast.positive.writing:
-            about += f", under {writing.instruction!r:.80},"
+            subject += f", under {writing.instruction!r:.80},"
         positive, negative = (
             self.activations(s, layer, states, scale) for s in (contrast.positive, contrast.negative)
         )
+        seed = seed_from(self._seed, contrast.positive.texts, layer)
         try:
-            vector = extract(
-                method, positive, negative, seed_from(self._seed, contrast.positive.texts, layer)
-            )
+            fitted = fit(self._methods[method], positive, negative, read_at, seed)
+        except InputError:
+            raise
         except (ValueError, IndexError) as error:
-            raise InputError(f"{about} cannot be fitted, and may need more texts: {error}") from error
+            raise InputError(f"{subject} cannot be fitted, and may need more texts: {error}") from error
+        vector = fitted.vector
         if fault := vector_fault(vector, None) or (not vector.any() and "is zero, so it would steer nothing"):
-            raise InputError(f"{about} {fault}")
-        if scale is not None:
-            vector = vector * float(
-                np.linalg.norm(self.vector(contrast, method, layer, states)) / np.linalg.norm(vector)
-            )
-        return vector
+            raise InputError(f"{subject} {fault}")
+        if scale is None:
+            return fitted
+        usual = self.fit(contrast, method, layer, states).vector
+        return replace(fitted, vector=vector * float(np.linalg.norm(usual) / np.linalg.norm(vector)))
 
 
 def examples_of(
