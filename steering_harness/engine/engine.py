@@ -28,7 +28,6 @@ from steering_harness.engine.requests import (
 from steering_harness.plugins.fingerprint import fingerprint
 from steering_harness.plugins.function import blaming
 from steering_harness.steering.intervention import vector_fault
-from steering_harness.steering.operators import OPERATORS
 from steering_harness.steering.positions import Positions
 
 Answer = TypeVar("Answer")
@@ -216,7 +215,7 @@ class Engine:
             self._check_capture(request)
         if (steering := request.intervention) is not None:
             self._check_layers(steering.vectors)
-            if fault := OPERATORS[steering.operator].fault(steering.strength):
+            if fault := steering.plugin.value.fault(steering.strength):
                 raise InputError(fault)
             for layer, vector in steering.vectors.items():
                 if fault := vector_fault(vector, source.width):

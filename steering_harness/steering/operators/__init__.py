@@ -15,9 +15,6 @@ __all__ = ["OPERATORS", "Operator"]
 class _AlsoByName(Registry[Operator]):
     """For callers that still take it for a dictionary."""
 
-    def __getitem__(self, name: object) -> Operator:
-        return (self.resolve(name) if isinstance(name, str) else name).value  # type: ignore[attr-defined, no-any-return]
-
     def __iter__(self) -> Iterator[str]:
         return iter(self.shipped)
 
