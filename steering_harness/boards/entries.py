@@ -1,18 +1,23 @@
 """The rows that a run gives a ranking, and their names."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from steering_harness.base.hashing import digest
-from steering_harness.boards.runs import BoardRun, is_under
+from steering_harness.boards.runs import BoardRun, RowModel, RunFigure, is_under
 from steering_harness.boards.schema import Column, Ranking
-from steering_harness.reports.facts import adapter_hash, model_label
-from steering_harness.results.samples import AXES, Row, setting_text, varying_axes
+from steering_harness.results.axes import Axes, setting_text, varying_axes
+from steering_harness.results.predictor_metrics import KnownInterval
+from steering_harness.results.recorded_code import recorded_code
 from steering_harness.stats.independent import less
-from steering_harness.summary.estimates import FIGURE_KEYS, estimate_in, interval_of
 
-_OF_LOADING = "pretrained", "revision", "peft", "dtype", "device", "device_map", "trust_remote_code"
+
+class BoardFigure(KnownInterval):
+    n: int
+    n_unscored: int | None
+    """None for a predictor, which does not count them."""
 
 
 @dataclass
@@ -22,7 +27,7 @@ class BoardRow:
     details: dict[str, str]
     """What else makes it this row. Each is shown only where two rows would otherwise read the same."""
     scale: str | None
-    figures: dict[str, Row | None]
+    figures: dict[str, BoardFigure | None]
     run: BoardRun
     why_unranked: str | None = None
     rank: int | None = None
@@ -40,40 +45,56 @@ class BoardRow:
 def entries_of(ranking: Ranking, subject: str, run: BoardRun) -> Iterator[BoardRow]:
     """One for each condition in which the run has the ranking figure."""
     first = ranking.columns[0]
-    leading = _matching(first, subject, run)
-    varying = {"layer", "strength", *varying_axes(leading), *(key.rpartition(".")[2] for key in ranking.free)}
+    matching = {column.name: _matching(column, subject, run) for column in ranking.columns}
+    leading: Sequence[RunFigure | None] = matching[first.name]
+    swept = varying_axes([figure.axes for figure in matching[first.name]])
+    varying = {"layer", "strength", *swept, *map(_last_part, ranking.free)}
     free = [
-        {
-            key: value
-            for key, value in each.items()
-            if is_under(key, ranking.free) and key.rpartition(".")[2] not in AXES
-        }
-        for each in run.settings(subject)
+        {key: value for key, value in settings.items() if is_under(key, ranking.free)}
+        for settings in run.settings(subject)
     ]
-    for lead in leading or [{}]:
-        found = {column.name: _beside(lead, _matching(column, subject, run)) for column in ranking.columns}
-        if any(found.values()):
-            weights = lead.get("adapter_scale")
-            model: Row = run.model if weights != 0 else {**run.model, "adapter": None, "has_adapter": False}
-            shown = [a for a in AXES if (weights not in (0, 1) if a == "adapter_scale" else a in varying)]
-            args = {key: value for key, value in model.get("args", {}).items() if key not in _OF_LOADING}
-            paths = {key: run.model_args.get(key) for key in args if run.model_args.get(key) != args[key]}
-            details = {
-                "revision": str(model["revision"])[:8],
-                "adapter": str(adapter_hash(model))[:8],
-                "dtype": str(model["dtype"]),
-                "seed": str(run.seed),
-                "options": " ".join(f"{key}={value}" for key, value in sorted(args.items())) or "none",
-                "variant": digest(free, *sorted(paths.items()))[:6],
-            }
-            yield BoardRow(
-                model_label(model),
-                setting_text(lead, [axis for axis in shown if axis not in first.at]),
-                details,
-                lead.get("scale"),
-                {column.name: _figure(column, found) for column in ranking.columns},
-                run,
-            )
+    for lead in leading or (None,):
+        found = {name: _beside(lead, figures) for name, figures in matching.items()}
+        if not any(found.values()):
+            continue
+        axes = lead.axes if lead else Axes()
+        shown = [a for a in axes if (axes[a] not in (0, 1) if a == "adapter_scale" else a in varying)]
+        model = run.model(with_adapter=axes.adapter_scale != 0)
+        yield BoardRow(
+            model.label,
+            setting_text(axes, [axis for axis in shown if axis not in first.at]),
+            _details(run, model, axes, free),
+            axes.scale,
+            {column.name: _figure(column, found) for column in ranking.columns},
+            run,
+        )
+
+
+def _details(run: BoardRun, model: RowModel, axes: Axes, free: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+    """`free` holds each task's settings in which a table's rows may differ."""
+    no_axes = [{key: own[key] for key in own if _last_part(key) not in run.axis_names} for own in free]
+    # An axis gives only the name of a user's operator or method.
+    edits = {
+        code.hash[:8]
+        for own in free
+        for key, value in own.items()
+        if (name := axes.get(_last_part(key)))
+        for code in recorded_code(value)
+        if code.name == name
+    }
+    return {
+        "revision": str(model.revision)[:8],
+        "adapter": str(model.adapter_hash)[:8],
+        "dtype": str(model.dtype),
+        "seed": str(run.seed),
+        "options": " ".join(f"{key}={value}" for key, value in sorted(model.options.items())) or "none",
+        "variant": digest(no_axes, *sorted(model.private_options.items()))[:6],
+        "code": " ".join(sorted(edits)) or "none",
+    }
+
+
+def _last_part(key: str) -> str:
+    return key.rpartition(".")[2]
 
 
 def tell_apart(entries: Sequence[BoardRow]) -> None:
@@ -88,36 +109,44 @@ def tell_apart(entries: Sequence[BoardRow]) -> None:
             )
 
 
-def _matching(column: Column, subject: str, run: BoardRun) -> list[Row]:
-    rows = run.figures.get((column.task or subject, column.metric, column.against), [])
+def _matching(column: Column, subject: str, run: BoardRun) -> list[RunFigure]:
     wanted = column.at | ({"arm": column.arm} if column.arm else {})
-    return [row for row in rows if all(row.get(key) == value for key, value in wanted.items())]
+    figures = run.figures(column.task or subject, column.metric, column.against)
+    return [each for each in figures if all(each.labels.get(key) == value for key, value in wanted.items())]
 
 
-def _beside(lead: Row, rows: Sequence[Row]) -> Row | None:
+def _beside(lead: RunFigure | None, figures: Sequence[RunFigure]) -> BoardFigure | None:
     """The one figure under the same condition. A clean one, or a mean over strengths, stands beside all."""
-    alike = [
-        row
-        for row in rows
-        if all(
-            None in (row.get(axis), lead.get(axis))
-            or row[axis] == lead[axis]
-            or (axis == "strength" and row["layer"] is None)
-            for axis in AXES
-        )
-    ]
-    alike = [row for row in alike if row is lead] or alike
-    return alike[0] if len(alike) == 1 and alike[0]["value"] is not None else None
-
-
-def _figure(column: Column, found: dict[str, Row | None]) -> Row | None:
-    own, others = found[column.name], [found[name] for name in column.minus]
-    if own is None or None in others:
+    alike = figures
+    if lead:
+        itself = [figure for figure in figures if figure.interval is lead.interval]
+        alike = itself or [figure for figure in figures if _agree(lead.axes, figure.axes)]
+    if len(alike) != 1 or (interval := alike[0].interval).value is None:
         return None
-    if others:
-        largest = max(filter(None, others), key=lambda row: row["value"])
-        own = {**own, **interval_of(less(estimate_in(own), estimate_in(largest)))}
-    return {key: own.get(key) for key in FIGURE_KEYS}
+    return BoardFigure(
+        value=interval.value,
+        ci_low=interval.ci_low,
+        ci_high=interval.ci_high,
+        n=alike[0].n,
+        n_unscored=alike[0].n_unscored,
+    )
+
+
+def _agree(lead: Axes, other: Axes) -> bool:
+    return all(
+        value is None or other.get(axis) in (None, value) or (axis == "strength" and not other.is_steered)
+        for axis, value in lead.items()
+    )
+
+
+def _figure(column: Column, found: Mapping[str, BoardFigure | None]) -> BoardFigure | None:
+    own, others = found[column.name], [found[name] for name in column.minus]
+    if own is None or not all(others):
+        return None
+    if not others:
+        return own
+    net = less(own.estimate, max(filter(None, others), key=lambda other: other.value).estimate)
+    return own.changed(value=net.value, ci_low=net.low, ci_high=net.high)
 
 
 def entrant_names(entries: Sequence[BoardRow]) -> list[str]:

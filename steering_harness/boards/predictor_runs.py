@@ -1,75 +1,81 @@
 """A predictor's metrics as a board sees them: as figures of the task that it was trained on."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from steering_harness.base.hashing import digest
-from steering_harness.boards.runs import FROM_A_MIRROR, BoardRun, EvaluationProtocol, versioned
-from steering_harness.reports.facts import judge_text, predictor_facts
-from steering_harness.results.samples import Row
+from steering_harness.boards.runs import (
+    FROM_A_MIRROR,
+    BoardRun,
+    EvaluationProtocol,
+    RowModel,
+    RunFigure,
+    versioned,
+)
+from steering_harness.reports.facts import judge_text
+from steering_harness.reports.predictor_report import predictor_facts
+from steering_harness.results.axes import Axes
+from steering_harness.results.estimates import Interval
+from steering_harness.results.predictor_metrics import ClassifierScore, PredictorMetrics, StrategyScore
+
+_OF_SOURCES = "version", "documents", "limit", "judge", "steering", "strengths", "method"
 
 
 class PredictorRun(BoardRun):
-    @property
-    def model(self) -> Row:
-        features = self._public["features"]
-        name, revision, adapter = features["model"], features["revision"], features["adapter"]
-        described = adapter and {"name": f"adapter {adapter[:8]}", "hash": adapter}
-        return {"name": name, "revision": revision, "adapter": described, "dtype": None}
+    def __init__(self, metrics: PredictorMetrics) -> None:
+        self._metrics, self._public = metrics, metrics.published()
+        self.date, self.seed = metrics.date, metrics.seed
+        self.facts = predictor_facts(self._public) | {"Date": metrics.date}
+        self.axis_names = self._axes = Axes(layer=metrics.features.layer)
+        features = self._public.features
+        adapter = features.adapter and {"name": _adapter_name(features.adapter), "hash": features.adapter}
+        model = {"name": features.model, "revision": features.revision, "adapter": adapter, "dtype": None}
+        self.identity = digest(model, self.facts, None)
 
-    @property
-    def date(self) -> str:
-        return str(self._record["date"])
-
-    @property
-    def seed(self) -> int:
-        return int(self._record["seed"])
-
-    @cached_property
-    def facts(self) -> dict[str, str]:
-        return predictor_facts(self._public) | {"Date": self.date}
-
-    @cached_property
-    def provenance(self) -> Row:
-        keys = "format_version", "features", "settings", "seed", "sources"
-        return {key: self._public[key] for key in keys}
+    def provenance(self) -> dict[str, Any]:
+        keys = {"format_version", "features", "settings", "seed", "sources"}
+        return self._public.model_dump(include=keys, exclude_unset=True)
 
     def has(self, subject: str) -> bool:
-        return bool(subject == self._record["sources"][-1].get("task"))
+        return any(source.task == subject for source in self._metrics.run_sources[-1:])
 
-    def _rows(self) -> Iterator[Row]:
-        record = self._record
-        about = {"task": record["sources"][-1].get("task"), "layer": record["features"]["layer"]}
+    def figures(self, subject: str, metric: str, against: str | None) -> list[RunFigure]:
+        found = self._all_figures() if self.has(subject) and against is None else ()
+        return [figure for name, figure in found if name == metric]
 
-        def figure(row: Row, metric: str, arm: str) -> Row:
-            return {
-                **about,
-                **row[metric],
-                "metric": metric,
-                "arm": arm,
-                "concepts": row["concepts"],
-                "n": row["n"],
-            }
+    def _all_figures(self) -> Iterator[tuple[str, RunFigure]]:
+        def figure(score: ClassifierScore | StrategyScore, arm: str, interval: Interval) -> RunFigure:
+            labels = self._axes | {"arm": arm, "concepts": score.concepts}
+            return RunFigure(self._axes, interval, score.n, None, labels)
 
-        yield from (figure(row, "macro_f1", row["model"]) for row in record["figures"])
-        for row in record["search"]["points"] if record["search"] else ():
-            if row["recommended"] or row["strategy"] == "exhaustive":
-                for metric in "success", "successes_kept", "share_of_tokens":
-                    yield figure(row, metric, row["strategy"])
+        for score in self._metrics.figures:
+            yield "macro_f1", figure(score, score.model, score.macro_f1)
+        for point in self._metrics.search.points if self._metrics.search else ():
+            if point.recommended or point.strategy == "exhaustive":
+                yield "success", figure(point, point.strategy, point.success)
+                yield "successes_kept", figure(point, point.strategy, point.successes_kept)
+                yield "share_of_tokens", figure(point, point.strategy, point.share_of_tokens)
+
+    def model(self, with_adapter: bool) -> RowModel:
+        features = self._public.features
+        label = (
+            f"{features.model} + {_adapter_name(features.adapter)}" if features.adapter else features.model
+        )
+        return RowModel(label, features.revision, features.adapter)
 
     def settings(self, subject: str) -> list[dict[str, Any]]:
         return []
 
     def protocol(self, subject: str, metrics: Collection[str], free: Sequence[str]) -> EvaluationProtocol:
-        sources, last = self._record["sources"], self._record["sources"][-1]
-        keys = "version", "documents", "limit", "judge", "steering", "strengths", "method"
-        terms = {key: digest([source[key] for source in sources]) for key in keys}
+        sources = [source.as_saved() for source in self._metrics.run_sources]
+        terms = {key: digest([source[key] for source in sources]) for key in _OF_SOURCES}
         # The seed decides which prompts are tested on.
-        terms |= {"seed": digest(self.seed), "tokens": digest(self._record["features"]["tokens"])}
-        subset = [f"a limit of {last['limit']} documents"] if last["limit"] else []
-        subset += [FROM_A_MIRROR] if last["mirror"] else []
-        judge = judge_text(last["judge"]["name"], self._public["sources"][-1]["judge"])
-        return EvaluationProtocol(
-            terms, f"{versioned(subject, last['version'])}; judge {judge}", ", and ".join(subset)
-        )
+        terms |= {"seed": digest(self.seed), "tokens": digest(self._metrics.features.tokens)}
+        last = self._public.run_sources[-1]
+        subset = [f"a limit of {last.limit} documents"] * bool(last.limit) + [FROM_A_MIRROR] * last.mirror
+        description = f"{versioned(subject, last.version)}; judge {judge_text(last.judge.name, last.judge)}"
+        return EvaluationProtocol(terms, description, ", and ".join(subset))
+
+
+def _adapter_name(adapter_hash: str) -> str:
+    return f"adapter {adapter_hash[:8]}"

@@ -12,6 +12,7 @@ from steering_harness.base.options import Names, Places, ResultsOptions, UserPat
 from steering_harness.base.progress import notify
 from steering_harness.base.schema import OneOrMore, parse_options
 from steering_harness.boards.entries import entrant_names
+from steering_harness.boards.evaluation_runs import EvaluationRun
 from steering_harness.boards.predictor_runs import PredictorRun
 from steering_harness.boards.runs import BoardRun
 from steering_harness.boards.schema import Board
@@ -23,7 +24,8 @@ from steering_harness.reports import charts
 from steering_harness.reports.charts import Chart, point
 from steering_harness.reports.page import is_a_page, render
 from steering_harness.reports.terminal import count_text, number_text
-from steering_harness.results.store import is_metrics, json_line, saved_results, understood
+from steering_harness.results.predictor_metrics import PredictorMetrics, saved_runs_and_metrics
+from steering_harness.results.store import json_line
 
 _MOST_PLOTTED = 24
 _INDEX = "index.html"
@@ -44,12 +46,11 @@ def write_leaderboards(
     names = [name_in(each, "board") for each in settings.boards] or catalog.names("board")
     boards = [catalog.get("board", name).parse(Board) for name in names]
     runs = _runs(settings.results)
-    with understood("one of these results"):
-        filled = [
-            (b, tables)
-            for b in boards
-            if (tables := [t for r in b.rankings for t in standings_of(r, runs.values())])
-        ]
+    filled = [
+        (board, tables)
+        for board in boards
+        if (tables := [table for each in board.rankings for table in standings_of(each, runs.values())])
+    ]
     if not filled:
         tasks = ", ".join(task for board in boards for ranking in board.rankings for task in ranking.tasks)
         raise InputError(
@@ -59,7 +60,7 @@ def write_leaderboards(
     if unused := [path for path, run in runs.items() if run not in used]:
         notify(f"{len(unused)} results are on no board, or were repeated later, such as {unused[0]}")
 
-    files = {run.file: json_line(run.provenance) for run in used} | {".nojekyll": b""}
+    files = {run.file: json_line(run.provenance()) for run in used} | {".nojekyll": b""}
     for board, tables in filled:
         files |= {
             f"{board.board}.{suffix}": write(board, tables).encode(errors="replace")
@@ -86,12 +87,10 @@ def _is_of_a_site(page: bytes, name: str, content: bytes) -> bool:
 
 
 def _runs(places: Sequence[Path]) -> dict[Path, BoardRun]:
-    runs = {}
-    for path, record in saved_results(places, with_metrics=True).items():
-        with understood(path):
-            runs[path] = (PredictorRun if is_metrics(record) else BoardRun)(record)
-            runs[path].file  # noqa: B018 (reads most of the record, so that a fault names its file)
-    return runs
+    return {
+        path: PredictorRun(saved) if isinstance(saved, PredictorMetrics) else EvaluationRun(saved)
+        for path, saved in saved_runs_and_metrics(places).items()
+    }
 
 
 def _page(

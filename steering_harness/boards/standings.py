@@ -10,7 +10,6 @@ from steering_harness.boards.entries import BoardRow, entries_of, tell_apart
 from steering_harness.boards.runs import BoardRun, EvaluationProtocol
 from steering_harness.boards.schema import Column, Ranking
 from steering_harness.stats.independent import ranks
-from steering_harness.summary.estimates import estimate_in
 
 
 @dataclass(frozen=True)
@@ -59,13 +58,13 @@ def _ranked(ranking: Ranking, entries: list[BoardRow]) -> list[BoardRow]:
 
     def order(name: str, entry: BoardRow) -> tuple[Any, ...]:
         figure, sign = entry.figures[name], -1 if by_name[name].better == "higher" else 1
-        return figure is None, figure and sign * figure["value"], entry.model
+        return figure is None, figure and sign * figure.value, entry.model
 
     tell_apart(entries)
     for entry in entries:
         entry.why_unranked = _why_unranked(ranking, entry, by_name)
     ranked = sorted((e for e in entries if not e.why_unranked), key=lambda e: order(first.name, e))
-    estimates = [estimate_in(figure) for entry in ranked if (figure := entry.figures[first.name])]
+    estimates = [figure.estimate for entry in ranked if (figure := entry.figures[first.name])]
     for entry, place in zip(ranked, ranks(estimates, first.better == "higher"), strict=True):
         entry.rank, entry.is_tied = place
     rest = (entry for entry in entries if entry.why_unranked)
@@ -78,13 +77,11 @@ def _why_unranked(ranking: Ranking, entry: BoardRow, columns: dict[str, Column])
         return f"no figure for {first.title}"
     for name in first.name, *first.minus, *ranking.ranked_if:
         # Those left out may be just the trials that steering broke.
-        if (own := entry.figures[name]) and (own["n_unscored"] or 0) > own["n"] / 10:
-            return f"{own['n_unscored']} trials of {columns[name].title} are unscored"
-    if (floor := ranking.ranked_above) is not None and (
-        figure["ci_low"] is None or figure["ci_low"] <= floor
-    ):
+        if (own := entry.figures[name]) and (own.n_unscored or 0) > own.n / 10:
+            return f"{own.n_unscored} trials of {columns[name].title} are unscored"
+    if (floor := ranking.ranked_above) is not None and (figure.ci_low is None or figure.ci_low <= floor):
         return f"not clearly above {floor:g}"
     for name, bounds in ranking.ranked_if.items():
-        if (other := entry.figures[name]) is None or not bounds.admits(other["value"]):
+        if (other := entry.figures[name]) is None or not bounds.admits(other.value):
             return f"{columns[name].title} is {'outside its limit' if other else 'missing'}"
     return None

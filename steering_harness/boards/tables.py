@@ -6,12 +6,11 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from steering_harness.boards.entries import BoardRow
+from steering_harness.boards.entries import BoardFigure, BoardRow
 from steering_harness.boards.schema import Board, ReportedTable
 from steering_harness.boards.standings import Standings
 from steering_harness.reports.escaping import latex, markdown, markdown_table, spreadsheet
 from steering_harness.reports.terminal import figure_text
-from steering_harness.results.samples import Row
 from steering_harness.results.store import json_line
 
 FORMAT_VERSION = 1
@@ -36,8 +35,8 @@ def entrant_text(entry: BoardRow) -> str:
     return f"{entry.model} ({entry.setting})" if entry.setting else entry.model
 
 
-def _cell(figure: Row | None) -> str:
-    return f"{figure_text(figure)}, n={figure['n']}" if figure else ""
+def _cell(figure: BoardFigure | None) -> str:
+    return f"{figure_text(figure)}, n={figure.n}" if figure else ""
 
 
 def as_markdown(board: Board, tables: Sequence[Standings]) -> str:
@@ -67,11 +66,11 @@ def as_markdown(board: Board, tables: Sequence[Standings]) -> str:
 
 
 def as_latex(board: Board, tables: Sequence[Standings]) -> str:
-    def stacked(figure: Row | None) -> str:
+    def stacked(figure: BoardFigure | None) -> str:
         if figure is None:
             return ""
         value, _, interval = figure_text(figure).partition(" ")
-        return rf"\shortstack[r]{{{value}\\ \scriptsize {latex(interval)} $n={figure['n']}$}}"
+        return rf"\shortstack[r]{{{value}\\ \scriptsize {latex(interval)} $n={figure.n}$}}"
 
     parts = [r"% Needs \usepackage{booktabs,graphicx}."]
     for table in tables:
@@ -119,7 +118,7 @@ def as_csv(board: Board, tables: Sequence[Standings]) -> str:
     rows = [
         {"table": number, **_heading(table), **_described(entry)}
         | {
-            name if key == "value" else f"{name}_{key}": figure and figure[key]
+            name if key == "value" else f"{name}_{key}": figure and getattr(figure, key)
             for name, figure in entry.figures.items()
             for key in _NUMBERS
         }
@@ -134,11 +133,11 @@ def as_csv(board: Board, tables: Sequence[Standings]) -> str:
 
 
 def as_json(board: Board, tables: Sequence[Standings]) -> str:
-    described = [
-        _heading(table)
-        | {"rows": [_described(entry) | {"figures": entry.figures} for entry in table.entries]}
-        for table in tables
-    ]
+    def row(entry: BoardRow) -> dict[str, Any]:
+        figures = {name: figure and figure.as_saved() for name, figure in entry.figures.items()}
+        return _described(entry) | {"figures": figures}
+
+    described = [_heading(table) | {"rows": [row(entry) for entry in table.entries]} for table in tables]
     whole = {
         "format_version": FORMAT_VERSION,
         "board": board.board,

@@ -17,7 +17,8 @@ from steering_harness.predictor.sources import read_tables
 from steering_harness.predictor.training import train_on
 from steering_harness.reports.page import check_replaceable
 from steering_harness.reports.predictor_report import predictor_page
-from steering_harness.results.store import METRICS_FILE, json_line, report_name
+from steering_harness.results.predictor_metrics import METRICS_FILE, PredictorMetrics
+from steering_harness.results.store import json_line, report_name
 
 
 class _DataOptions(ResultsOptions):
@@ -43,7 +44,7 @@ def train_predictor(results: Places, output_path: str | Path, **options: Any) ->
     given = settings.model_dump(include={"judge", "method", "layer", "trials", "seed"}, exclude_defaults=True)
     words = [word for name, value in given.items() for word in (f"--{name}", str(value))]
     command = shlex.join(["steer-eval", "predictor", "train", "results", *words])
-    return _written(assess(predictor, table) | {"command": command}, folder, settings)
+    return _written(assess(predictor, table).changed(command=command), folder, settings)
 
 
 def evaluate_predictor(results: Places, predictor: str | Path, **options: Any) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def evaluate_predictor(results: Places, predictor: str | Path, **options: Any) -
     table = read_tables(settings.results, settings.judge, loaded.record.features.layer, settings.method)
     folder = settings.output_path and _new_folder(settings.output_path)
     metrics = assess(loaded, table)
-    return _written(metrics, folder, settings) if folder else metrics
+    return _written(metrics, folder, settings) if folder else metrics.as_saved()
 
 
 def _new_folder(folder: Path) -> Path:
@@ -65,8 +66,9 @@ def _new_folder(folder: Path) -> Path:
     return folder
 
 
-def _written(metrics: dict[str, Any], folder: Path, options: _DataOptions) -> dict[str, Any]:
-    write_whole(path := folder / METRICS_FILE, [json_line(metrics, indent=1)])
+def _written(metrics: PredictorMetrics, folder: Path, options: _DataOptions) -> dict[str, Any]:
+    saved = metrics.as_saved()
+    write_whole(path := folder / METRICS_FILE, [json_line(saved, indent=1)])
     write_whole(folder / report_name(path), [predictor_page(metrics, options.cache)])
     notify(f"Wrote {path}, and {report_name(path)} beside it")
-    return metrics
+    return saved

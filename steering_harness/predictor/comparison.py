@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -13,15 +13,21 @@ from steering_harness.predictor.features import Matrix
 from steering_harness.predictor.grids import LabelledGrids, ReplayedSearches
 from steering_harness.predictor.model import PredictorRecord, SearchSetting
 from steering_harness.predictor.table import SUCCESS, FeatureTable
-from steering_harness.results.samples import Row
+from steering_harness.results.estimates import Interval, finite, interval_of
+from steering_harness.results.predictor_metrics import (
+    Cost,
+    EqualCostMatch,
+    KnownInterval,
+    RankedSetting,
+    SearchComparison,
+    StrategyScore,
+)
 from steering_harness.stats.crossed import CrossedBootstrap
 from steering_harness.stats.intervals import Floats
-from steering_harness.summary.estimates import finite, interval_of
 
 THRESHOLDS = [step / 50 for step in range(46)]
 KEPT_SHARE = 0.98
 """Of exhaustive search's successes, in validation, by the setting that a predictor recommends."""
-_COSTS = "decoded_tokens", "token_passes", "judge_calls"
 
 
 class Strategy(NamedTuple):
@@ -42,7 +48,9 @@ def recommended_setting(validation: FeatureTable, chances: Matrix) -> SearchSett
     return SearchSetting(share_of_grid=(top_k or 0) / grids.width, threshold=threshold or 0)
 
 
-def compare_searches(table: FeatureTable, chances: Matrix, record: PredictorRecord) -> Row | None:
+def compare_searches(
+    table: FeatureTable, chances: Matrix, record: PredictorRecord
+) -> SearchComparison | None:
     """`chances` holds each trial's predicted probability of success."""
     split, everything = record.split, LabelledGrids(table, chances)
     if everything.sizes.min() < everything.width:
@@ -67,14 +75,14 @@ def compare_searches(table: FeatureTable, chances: Matrix, record: PredictorReco
             found |= _one_for_each_concept(grids, earlier)
             test = _StrategiesOnTest(concepts, grids, found, seconds)
             points += [test.point(each, each == recommended) for each in _worth_showing(found, recommended)]
-            matches += [row for cost in _COSTS for row in test.at_equal_cost(rivals, cost)]
-    return {
-        "strengths": everything.width,
-        "mean_reply_tokens": everything.mean_length,
-        "floor": everything.draft_tokens / everything.mean_length + 1 / everything.width,
-        "points": points,
-        "at_equal_cost": matches,
-    }
+            matches += [row for cost in get_args(Cost) for row in test.at_equal_cost(rivals, cost)]
+    return SearchComparison(
+        strengths=everything.width,
+        mean_reply_tokens=everything.mean_length,
+        floor=everything.draft_tokens / everything.mean_length + 1 / everything.width,
+        points=points,
+        at_equal_cost=matches,
+    )
 
 
 def _ranked(grids: LabelledGrids) -> dict[Strategy, ReplayedSearches]:
@@ -143,13 +151,13 @@ class _TimeEstimate:
 
     def __init__(self, table: FeatureTable, grids: LabelledGrids) -> None:
         costs = table.costs
-        self._per_pass = self._per_verdict = np.nan
-        if costs and costs.seconds_per_reply and costs.seconds_per_verdict is not None:
+        self._per_pass = self._per_judgement = np.nan
+        if costs and costs.seconds_per_reply and costs.seconds_per_judgement is not None:
             self._per_pass = costs.seconds_per_reply * len(table) / grids.exhaustive().token_passes.sum()
-            self._per_verdict = costs.seconds_per_verdict
+            self._per_judgement = costs.seconds_per_judgement
 
     def __call__(self, search: ReplayedSearches) -> Floats:
-        return search.token_passes * self._per_pass + search.judge_calls * self._per_verdict
+        return search.token_passes * self._per_pass + search.judge_calls * self._per_judgement
 
 
 class _StrategiesOnTest:
@@ -165,25 +173,29 @@ class _StrategiesOnTest:
         self._whole, self._ones = found[Strategy("exhaustive")], np.ones(len(grids.sizes))
         self._width = grids.width
 
-    def point(self, strategy: Strategy, is_recommended: bool) -> Row:
-        own, whole, ratio = self._found[strategy], self._whole, self._resampled.ratio
+    def point(self, strategy: Strategy, is_recommended: bool) -> StrategyScore:
+        own, whole = self._found[strategy], self._whole
         tries_all = strategy.strategy == "exhaustive" or (
             strategy.k == self._width and not strategy.threshold
         )
-        kept = (ratio if tries_all else self._resampled.rate)(own.success, whole.success)
-        return {
-            "concepts": self._concepts,
+        kept = (self._resampled.ratio if tries_all else self._resampled.rate)(own.success, whole.success)
+        return StrategyScore(
+            concepts=self._concepts,
             **strategy._asdict(),
-            "recommended": is_recommended,
-            "n": len(self._ones),
-            "success": interval_of(self._resampled.rate(own.success, self._ones)),
-            "successes_kept": interval_of(kept),
-            "share_of_tokens": interval_of(ratio(own.decoded_tokens, whole.decoded_tokens)),
-            **{cost: finite(float(getattr(own, cost).mean())) for cost in _COSTS},
-            "seconds": finite(float(self._seconds(own).mean())),
-        }
+            recommended=is_recommended,
+            n=len(self._ones),
+            success=KnownInterval(**interval_of(self._resampled.rate(own.success, self._ones))),
+            successes_kept=Interval(**interval_of(kept)),
+            share_of_tokens=self._ratio(own.decoded_tokens, whole.decoded_tokens),
+            decoded_tokens=_mean(own.decoded_tokens),
+            token_passes=_mean(own.token_passes),
+            judge_calls=_mean(own.judge_calls),
+            seconds=_mean(self._seconds(own)),
+        )
 
-    def at_equal_cost(self, in_validation: dict[Strategy, ReplayedSearches], cost: str) -> Iterator[Row]:
+    def at_equal_cost(
+        self, in_validation: dict[Strategy, ReplayedSearches], cost: Cost
+    ) -> Iterator[EqualCostMatch]:
         """Against each rival stands the ranked setting that, in validation, did best for no more cost."""
         means = {
             s: (r.success.mean(), getattr(r, cost).mean())
@@ -196,20 +208,20 @@ class _StrategiesOnTest:
                 affordable = [
                     s for s, (_, spent) in means.items() if s.strategy == "ranked" and spent <= budget
                 ]
-                row: dict[str, Any] = {
-                    "concepts": self._concepts,
-                    "cost": cost,
-                    **rival._asdict(),
-                    "ranked": None,
-                }
+                match = EqualCostMatch(concepts=self._concepts, cost=cost, **rival._asdict(), ranked=None)
                 if affordable:
                     best = max(affordable, key=lambda each: (means[each][0], -means[each][1]))
                     own, other = self._found[best], self._found[rival]
-                    row["ranked"] = {"k": best.k, "threshold": best.threshold}
-                    row["success_difference"] = interval_of(
-                        self._resampled.ratio(own.success - other.success, self._ones)
+                    match = match.changed(
+                        ranked=RankedSetting(k=best.k, threshold=best.threshold),
+                        success_difference=self._ratio(own.success - other.success, self._ones),
+                        cost_ratio=self._ratio(getattr(own, cost), getattr(other, cost)),
                     )
-                    row["cost_ratio"] = interval_of(
-                        self._resampled.ratio(getattr(own, cost), getattr(other, cost))
-                    )
-                yield row
+                yield match
+
+    def _ratio(self, above: Floats, below: Floats) -> Interval:
+        return Interval(**interval_of(self._resampled.ratio(above, below)))
+
+
+def _mean(values: Floats) -> float | None:
+    return finite(float(values.mean()))

@@ -15,7 +15,7 @@ from steering_harness.predictor.features import Matrix
 from steering_harness.predictor.fitting import selected
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.split import DataSplit
-from steering_harness.results.store import read_versioned
+from steering_harness.results.reading import read_versioned
 
 FORMAT_VERSION = 1
 RECORD_FILE = "schema.json"

@@ -13,8 +13,12 @@ from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.study_files import read_study_table
 from steering_harness.predictor.table import FeatureTable, UnitCosts, label_of
 from steering_harness.reports.facts import read_a_mirror
-from steering_harness.results.samples import Row, Sample
-from steering_harness.results.store import read_samples, saved_results, understood
+from steering_harness.results.axes import Axes
+from steering_harness.results.predictor_metrics import LabellingJudge, RunSource
+from steering_harness.results.reading import checking, saved_runs
+from steering_harness.results.run_record import RunRecord
+from steering_harness.results.samples import Sample
+from steering_harness.results.store import read_samples
 from steering_harness.summary.masks import is_left_out, masked_run
 from steering_harness.tasks.schema.features import Features
 
@@ -30,11 +34,11 @@ def read_tables(
         released = (
             sorted(place.rglob("features__*.npz")) if place.is_dir() else [place] * (place.suffix == ".npz")
         )
-        runs = {} if released else saved_results([place])
+        runs = {} if released else saved_runs([place])
         for path in released or runs:
-            with understood(path), about(path):
+            with about(path):
                 found = [read_study_table(path)] if released else _of_run(path, runs[path], judge, method)
-                own = (table for table in found if method in (None, table.sources[0]["method"]))
+                own = (table for table in found if method in (None, table.sources[0].method))
                 tables |= {f"{path} ({number})": table for number, table in enumerate(own, 1)}
     # With none at that layer, all are kept, so that the error names the difference.
     tables = {name: table for name, table in tables.items() if table.schema.layer == layer} or tables
@@ -52,58 +56,69 @@ def read_tables(
     return FeatureTable.joined(list(tables.values()))
 
 
-def _of_run(path: Path, results: Row, judge: str | None, method: str | None) -> Iterator[FeatureTable]:
-    saved = read_samples(path, results, only=results.get("feature_files", {}))
-    for task, rows in masked_run(results, saved).items():
-        config, by_setting = results["configs"][task], defaultdict(list)
-        shown = {(source, own): name for name, (source, own) in results["judged_metrics"][task].items()}
-        success = next(
-            (name for (source, own), name in shown.items() if own == "success" and judge in (None, source)),
-            None,
-        )
-        if success is None:
-            raise InputError(f"task {task} has no labels under, success and over from {judge or 'any judge'}")
-        suffix = success.removeprefix("success")
-        for sample in rows:
+def _of_run(path: Path, run: RunRecord, judge: str | None, method: str | None) -> Iterator[FeatureTable]:
+    results = run.as_saved()
+    for task, saved in masked_run(results, read_samples(path, results, only=run.feature_files)).items():
+        success, config = _success_metric(run, task, judge), run.task(task)
+        labeller = run.judged_metrics[task][success].judge
+        by_setting: dict[Axes, list[Sample]] = defaultdict(list)
+        for sample in (each for each in saved if each.trace):
             # Where the clean reply already shows the concept, there is nothing to search for.
-            is_open = not is_left_out(sample, success)
-            if sample.trace and is_open and method in (None, sample.axes["method"]):
-                setting = sample.axes | {"strength": None, "method": None}
-                by_setting[tuple(setting.items())].append(sample)
-        labeller = results["judged_metrics"][task][success][0]
-        for own in by_setting.values():
-            schema = FeatureSchema.of_run(results["model"], own[0].axes, Features(**config["features"]))
+            if not is_left_out(sample, success) and method in (None, Axes(sample.axes).method):
+                by_setting[Axes(sample.axes).without("strength", "method")].append(sample)
+        for axes, samples in by_setting.items():
+            with checking(f"the task {task}", config.features):
+                features = Features.model_validate(config.features)
+            schema = FeatureSchema.of_run(run.model, axes, config.steering or {}, features)
             costs = UnitCosts(
-                1 - (schema.layer + 1) / results["model"]["blocks"],
-                results["run"]["seconds_per_watched_reply"],
-                results["run"]["seconds_per_verdict"].get(labeller),
+                1 - (schema.layer + 1) / run.model.blocks,
+                run.run.seconds_per_watched_reply,
+                run.run.seconds_per_verdict.get(labeller),
             )
-            yield _table(own, schema, costs, _source(results, task, labeller, method), suffix)
+            source = _source(run, task, labeller, method, samples)
+            yield _table(samples, schema, costs, source, success.removeprefix("success"))
 
 
-def _source(results: Row, task: str, judge: str, method: str | None) -> Row:
-    config = results["configs"][task]
-    return {
-        "task": task,
-        "version": results["versions"][task],
-        "documents": results["hashes"][task]["documents"],
-        "limit": config["limit"],
-        "judge": {"name": judge, **{key: results["judges"][judge][key] for key in ("hash", "model")}},
-        "steering": digest(config["steering"] | dict.fromkeys(_NOT_LABELS), config["generation_kwargs"]),
-        "strengths": config["steering"]["strength"],
-        "generation": config["generation_kwargs"],
-        "method": method,
-        "mirror": read_a_mirror(results, [task]),
-        "command": results["run"].get("command"),
-    }
+def _success_metric(run: RunRecord, task: str, judge: str | None) -> str:
+    """The name under which that judge's `success` is reported, or the first such judge's."""
+    for name, source in run.judged_metrics[task].items():
+        if source.metric == "success" and judge in (None, source.judge):
+            return name
+    raise InputError(f"task {task} has no labels under, success and over from {judge or 'any judge'}")
+
+
+def _source(
+    run: RunRecord, task: str, judge: str, method: str | None, samples: Sequence[Sample]
+) -> RunSource:
+    config = run.task(task)
+    steering = config.steering or {}
+    return RunSource(
+        task=task,
+        version=run.versions[task],
+        documents=run.hashes[task].documents,
+        limit=config.limit,
+        judge=LabellingJudge(name=judge, hash=run.judges[judge].hash, model=run.judges[judge].model),
+        steering=digest(steering | dict.fromkeys(_NOT_LABELS), config.generation_kwargs),
+        strengths=steering.get("strength", []),
+        generation=config.generation_kwargs,
+        method=method,
+        mirror=read_a_mirror(run, [task]),
+        command=run.run.command,
+        methods=list(dict.fromkeys(Axes(sample.axes).method for sample in samples)),
+    )
+
+
+def _series(setting: str, sample: Sample) -> str:
+    axes = Axes(sample.axes)
+    return f"{setting} {axes.method} {axes.get('norm_scale')} {sample.repeat} {axes.strength > 0}"
 
 
 def _table(
-    samples: Sequence[Sample], schema: FeatureSchema, costs: UnitCosts, source: Row, suffix: str
+    samples: Sequence[Sample], schema: FeatureSchema, costs: UnitCosts, source: RunSource, suffix: str
 ) -> FeatureTable:
     traces = [sample.trace for sample in samples if sample.trace]
-    concepts = [sample.targets[0] if sample.targets else source["task"] for sample in samples]
-    setting = digest(source["steering"], source["judge"])[:12]
+    concepts = [sample.targets[0] if sample.targets else source.task for sample in samples]
+    setting = digest(source.steering, source.judge.as_saved())[:12]
     return FeatureTable(
         schema,
         costs,
@@ -111,13 +126,8 @@ def _table(
         label=np.array([label_of(sample.scores, suffix) for sample in samples]),
         concept=np.array(concepts),
         prompt=np.array([digest(sample.question)[:16] for sample in samples]),
-        series=np.array(
-            [
-                f"{setting} {s.axes['method']} {s.axes['norm_scale']} {s.repeat} {s.axes['strength'] > 0}"
-                for s in samples
-            ]
-        ),
-        strength=np.array([sample.axes["strength"] for sample in samples], dtype=np.float64),
+        series=np.array([_series(setting, sample) for sample in samples]),
+        strength=np.array([Axes(sample.axes).strength for sample in samples], dtype=np.float64),
         prompt_tokens=np.array([trace.prompt_tokens for trace in traces], dtype=np.float64),
         reply_tokens=np.array([trace.reply_tokens for trace in traces], dtype=np.float64),
         unseen=frozenset(
@@ -128,5 +138,5 @@ def _table(
                 for key, value in sample.doc.items()
             )
         ),
-        sources=[{**source, "methods": list(dict.fromkeys(sample.axes["method"] for sample in samples))}],
+        sources=[source],
     )

@@ -13,7 +13,8 @@ from steering_harness.base.hashing import files_digest
 from steering_harness.files.text import check_size, read_text
 from steering_harness.predictor.schema import FeatureSchema
 from steering_harness.predictor.table import OVER, UNDER, UNLABELLED, FeatureTable
-from steering_harness.results.store import MAX_MEGABYTES
+from steering_harness.results.predictor_metrics import StudyFileSource
+from steering_harness.results.reading import MAX_MEGABYTES
 from steering_harness.tasks.schema.features import Features
 
 _NAME = re.compile(r"features__(?P<method>.+?)__(?P<model>.+)__L(?P<layer>\d+)")
@@ -53,7 +54,7 @@ def read_study_table(path: Path) -> FeatureTable:
         prompt_tokens=np.full(len(labels), np.nan),
         reply_tokens=np.full(len(labels), length if isinstance(length, int | float) else np.nan),
         unseen=_held_out_concepts(),
-        sources=[{"file": path.name, "documents": files_digest([path]), "method": name["method"]}],
+        sources=[StudyFileSource(file=path.name, documents=files_digest([path]), method=name["method"])],
     )
 
 

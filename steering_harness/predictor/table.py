@@ -1,6 +1,6 @@
 """Labelled trials with their features, as arrays with a row for each trial."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from steering_harness.judges.protocol import OUTCOMES
 from steering_harness.predictor.features import Matrix
 from steering_harness.predictor.schema import FeatureSchema
-from steering_harness.results.samples import Row
+from steering_harness.results.predictor_metrics import RunSource, StudyFileSource
 
 UNDER, SUCCESS, OVER = range(len(OUTCOMES))
 UNLABELLED = -1
@@ -21,12 +21,12 @@ Texts = NDArray[np.str_]
 
 @dataclass(frozen=True)
 class UnitCosts:
-    """What is needed to turn a search's tokens and verdicts into its whole cost."""
+    """What is needed to turn a search's tokens and judge calls into its whole cost."""
 
     share_above: float
     """Of the model's blocks, those above the steered one."""
     seconds_per_reply: float | None
-    seconds_per_verdict: float | None
+    seconds_per_judgement: float | None
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class FeatureTable:
     """NaN where a length is not known."""
     unseen: frozenset[str] = frozenset()
     """The concepts that their source sets aside."""
-    sources: list[Row] = field(default_factory=list)
+    sources: list[RunSource | StudyFileSource] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.label)
@@ -76,5 +76,5 @@ class FeatureTable:
         return whole[np.array(sorted({trial: row for row, trial in enumerate(trials)}.values()))]
 
 
-def label_of(scores: Row, suffix: str = "") -> int:
+def label_of(scores: Mapping[str, Any], suffix: str = "") -> int:
     return next((label for label, name in enumerate(OUTCOMES) if scores.get(name + suffix)), UNLABELLED)

@@ -10,6 +10,7 @@ from steering_harness.predictor.fitting import fit
 from steering_harness.predictor.model import BASELINES, Predictor, PredictorRecord, TrainingGrid
 from steering_harness.predictor.split import DataSplit
 from steering_harness.predictor.table import SUCCESS, UNLABELLED, FeatureTable
+from steering_harness.results.predictor_metrics import RunSource
 
 
 def train_on(table: FeatureTable, trials: int, seed: int) -> Predictor:
@@ -26,10 +27,13 @@ def train_on(table: FeatureTable, trials: int, seed: int) -> Predictor:
             name: fit(training, validation, own, trials, seed, advance)
             for name, own in {"predictor": columns, **BASELINES}.items()
         }
+    source = table.sources[-1]
     record = PredictorRecord(
         features=table.schema,
         columns=columns,
-        origin=TrainingGrid.model_validate(table.sources[-1]) if table.schema.replay == "exact" else None,
+        origin=TrainingGrid.model_validate(source, from_attributes=True)
+        if isinstance(source, RunSource)
+        else None,
         split=split,
         majority_class=counts.argmax().item(),
         settings={name: settings for name, (_, settings) in fitted.items()},

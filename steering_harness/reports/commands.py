@@ -37,18 +37,14 @@ def write_reports(results: Places, **options: Any) -> list[Path]:
         make_writable(page.parent, "the report")
         write_whole(page, [_page(path, record, settings.cache)])
         if settings.plots:
-            sections = (
-                run_sections(record)
-                if isinstance(record, RunRecord)
-                else predictor_sections(record.as_saved())
-            )
+            sections = run_sections(record) if isinstance(record, RunRecord) else predictor_sections(record)
             save_plots(sections, page.with_name(page.stem.replace("report", "plots", 1)), settings.plots)
     return pages
 
 
 def _page(path: Path, record: RunRecord | PredictorMetrics, cache_dir: Path | None) -> bytes:
     if isinstance(record, PredictorMetrics):
-        return predictor_page(record.as_saved(), cache_dir)
+        return predictor_page(record, cache_dir)
     # Published results come without their samples.
     kept = [task for task, name in record.sample_files.items() if path.with_name(Path(name).name).exists()]
     return run_page(record, read_samples(path, record.as_saved(), only=kept), cache_dir)

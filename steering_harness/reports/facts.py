@@ -94,20 +94,3 @@ def facts_of(run: RunRecord | Row) -> dict[str, str]:
 def _training_text(training: AdapterTraining) -> str:
     recipe = (training.provenance.get("recipe") or {}).get("recipe")
     return f"by steer-eval train, from the recipe {recipe} with seed {training.provenance.get('seed')}"
-
-
-def predictor_facts(metrics: Row) -> dict[str, str]:
-    features, sources = metrics["features"], metrics["sources"]
-    commands = [*dict.fromkeys(source.get("command") for source in sources), metrics.get("command")]
-    facts = {
-        "Command": "\n".join(filter(None, commands)),
-        "Model": " at ".join(filter(None, [features["model"], (features["revision"] or "")[:12]])),
-        "Features": f"tokens {list(features['tokens'])} at layers {list(features['layers'])}",
-        "Replay": features["replay"],
-        "Data": ", ".join(dict.fromkeys(source.get("task") or source["file"] for source in sources)),
-        "Labels": ", ".join(
-            dict.fromkeys(judge_text(s["judge"]["name"], s["judge"]) for s in sources if "judge" in s)
-        ),
-        "Seed": str(metrics["seed"]),
-    }
-    return {name: text for name, text in facts.items() if text}

@@ -47,6 +47,10 @@ class FeatureImportance(Record):
     family: Shares
     measure: Shares
 
+    @property
+    def by_grouping(self) -> dict[str, dict[str, float]]:
+        return {name: getattr(self, name) for name in type(self).model_fields}
+
 
 class StrategyScore(Record):
     """One strategy's success and mean costs, over the test searches."""
@@ -94,6 +98,10 @@ class SearchComparison(Record):
     """The least share of the grid's tokens that ranked search can cost."""
     points: list[StrategyScore]
     at_equal_cost: list[EqualCostMatch]
+
+    @property
+    def on_all_concepts(self) -> list[StrategyScore]:
+        return [point for point in self.points if point.concepts == "all"]
 
 
 class FeatureSettings(Record):

@@ -49,7 +49,7 @@ def test_ranks_mark_ties_and_always_saying_yes_earns_none(cli, real):
         for row in csv.DictReader(Path("site/awareness.csv").read_text(encoding="utf-8").splitlines())
     }
     assert (by_model["good"]["identified"], by_model["unfinished"]["net_detection"]) == ("", "")
-    assert by_model["never yes"]["detected"] == "0"
+    assert by_model["never yes"]["detected"] == "0.0"
     assert json.loads(Path("site", rows[0]["provenance"]).read_text())["run"]["command"] == rows[0]["command"]
 
 
