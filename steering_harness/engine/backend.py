@@ -95,5 +95,5 @@ class Backend(Protocol):
         return None
 
     def torch_model(self) -> AbstractContextManager[Any]:
-        """Optional. The transformers model itself, for work that takes gradients."""
+        """Optional. The transformers model itself, for work that takes gradients. It loads when entered."""
         raise InputError("this back end gives no gradients: use a Hugging Face model")

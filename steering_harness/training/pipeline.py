@@ -101,7 +101,10 @@ def backend_for(model: str | Path, options: TrainOptions) -> Backend:
         raise InputError("training starts from a base model, so it takes no adapter")
     if args.dtype is None and hardware.multiplies_bfloat16(torch.device(device_named(args.device))):
         args = args.model_copy(update={"dtype": "bfloat16"})
-    return open_backend(model, args)
+    backend = open_backend(model, args)
+    # One that gives no gradients says so now, and not after the examples have been written.
+    backend.torch_model()
+    return backend
 
 
 @contextmanager
