@@ -45,7 +45,7 @@ class SteeredLM(LM):  # type: ignore[misc]
             settings.overrides(), settings.catalog(), datasets, settings.run_seed, settings.writer()
         )
         self._engine, self._seed = open_engine(model, tokenizer, settings), settings.run_seed
-        self._source, self._codec = self._engine.source, self._engine.source.codec
+        self._info, self._codec = self._engine.source, self._engine.source.codec
         self._conversations: dict[str, Messages] = {}
         self._condition, self._intervention = steering.on(self._engine)
 
@@ -67,7 +67,7 @@ class SteeredLM(LM):  # type: ignore[misc]
     def loglikelihood_rolling(self, requests: Sequence[Any]) -> list[float]:
         if self._intervention and self._intervention.positions.which not in WITHOUT_A_PROMPT:
             raise InputError("a rolling likelihood has no prompt: use positions='all'")
-        windows = [rolling_requests(self._source, each.args[0], None) for each in requests]
+        windows = [rolling_requests(self._info, each.args[0], None) for each in requests]
         answers = iter(self._likelihoods([window for own in windows for window in own]))
         return [math.fsum(next(answers)[0] for _ in own) for own in windows]
 
@@ -76,7 +76,7 @@ class SteeredLM(LM):  # type: ignore[misc]
         repeats: Counter[str] = Counter()
         for text, settings in (each.args for each in requests):
             generation = parse_options(Generation, plain_generation(settings))
-            request = generate_request(self._source, text, text in self._conversations, generation)
+            request = generate_request(self._info, text, text in self._conversations, generation)
             generations.append(replace(request, stream=seed_from(self._seed, text, repeats[text])))
             repeats[text] += 1
         written = zip(self._answers(generations), generations, strict=True)

@@ -94,11 +94,11 @@ class Curriculum:
             self._items[i] for i in self._order[step * recipe.batch_size : (step + 1) * recipe.batch_size]
         ]
         return [
-            item if isinstance(item, TrainingExample) else self._lesson(item, chance.choice(shared), chance)
+            item if isinstance(item, TrainingExample) else self._example(item, chance.choice(shared), chance)
             for item in items
         ]
 
-    def _lesson(self, draw: _Draw, shared: Mapping[str, str], chance: random.Random) -> TrainingExample:
+    def _example(self, draw: _Draw, shared: Mapping[str, str], chance: random.Random) -> TrainingExample:
         kind, concept = draw.kind, draw.concept
         others = [word for word in chance.sample(self._words[kind.words], kind.options) if word != concept]
         options = chance.sample([concept, *others[: kind.options - 1]], kind.options)

@@ -12,7 +12,7 @@ from steering_harness.files.documents import Datasets
 from steering_harness.tasks.conditions import layers_of
 from steering_harness.tasks.schema.steering import positions_of
 from steering_harness.training.curriculum import Curriculum, Wording
-from steering_harness.training.replay import replay_lessons, replay_requests, replay_texts
+from steering_harness.training.replay import replay_examples, replay_requests, replay_texts
 from steering_harness.training.schema import Examples, TrainingRecipe
 from steering_harness.training.words import vocabulary_words
 from steering_harness.trials.interventions.recipe_vectors import RecipeVectors
@@ -92,7 +92,7 @@ class TrainingData:
         examples = [
             example
             for name, replay in recipe.replay.items()
-            for example in replay_lessons(replay, self._replay[name], engine)
+            for example in replay_examples(replay, self._replay[name], engine)
         ]
         return Curriculum(recipe, self._words, vectors, examples, self.layer, engine.source.codec, self._seed)
 

@@ -78,7 +78,7 @@ class Learner:
         self._dropouts = [each for name, each in model.named_modules() if name.endswith("lora_dropout")]
         self.parameters = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
         self.optimizer = torch.optim.AdamW(self.parameters.values(), weight_decay=0.0, fused=True)
-        self._most_lessons = sys.maxsize
+        self._most_examples = sys.maxsize
 
     def state(self) -> dict[str, Any]:
         """On the CPU, so that any process can take it."""
@@ -111,12 +111,12 @@ class Learner:
 
     def _gradients_in_parts(self, step: Step) -> float:
         while True:
-            starts = range(0, len(step.examples), self._most_lessons)
-            parts = [step.examples[start : start + self._most_lessons] for start in starts]
+            starts = range(0, len(step.examples), self._most_examples)
+            parts = [step.examples[start : start + self._most_examples] for start in starts]
             try:
                 return sum(self.add_gradients(part, step.size) for part in parts)
             except RuntimeError as error:
-                self._most_lessons = halved(len(parts[0]), error)
+                self._most_examples = halved(len(parts[0]), error)
                 self.optimizer.zero_grad()
 
     def _summed_over_processes(self, loss: float) -> float:
@@ -131,7 +131,7 @@ class Learner:
         return float(total)
 
     def add_gradients(self, examples: Sequence[TrainingExample], step_size: int) -> float:
-        """Of their part of the loss, which is the mean over a step's lessons of each one's weighted sum."""
+        """Of their part of the loss, which is the mean over a step's examples of each one's weighted sum."""
         taught, distilled = [x for x in examples if not x.distil], [x for x in examples if x.distil]
         device, rows = self._blocks.device, working_sizes(self._blocks.model).logit_rows // 2
         tokens = torch.tensor([token for x in taught for token in x.request.continuation], device=device)

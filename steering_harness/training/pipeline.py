@@ -45,18 +45,16 @@ _TEMPLATE_ARGS = {
     "template_date",
     "think_end_token",
 }
-"""They change the examples' prompts, which the course's digest does not cover."""
+"""They change the examples' prompts, which the digest of the training data does not cover."""
 
 
 def run(model: str | Path, definition: Definition, options: TrainOptions) -> Path:
     backend = backend_for(model, options)
-    source = backend.info
+    info = backend.info
     with Engine(backend, Cache(None if options.no_cache else options.cache_dir)) as engine:
         training_data = TrainingData(definition, Datasets(options.dataset_root), engine, options.seed)
-        settings = source.args.quantising | source.args.model_dump(
-            include=_TEMPLATE_ARGS, exclude_defaults=True
-        )
-        identity = digest(training_data.digest, source.revision, source.dtype, *settings.items())
+        settings = info.args.quantising | info.args.model_dump(include=_TEMPLATE_ARGS, exclude_defaults=True)
+        identity = digest(training_data.digest, info.revision, info.dtype, *settings.items())
         folder = AdapterFolder(options.output_path, identity)
         if folder.is_finished:
             notify(f"{folder.path} is already trained")
@@ -72,8 +70,8 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
         _take_steps(learner, ProcessReplicas(learner, helper), curriculum, folder, options.seed)
         provenance = {
             "identity": identity,
-            "dtype": source.dtype,
-            **source.args.quantising,
+            "dtype": info.dtype,
+            **info.args.quantising,
             "seed": options.seed,
             "steps": curriculum.steps,
             "modules": learner.projections.kinds,
@@ -81,8 +79,8 @@ def run(model: str | Path, definition: Definition, options: TrainOptions) -> Pat
             "software": {name: version(name) for name in ("steer-eval", "torch", "transformers", "peft")},
         }
         record = TrainingRecord(
-            model=source.name,
-            model_revision=source.revision,
+            model=info.name,
+            model_revision=info.revision,
             layer=training_data.layer,
             positions=str(positions_of(recipe.steering.positions)),
             prompt_format=recipe.prompt_format,
@@ -154,7 +152,7 @@ def _take_steps(
 
 
 def _split(examples: Sequence[TrainingExample], count: int) -> list[list[TrainingExample]]:
-    # A copy of each request, since a lesson can occur twice.
-    lesson_of = {replace(example.request): example for example in examples}
-    shares: list[list[Any]] = split_among(list(lesson_of), count)
-    return [[lesson_of[request] for request in share] for share in shares]
+    # A copy of each request, since an example can occur twice.
+    example_of = {replace(example.request): example for example in examples}
+    shares: list[list[Any]] = split_among(list(example_of), count)
+    return [[example_of[request] for request in share] for share in shares]

@@ -56,7 +56,7 @@ def replay_requests(
     return requests
 
 
-def replay_lessons(
+def replay_examples(
     replay: Replay, requests: Sequence[Score | Generate], engine: Engine
 ) -> list[TrainingExample]:
     known = [request for request in requests if isinstance(request, Score)]

@@ -122,11 +122,13 @@ class TreeAttention:
         counts = np.diff(offsets, append=len(rows))
         is_split = len(set(getattr(model, "hf_device_map", {}).values()) - {"disk"}) > 1
         has_sparse_kernels = device.type == "cpu" and model.dtype == torch.float32 and not is_split
-        is_lone = (counts == 1) & (self._uses_sdpa and has_sparse_kernels and not torch.is_grad_enabled())
-        lone, chains = offsets[is_lone], (offsets[~is_lone], counts[~is_lone])
-        self._lone = [SparseDecodeAttention(paths, rows[lone], lone, positions[lone])] if len(lone) else []
+        is_single = (counts == 1) & (self._uses_sdpa and has_sparse_kernels and not torch.is_grad_enabled())
+        single, chains = offsets[is_single], (offsets[~is_single], counts[~is_single])
+        self._sparse = (
+            [SparseDecodeAttention(paths, rows[single], single, positions[single])] if len(single) else []
+        )
         self._tiles = list(_tiles(paths, rows, positions, *chains, max_tile_keys, device))
-        nodes = np.concatenate([lone, *(tile.nodes for tile in self._tiles)])
+        nodes = np.concatenate([single, *(tile.nodes for tile in self._tiles)])
         self._output_of_node = torch.tensor(np.argsort(nodes)[-len(rows) :], device=device)
 
     @contextmanager
@@ -149,7 +151,7 @@ class TreeAttention:
             attend = sys.modules[type(module).__module__].eager_attention_forward
         keys, values = self._store.write(module, self._first, key, value)
         queries = query[0].transpose(0, 1)
-        outputs = [each.attend(queries, keys, values, rule, options.get("scaling")) for each in self._lone]
+        outputs = [each.attend(queries, keys, values, rule, options.get("scaling")) for each in self._sparse]
         if not self._tiles:
             return outputs[0][None], None
         outputs += [

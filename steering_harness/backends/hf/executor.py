@@ -163,7 +163,7 @@ class BatchExecutor(Executor):
         if isinstance(rows[0], Generate):
             return generate(batch, rows, self._codec, advance)
         if isinstance(rows[0], MeasureKL):
-            return loops.diverge(batch, rows, advance)
+            return loops.measure_kl(batch, rows, advance)
         return (loops.capture if isinstance(rows[0], Capture) else loops.score)(batch, rows, advance)
 
     def _batches(self, requests: Sequence[Request[Any]]) -> Iterator[tuple[_Group, list[Request[Any]]]]:

@@ -43,10 +43,10 @@ def score(batch: Batch, requests: Sequence[Score], advance: Advance) -> Answers:
     targets = np.concatenate([request.continuation for request in requests])
     log_probabilities = np.empty(len(nodes))
     is_greedy = np.empty(len(nodes), dtype=bool)
-    for served, source, logits in distinct_logits(batch, states, nodes):
+    for served, logit_rows, logits in distinct_logits(batch, states, nodes):
         wanted = torch.tensor(targets[served], device=logits.device)
-        log_probabilities[served] = logits.log_softmax(1)[source, wanted].cpu().numpy()
-        is_greedy[served] = (logits.max(1).indices[source] == wanted).cpu().numpy()
+        log_probabilities[served] = logits.log_softmax(1)[logit_rows, wanted].cpu().numpy()
+        is_greedy[served] = (logits.max(1).indices[logit_rows] == wanted).cpu().numpy()
     starts = np.cumsum([0, *(len(request.continuation) for request in requests[:-1])])
     totals = np.add.reduceat(log_probabilities, starts), np.logical_and.reduceat(is_greedy, starts)
     answers = map(Likelihood, *(each.tolist() for each in totals))
@@ -68,7 +68,7 @@ def capture(batch: Batch, requests: Sequence[Capture], advance: Advance) -> Answ
     advance(len(requests))
 
 
-def diverge(batch: Batch, requests: Sequence[MeasureKL], advance: Advance) -> Answers:
+def measure_kl(batch: Batch, requests: Sequence[MeasureKL], advance: Advance) -> Answers:
     """After the rows of `requests`, the batch has a clean row for each."""
     (layer,), count = batch.layers, len(requests)
     states = batch.extend(np.arange(2 * count), [request.prompt for request in requests] * 2)[layer]
@@ -76,10 +76,10 @@ def diverge(batch: Batch, requests: Sequence[MeasureKL], advance: Advance) -> An
     rows, columns = np.nonzero((batch.edits.numbers[:count] > 0) & (np.arange(lengths.max()) < lengths))
     clean, steered = states.index[count + rows, columns], states.index[rows, columns]
     totals, step = np.zeros(count), working_sizes(batch.blocks.model).logit_rows
-    for served, source, logits in distinct_logits(batch, states, clean):
+    for served, logit_rows, logits in distinct_logits(batch, states, clean):
         reference = logits.log_softmax(1)
         for start in range(0, len(served), step):
-            cells, before = served[start : start + step], reference[source[start : start + step]]
+            cells, before = served[start : start + step], reference[logit_rows[start : start + step]]
             after = batch.blocks.logits(states.take(steered[cells])).log_softmax(1)
             np.add.at(totals, rows[cells], (before.exp() * (before - after)).sum(1).cpu().numpy())
     yield {row: batch.observed(row, total) for row, total in enumerate(totals.tolist())}

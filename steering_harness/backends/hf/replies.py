@@ -77,14 +77,14 @@ class Replies:
 
     def _chosen(self, rows: Ints, states: States, tips: Ints) -> Ints:
         chosen = np.empty_like(rows)
-        for served, source, logits in distinct_logits(self._batch, states, tips):
+        for served, logit_rows, logits in distinct_logits(self._batch, states, tips):
             highest, best = logits.max(1)
             if self._sampling is None:
-                picks = best[source]
+                picks = best[logit_rows]
             else:
                 streams = [self._streams[row] for row in rows[served]]
-                picks = sample(truncate(logits, self._sampling)[source], streams)
-            chosen[served] = picks.where(highest.isfinite()[source], NON_FINITE).cpu().numpy()
+                picks = sample(truncate(logits, self._sampling)[logit_rows], streams)
+            chosen[served] = picks.where(highest.isfinite()[logit_rows], NON_FINITE).cpu().numpy()
         return chosen
 
 

@@ -51,31 +51,31 @@ class SharedBatch(Batch):
         self, stage: _Stage, rows: Ints, tokens: Ints, edit_numbers: Ints, is_read: Mask, below: States | None
     ) -> dict[int, States]:
         symbols = np.where(tokens == PAD, PAD, tokens * self.edits.count + edit_numbers)
-        growth = stage.trie.extend(rows, symbols)
+        added = stage.trie.extend(rows, symbols)
         stage.store = stage.store or KeyValueStore(stage.trie.size + self.tokens_to_come)
         # Nothing attends to the top block's output, so only what is read or steered there needs its MLP.
-        is_needed = np.full(len(growth), stage.last < max(self.layers) or stage.last in self.edits.layers)
-        is_needed[growth.index[is_read]] = True
+        is_needed = np.full(len(added), stage.last < max(self.layers) or stage.last in self.edits.layers)
+        is_needed[added.index[is_read]] = True
         outputs: dict[int, Tensor] = {}
-        achieved = torch.zeros((len(growth), 3), device=self.blocks.device)
+        achieved = torch.zeros((len(added), 3), device=self.blocks.device)
 
         def read(nodes: slice, layer: int, states: Tensor) -> None:
             if layer in self.layers or layer == stage.last:
                 if layer not in outputs:
-                    outputs[layer] = states.new_empty((len(growth), states.shape[-1]))
+                    outputs[layer] = states.new_empty((len(added), states.shape[-1]))
                 outputs[layer][nodes] = states[0]
 
         # Nodes come after their ancestors, so any run of them can be one forward.
-        for start in range(0, len(growth), self._sizes.forward_tokens):
+        for start in range(0, len(added), self._sizes.forward_tokens):
             nodes = slice(start, start + self._sizes.forward_tokens)
-            cells = growth.cells[0][nodes], growth.cells[1][nodes]
-            positions = growth.positions[nodes]
+            cells = added.cells[0][nodes], added.cells[1][nodes]
+            positions = added.positions[nodes]
             attention = TreeAttention(
                 self.blocks.model,
                 stage.store,
                 stage.trie.paths,
-                growth.first + start,
-                growth.rows[nodes],
+                added.first + start,
+                added.rows[nodes],
                 positions,
                 self._sizes.tile_keys,
             )
@@ -95,5 +95,5 @@ class SharedBatch(Batch):
                     use_cache=False,
                 )
         if stage is self._upper:
-            self._record(rows, tokens, States(achieved, growth.index))
-        return {layer: States(values, growth.index) for layer, values in outputs.items()}
+            self._record(rows, tokens, States(achieved, added.index))
+        return {layer: States(values, added.index) for layer, values in outputs.items()}

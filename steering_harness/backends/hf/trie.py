@@ -53,6 +53,6 @@ class Trie:
 
         rank, column = np.nonzero(is_new)
         row = order[rank]
-        growth = NewNodes(self.size, index, (row, column), rows[row], starts[row] + column)
-        self.size += len(growth)
-        return growth
+        added = NewNodes(self.size, index, (row, column), rows[row], starts[row] + column)
+        self.size += len(added)
+        return added

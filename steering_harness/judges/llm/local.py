@@ -31,20 +31,20 @@ class LocalJudgeModel:
             self._backend = open_backend(name, settings)
         except InputError as error:
             raise InputError(f"{error}. For a model behind an API, write openai:{name}") from error
-        self._source = self._backend.info
-        if not self._source.codec.tokenizer.chat_template:
+        self._info = self._backend.info
+        if not self._info.codec.tokenizer.chat_template:
             raise InputError(f"{name} has no chat template; a judge must be an instruction-tuned model")
         self._cache_dir = cache_dir
 
     @property
     def description(self) -> Mapping[str, Any]:
-        source = self._source
+        info = self._info
         return {
-            "name": source.name,
-            "revision": source.revision,
-            "adapter": source.adapter and source.adapter.digest,
-            "dtype": source.dtype,
-            "prompt_form": digest(source.codec.as_asked("", True, at_answer=True), source.codec.digest),
+            "name": info.name,
+            "revision": info.revision,
+            "adapter": info.adapter and info.adapter.digest,
+            "dtype": info.dtype,
+            "prompt_form": digest(info.codec.as_asked("", True, at_answer=True), info.codec.digest),
         }
 
     def answers(self, rubrics: Sequence[str], fields: Fields) -> Iterator[tuple[str, Answer]]:
@@ -64,7 +64,7 @@ class LocalJudgeModel:
             yield rubric, _likeliest(fields, choices, likelihoods)
 
     def _choices(self, rubric: str, field: VerdictField) -> list[_Spellings]:
-        codec = self._source.codec
+        codec = self._info.codec
         question = f"{rubric}\n\n{field.ask}\nAnswer with only one of these: {', '.join(field.labels)}."
         text = codec.as_asked(question, is_chat=True, at_answer=True)
         prompt = codec.prompt(text, is_chat=True)
