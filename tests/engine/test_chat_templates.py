@@ -7,17 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reasoners import FINAL, GEMMA_4, GPT_OSS, HAS_A_SWITCH, OFF_BY_DEFAULT, OPENS_THINKING, THINK_TAGS
 from scripted import (
-    PLAIN_CHAT,
     QUESTION,
-    byte_tokenizer,
     empty_folder,  # noqa: F401
-    random_model,
-    saved,
     scoring_task,
 )
 from transformers.utils import chat_template_utils
 
 from steering_harness import InputError, evaluate
+from steering_harness.backends.scripted import PLAIN_CHAT, ScriptedBackend, byte_tokenizer
 from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.reply_reader import read_reply
 from steering_harness.engine.requests import Generate, Phase, Thinking
@@ -202,7 +199,7 @@ CODECS = codec_of({}), codec_of(HAS_A_SWITCH)
 
 def test_no_prompt_depends_on_the_day(monkeypatch):
     form = "%A %-d %B %Y, %H:%M"
-    model = saved(*random_model(f"[system]{{{{ strftime_now('{form}') }}}}" + PLAIN_CHAT))
+    backend = ScriptedBackend(chat_template=f"[system]{{{{ strftime_now('{form}') }}}}" + PLAIN_CHAT)
 
     def run_on(day, **options):
         class Clock(datetime):
@@ -211,7 +208,8 @@ def test_no_prompt_depends_on_the_day(monkeypatch):
                 return cls(2030, 3, day, tzinfo=tz)
 
         monkeypatch.setattr(chat_template_utils, "datetime", Clock)
-        results = evaluate(model, scoring_task(prompt_format="chat"), **options)
+        with backend.installed():
+            results = evaluate("scripted", scoring_task(prompt_format="chat"), **options)
         date = results["samples"]["t"][0]["prompt"].partition("[user]")[0]
         return date, results["model"]["template_date"], results["run"]["requests_computed"]
 
@@ -235,6 +233,8 @@ def test_no_prompt_depends_on_the_day(monkeypatch):
     ],
 )
 def test_a_template_takes_the_users_arguments(model_args):
-    model = saved(*random_model("[system]Effort: {{ reasoning_effort | default('medium') }}" + PLAIN_CHAT))
-    (sample,) = evaluate(model, scoring_task(prompt_format="chat"), model_args=model_args)["samples"]["t"]
+    template = "[system]Effort: {{ reasoning_effort | default('medium') }}" + PLAIN_CHAT
+    with ScriptedBackend(chat_template=template).installed():
+        results = evaluate("scripted", scoring_task(prompt_format="chat"), model_args=model_args)
+    (sample,) = results["samples"]["t"]
     assert sample["prompt"].startswith(f"[system]Effort: low[user]{QUESTION}")
