@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from steering_harness.analyses.apply import analysed
-from steering_harness.analyses.decoding import Decoding
+from steering_harness.analyses.kinds.decodability import Decoding
+from steering_harness.analyses.task_analyses import analysed
 from steering_harness.backends.hf.source import Checkpoint
 from steering_harness.engine.engine import Engine
 from steering_harness.judges.judge_set import JudgeSet
@@ -20,7 +20,7 @@ from steering_harness.run.options import Options
 from steering_harness.run.provenance import provenance
 from steering_harness.run.saving import save_run
 from steering_harness.run.selecting import check_candidates, narrowed, selections
-from steering_harness.summary.subjects import summarise
+from steering_harness.summary.summarising import summarise
 from steering_harness.summary.trial_counts import notify_of_counts
 from steering_harness.tasks.selection import TaskSet
 from steering_harness.trials.adapter_checks import check_adapter_use, without_trained

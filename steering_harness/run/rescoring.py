@@ -23,7 +23,7 @@ from steering_harness.run.saving import save_run
 from steering_harness.summary.choice import choose
 from steering_harness.summary.masks import as_judged, check_subset_names, is_left_out, masked, with_subsets
 from steering_harness.summary.saved_metrics import SavedMetrics, saved_metric_spec
-from steering_harness.summary.subjects import summarise
+from steering_harness.summary.summarising import summarise
 from steering_harness.tasks.metrics import with_judge
 
 _RUN_AGAIN = "Run the task again, which takes its replies from the cache, or give the judge a new name"

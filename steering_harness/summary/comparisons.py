@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from steering_harness.analyses.kinds._against_clean import AGAINST_CLEAN, against_clean
 from steering_harness.base.errors import InputError
 from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import Sample
@@ -19,7 +20,6 @@ from steering_harness.stats.intervals import (
     without_copies,
 )
 from steering_harness.stats.separation import auroc, auroc_estimate, d_prime, pearson
-from steering_harness.summary.against_clean import AGAINST_CLEAN, against_clean
 from steering_harness.summary.estimates import RESAMPLES, MetricEstimate
 
 _Axes = tuple[tuple[str, Any], ...]

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from steering_harness.analyses.kinds._against_clean import AGAINST_CLEAN
 from steering_harness.results.metric_spec import SCORED_IN_PARTS, MetricSpec, paired_name
 from steering_harness.results.samples import Row, Sample
-from steering_harness.summary.against_clean import AGAINST_CLEAN
 from steering_harness.summary.masks import with_subsets
-from steering_harness.summary.subjects import subjects_of
+from steering_harness.summary.summarising import subjects_of
 from steering_harness.summary.verdicts import DIRECTION_AUC
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from steering_harness.analyses import states
+from steering_harness.analyses.kinds import probes as states
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import Sample

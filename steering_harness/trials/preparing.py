@@ -11,7 +11,7 @@ from steering_harness.files.tables import Row
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.protocol import Case
 from steering_harness.plugins.function import Function
-from steering_harness.tasks.analysis_checks import check_analyses, check_causal_keys, check_tradeoff
+from steering_harness.tasks.checks import check_analyses, check_causal_keys, check_tradeoff
 from steering_harness.tasks.lm_eval.definitions import is_as_shipped
 from steering_harness.tasks.lm_eval.reading import reader_for
 from steering_harness.tasks.metrics import Metrics, check_aggregates, metrics_of

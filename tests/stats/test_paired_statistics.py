@@ -9,6 +9,7 @@ from scipy.special import gammaln, xlogy
 from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 from statsmodels.stats.multitest import multipletests
 
+from steering_harness.analyses.kinds._against_clean import against_clean
 from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import Sample
 from steering_harness.stats import paired
@@ -17,7 +18,6 @@ from steering_harness.stats.matched import melded_interval
 from steering_harness.stats.paired import holm, mcnemar, paired_difference
 from steering_harness.stats.verdicts import Dose, Series, decide
 from steering_harness.summary import estimates as figures
-from steering_harness.summary.against_clean import against_clean
 from steering_harness.summary.aggregations import perplexity
 
 quick = settings(max_examples=50, derandomize=True, deadline=None)

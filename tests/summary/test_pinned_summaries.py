@@ -10,7 +10,7 @@ from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.store import json_line, read_run
 from steering_harness.summary.aggregations import perplexity, variation
 from steering_harness.summary.saved_metrics import SavedMetrics, saved_metric_spec
-from steering_harness.summary.subjects import summarise
+from steering_harness.summary.summarising import summarise
 
 AGGREGATIONS = {"smoke_perplexity": perplexity, "smoke_geometry": variation}
 (BASELINE,) = (ROOT / "tests" / "baseline").glob("results_*.json")

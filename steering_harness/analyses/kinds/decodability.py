@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from steering_harness.analyses.states import fitted_probe
+from steering_harness.analyses.kinds.probes import fitted_probe
 from steering_harness.base.errors import InputError, about
 from steering_harness.engine.engine import Engine
 from steering_harness.results.metric_spec import MetricSpec

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from steering_harness.analyses import geometry, states
+from steering_harness.analyses import geometry
 from steering_harness.analyses.context import AnalysisContext, ConditionTrials, cosines
-from steering_harness.analyses.head_ablation import head_ablation
+from steering_harness.analyses.kinds import probes as states
+from steering_harness.analyses.kinds.head_ablation import head_ablation
 from steering_harness.engine.engine import Engine
 from steering_harness.results.samples import Sample
 from steering_harness.tasks.conditions import Condition

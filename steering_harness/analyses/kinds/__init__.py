@@ -1,0 +1,1 @@
+"""The shipped analyses, one in each module."""
