@@ -13,14 +13,20 @@ if TYPE_CHECKING:
     from steering_harness.gate.comparison import compare
     from steering_harness.predictor.commands import evaluate_predictor, train_predictor
     from steering_harness.reports.commands import write_reports
+    from steering_harness.results.results import Results, load_results
+    from steering_harness.states import HiddenStates, hidden_states
     from steering_harness.steered_lm import SteeredLM
 
 __all__ = [
+    "HiddenStates",
     "InputError",
+    "Results",
     "SteeredLM",
     "compare",
     "evaluate",
     "evaluate_predictor",
+    "hidden_states",
+    "load_results",
     "search",
     "train",
     "train_predictor",
@@ -30,6 +36,10 @@ __all__ = [
 
 # These need libraries for which `steer-eval --help` should not wait.
 _MODULE_OF = {
+    "Results": "results.results",
+    "load_results": "results.results",
+    "HiddenStates": "states",
+    "hidden_states": "states",
     "SteeredLM": "steered_lm",
     "compare": "gate.comparison",
     "evaluate_predictor": "predictor.commands",

@@ -29,16 +29,14 @@ def search(model: Any = "hf", *, tokenizer: Any = None, **options: Any) -> list[
     from steering_harness.predictor.model import Predictor
     from steering_harness.predictor.search_options import SearchOptions, task_to_search
     from steering_harness.predictor.search_results import write_search
-    from steering_harness.trials.preparing import TaskPreparer
+    from steering_harness.run.preparing import RunPreparer
 
     settings = parse_options(SearchOptions, options)
     predictor = Predictor.load(settings.predictor) if settings.predictor else None
     catalog, datasets = settings.catalog(), Datasets(settings.dataset_root, settings.dataset)
     task_set = task_to_search(settings, predictor.record if predictor else None, catalog, datasets)
     judge_set = JudgeSet(catalog, settings.services())
-    (prepared_task,) = TaskPreparer(
-        judge_set, datasets, settings.run_seed, task_set.open_vectors
-    ).prepare_all(task_set)
+    (prepared_task,) = RunPreparer(task_set, judge_set, datasets, settings.run_seed).prepare_all().tasks
     if settings.output_path:
         make_writable(settings.output_path, "the search")
 

@@ -108,7 +108,7 @@ class SteeredLM(LM):  # type: ignore[misc]
 
     def get_model_info(self) -> dict[str, Any]:
         steering = self._condition.axes() | {"hash": self._intervention and self._intervention.digest}
-        return {"steered_model": model_record(self._engine), "steering": steering}
+        return {"steered_model": model_record(self._engine).as_saved(), "steering": steering}
 
     def _likelihoods(self, requests: Sequence[Score]) -> list[tuple[float, bool]]:
         answers = [(answer.log_probability, answer.is_greedy) for answer in self._answers(requests)]

@@ -1,1 +1,1 @@
-"""Analyses that ask the model more than a task's trials do. Their samples give figures as usual."""
+"""Analyses add figures that no single trial gives."""

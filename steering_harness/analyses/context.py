@@ -1,16 +1,21 @@
 """What an analysis of one steered condition works with."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from steering_harness.base.errors import RunFailed
+from steering_harness.base.errors import InputError, RunFailed
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Capture
+from steering_harness.results.axes import AxisValue
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import Floats
+from steering_harness.tasks.conditions import Condition
 from steering_harness.trials.answering import run_trials, trial_key
 from steering_harness.trials.planning import Trial
 from steering_harness.trials.samples import sample_of, unscored_sample
@@ -48,28 +53,52 @@ class ConditionTrials:
             for request in (trial.requests[0] for trial in self.trials)
             for steering in (request.intervention, None)
         ]
-        states = np.array(
-            self.engine.run(requests, self.trials[0].weights, "Reading states"), dtype=np.float64
-        )
-        if not np.isfinite(states).all():
-            raise RunFailed("the model's states held NaN or infinity")
+        states = np.array(self._finite_states(requests, "Reading states"), dtype=np.float64)
         return states[::2] - states[1::2]
 
-    def scored_by(self, scores: dict[str, Floats], **axes: int) -> list[Sample]:
-        """Samples that hold these scores alone. NaN is unscored."""
-        samples = [unscored_sample(trial, trial_key(trial, self.engine)) for trial in self.trials]
-        for index, sample in enumerate(samples):
-            sample.axes |= axes
-            sample.scores = {
-                name: None if np.isnan(v[index]) else float(v[index]) for name, v in scores.items()
-            }
-        return samples
+    def captured(self, pooling: str) -> list[NDArray[np.float32]]:
+        """In a `hidden_states` task, whose run has asked for these already."""
+        requests = [
+            r
+            for trial in self.trials
+            for r in trial.requests
+            if isinstance(r, Capture) and r.pooling == pooling
+        ]
+        return self._finite_states(requests, None)
 
-    def run_as(self, arm: str, changed: Iterable[Trial], **axes: int) -> list[Sample]:
+    def _finite_states(self, requests: Sequence[Capture], label: str | None) -> list[NDArray[np.float32]]:
+        answers = self.engine.run(requests, self.trials[0].weights, label)
+        if not all(np.isfinite(answer).all() for answer in answers):
+            raise RunFailed("the model's states held NaN or infinity")
+        return answers
+
+    def scored_by(self, scores: Mapping[str, Any], **axes: AxisValue) -> list[Sample]:
+        """Samples that hold these scores alone: for each name, a list or array with one for each document."""
+        columns = {name: [_plain(each) for each in _plain(own)] for name, own in scores.items()}
+        for name, own in columns.items():
+            if len(own) != len(self.trials):
+                raise InputError(
+                    f"it gave {len(own)} scores for {name}, but there are {len(self.trials)} documents"
+                )
+        samples = (unscored_sample(trial, trial_key(trial, self.engine)) for trial in self.trials)
+        return [
+            replace(
+                sample,
+                axes=sample.axes.changed(**axes),
+                scores={name: own[index] for name, own in columns.items()},
+            )
+            for index, sample in enumerate(samples)
+        ]
+
+    def run_as(self, arm: str, changed: Iterable[Trial], **axes: AxisValue) -> list[Sample]:
         """The samples of altered trials, under the task's own metrics."""
-        outcomes = run_trials(list(changed), self.engine, label=None)
-        samples = [sample_of(outcome, self.engine.source.codec) for outcome in outcomes]
-        return [replace(sample, arm=arm, axes=sample.axes | axes) for sample in samples]
+        answered = run_trials(list(changed), self.engine, label=None)
+        samples = (sample_of(each, self.engine.source.codec) for each in answered)
+        return [replace(sample, arm=arm, axes=sample.axes.changed(**axes)) for sample in samples]
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 @dataclass(frozen=True)
@@ -103,8 +132,18 @@ class AnalysisContext:
         return np.asarray(ridge.predict(self.scored.injected) + multiple * self.scored.injected)
 
 
-def cosines(first: Floats, second: Floats) -> Floats:
-    """Along the last axis. NaN where a vector is zero."""
-    with np.errstate(invalid="ignore"):
-        lengths = np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1)
-        return np.asarray((first * second).sum(axis=-1) / lengths)
+def contexts_of(
+    trials: Sequence[Trial], fitting: Sequence[Trial], engine: Engine, seed: int
+) -> Iterator[AnalysisContext]:
+    """One for each condition of a task's main arm."""
+    scored, others = _main_arm_by_condition(trials), _main_arm_by_condition(fitting)
+    for condition, own in scored.items():
+        yield AnalysisContext(ConditionTrials(engine, own), ConditionTrials(engine, others[condition]), seed)
+
+
+def _main_arm_by_condition(trials: Sequence[Trial]) -> dict[Condition, list[Trial]]:
+    groups = defaultdict(list)
+    for trial in trials:
+        if trial.plan.arm.name == trial.plan.prepared_task.task.arms[0].name:
+            groups[trial.condition].append(trial)
+    return groups

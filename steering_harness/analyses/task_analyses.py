@@ -1,74 +1,222 @@
-"""Runs a task's analyses while the model is at hand."""
+"""A task's analyses, run together at each stage. What one returns is checked before it is used."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from __future__ import annotations
 
-import numpy as np
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from steering_harness.analyses import geometry
-from steering_harness.analyses.context import AnalysisContext, ConditionTrials, cosines
-from steering_harness.analyses.kinds import probes as states
-from steering_harness.analyses.kinds.head_ablation import head_ablation
-from steering_harness.engine.engine import Engine
-from steering_harness.results.samples import Sample
-from steering_harness.tasks.conditions import Condition
-from steering_harness.tasks.schema.analyses import (
-    METHOD_COSINE,
-    Geometry,
-    HeadAblation,
-    MethodCosine,
-    Norms,
-    Probes,
-)
-from steering_harness.trials.planning import Trial
+from steering_harness.analyses.loading import ANALYSES, LoadedAnalysis, load_analysis, reads_scores
+from steering_harness.base.errors import InputError, about
+from steering_harness.files.definition import Definition
+from steering_harness.files.yaml_values import Place
+from steering_harness.results.configs import TaskConfig
+from steering_harness.results.estimates import MetricEstimate, MetricSpec, with_suffix
+from steering_harness.results.samples import Counted, Sample
+from steering_harness.summary.statistic import Statistic
+from steering_harness.tasks.task import Task
 
-_GEOMETRY = {
-    each.__name__: each for each in (geometry.rotation, geometry.affine_fit, geometry.direction_injection)
-}
+if TYPE_CHECKING:
+    from steering_harness.analyses.context import AnalysisContext
+    from steering_harness.engine.engine import Engine
+    from steering_harness.trials.interventions.vector_inputs import VectorInputs
+    from steering_harness.trials.planning import ArmPlan, Trial
+    from steering_harness.trials.preparing import PreparedTask
 
 
-def analysed(
-    trials: Sequence[Trial], samples: Sequence[Sample], fitting: Sequence[Trial], engine: Engine, seed: int
-) -> Iterator[Sample]:
-    """One task's `samples`, which are those of its `trials`, and then those that its analyses add."""
-    analyses = trials[0].plan.prepared_task.task.spec.analyses
-    if any(isinstance(analysis, MethodCosine) for analysis in analyses):
-        _add_method_cosines(trials, samples)
-    if trials[0].plan.arm.spec.output_type != "hidden_states":
-        yield from samples
-    scored, others = _main_arm_by_condition(trials), _main_arm_by_condition(fitting)
-    for condition, own in scored.items():
-        context = AnalysisContext(
-            ConditionTrials(engine, own), ConditionTrials(engine, others.get(condition, [])), seed
+@dataclass(frozen=True)
+class TaskAnalyses:
+    members: Sequence[LoadedAnalysis]
+
+    @staticmethod
+    def checked(task: Task, metrics: Sequence[str]) -> TaskAnalyses:
+        """Loaded from the task's file, and held against its keys."""
+        definition, members = task.definition, []
+        for index, entry in enumerate(task.spec.analyses):
+            place = definition.place("analyses", index)
+            with about(place):
+                plugin = ANALYSES.resolve(ANALYSES.checked(entry.analysis))
+            places = {
+                path[2:]: own for path, own in definition.places.items() if path[:2] == ("analyses", index)
+            }
+            members.append(load_analysis(plugin, Definition(entry.options, {(): place, **places})))
+        analyses = TaskAnalyses(members)
+        metrics = [*metrics, *(spec.name for spec in analyses.metrics_added())]
+        for index, member in enumerate(members):
+            with about(definition.place("analyses", index)), member.running() as analysis:
+                analysis.check(task, metrics)
+        with about(definition.place("analyses")):
+            analyses.check_subset_names(metrics)
+        return analyses
+
+    @staticmethod
+    def recorded(config: TaskConfig) -> TaskAnalyses:
+        """Those of a saved run that read its scores. A results file can name only installed code."""
+        members = []
+        for entry in config.analyses:
+            if entry.analysis.startswith("!function"):
+                raise InputError(
+                    f"its analysis {entry.analysis} is not imported on a results file's word. "
+                    "Run the task again with --judge, which takes its replies from the cache"
+                )
+            plugin = ANALYSES.resolve(entry.analysis)
+            if reads_scores(plugin.value):
+                members.append(
+                    load_analysis(plugin, Definition(entry.options, {(): Place(str(plugin), Path())}))
+                )
+        return TaskAnalyses(members)
+
+    @property
+    def need_fitting(self) -> bool:
+        return any(member.analysis.needs_fitting for member in self.members)
+
+    def metrics_read(self) -> list[str]:
+        return [name for member in self.members for name in member.analysis.metrics_read()]
+
+    def metrics_added(self) -> list[MetricSpec]:
+        return [spec for member in self.members for spec in member.analysis.metrics_added()]
+
+    def figure_names(self) -> list[str]:
+        return [name for member in self.members for name in member.analysis.figure_names()]
+
+    def check_subset_names(self, metrics: Collection[str]) -> None:
+        taken = set(metrics)
+        for member, suffix in self._subsets():
+            for name in (with_suffix(metric, suffix) for metric in metrics):
+                if name in taken:
+                    raise InputError(
+                        f"{member.plugin.name}: {name} would be reported twice; choose another `name`"
+                    )
+                taken.add(name)
+
+    def prepare(self, task: PreparedTask, inputs: VectorInputs) -> None:
+        for member in self.members:
+            with member.running() as analysis:
+                analysis.prepare(task, inputs)
+
+    def check_plans(self, plans: Sequence[ArmPlan], engine: Engine) -> None:
+        for member in self.members:
+            with member.running() as analysis:
+                analysis.check_plans(plans, engine)
+
+    def fitting_passes(self, plan: ArmPlan, engine: Engine) -> int:
+        return sum(member.analysis.fitting_passes(plan, engine) for member in self.members)
+
+    def annotated(
+        self, trials: Sequence[Trial], samples: Sequence[Sample], engine: Engine
+    ) -> Sequence[Sample]:
+        for member in self.members:
+            with member.running() as analysis:
+                samples = _in_place_of(samples, analysis.annotate(trials, samples, engine))
+        return samples
+
+    def collected(self, contexts: Iterable[AnalysisContext]) -> list[Sample]:
+        samples = []
+        for context in contexts:
+            for member in self.members:
+                with member.running() as analysis:
+                    in_parts = {spec.name for spec in analysis.metrics_added() if spec.aggregation}
+                    samples += [_checked(sample, in_parts) for sample in analysis.collect(context)]
+        return samples
+
+    def measured(
+        self, plans: Sequence[ArmPlan], trials: Sequence[Trial], engine: Engine
+    ) -> list[MetricEstimate]:
+        estimates: list[MetricEstimate] = []
+        for member in self.members:
+            with member.running() as analysis:
+                estimates += map(_checked_estimate, analysis.measure(plans, trials, engine))
+        return [each.changed(task=plans[0].task, entry=None) for each in estimates]
+
+    def counted(self, samples: Sequence[Sample]) -> Sequence[Sample]:
+        """With a note in each of how the figures count it, where that is not as it was scored."""
+        masked = samples
+        for member in self.members:
+            with member.running() as analysis:
+                masked = _in_place_of(masked, analysis.mask(masked))
+        subsets = []
+        for member, suffix in self._subsets():
+            with member.running() as analysis:
+                subsets.append(
+                    [suffix * bool(is_in) for is_in, _ in zip(analysis.subset(masked), masked, strict=True)]
+                )
+        if masked is samples and not subsets:
+            return samples
+        return [
+            _with_counted(sample, own, filter(None, suffixes))
+            for sample, own, *suffixes in zip(samples, masked, *subsets, strict=True)
+        ]
+
+    def with_subsets(self, specs: Sequence[MetricSpec]) -> list[MetricSpec]:
+        repeated = (
+            spec.changed(name=with_suffix(spec.name, suffix))
+            for _, suffix in self._subsets()
+            for spec in specs
         )
-        for analysis in analyses:
-            if isinstance(analysis, Geometry):
-                yield from _GEOMETRY[analysis.analysis](context)
-            elif isinstance(analysis, HeadAblation):
-                yield from head_ablation(context, analysis)
-            elif isinstance(analysis, Norms):
-                yield from states.norms(context.scored)
-            elif isinstance(analysis, Probes):
-                yield from states.probes(context)
+        return [*specs, *repeated]
+
+    def summarise(
+        self, samples: Sequence[Sample], statistics: Sequence[Statistic]
+    ) -> Iterator[MetricEstimate]:
+        of_metrics = {statistic.name for statistic in statistics}
+        for member in self.members:
+            with member.running() as analysis:
+                estimates = list(map(_checked_estimate, analysis.summarise(samples, statistics)))
+                for name in sorted(of_metrics.intersection(each.metric for each in estimates)):
+                    raise InputError(f"the task has a metric {name} already: give the figure another name")
+            yield from estimates
+
+    def _subsets(self) -> list[tuple[LoadedAnalysis, str]]:
+        return [(member, f"_if_{name}") for member in self.members if (name := member.analysis.subset_name())]
 
 
-def _main_arm_by_condition(trials: Sequence[Trial]) -> dict[Condition, list[Trial]]:
-    groups = defaultdict(list)
-    for trial in trials:
-        if trial.plan.arm.name == trial.plan.prepared_task.task.arms[0].name:
-            groups[trial.condition].append(trial)
-    return groups
-
-
-def _add_method_cosines(trials: Sequence[Trial], samples: Sequence[Sample]) -> None:
-    """With several layers, their vectors count as one."""
-    vectors = {
-        (trial.condition, trial.prompt): np.concatenate(list(steering.vectors.values()), dtype=np.float64)
-        for trial in trials
-        if trial.plan.arm.name == "steered" and (steering := trial.requests[0].intervention)
+def _with_counted(sample: Sample, masked: Sample, subset_suffixes: Iterable[str]) -> Sample:
+    scores = dict(_changes(sample.scores, masked.scores))
+    scores |= {
+        with_suffix(name, suffix): score
+        for suffix in subset_suffixes
+        for name, score in masked.scores.items()
     }
-    for trial, sample in zip(trials, samples, strict=True):
-        if (vector := vectors.get((trial.condition, trial.prompt))) is not None:
-            reference = vectors[replace(trial.condition, method="mean_diff"), trial.prompt]
-            sample.scores[METHOD_COSINE] = float(cosines(vector, reference))
+    reasons = dict(_changes(sample.reasons, masked.reasons))
+    return replace(sample, counted=Counted(scores, reasons)) if scores or reasons else sample
+
+
+def _changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    return ((name, value) for name, value in after.items() if name not in before or before[name] is not value)
+
+
+def _in_place_of(samples: Sequence[Sample], returned: Iterable[Sample]) -> Sequence[Sample]:
+    if returned is samples:
+        return samples
+    own = list(returned)
+    if [getattr(each, "trial", None) for each in own] != [each.trial for each in samples]:
+        raise InputError(
+            f"it must return each of the {len(samples)} samples that it was given, in their order"
+        )
+    for before, after in zip(samples, own, strict=True):
+        _check_scores(_changes(before.scores, after.scores) if after is not before else ())
+    return own
+
+
+def _checked(sample: object, in_parts: Collection[str]) -> Sample:
+    if not isinstance(sample, Sample):
+        raise InputError(f"it must give samples, not {sample!r:.60}")
+    # One from `run_as` has the task's own scores, which may be in parts too.
+    is_run = sample.response is not None or sample.loglikelihoods is not None
+    _check_scores(each for each in sample.scores.items() if each[0] not in in_parts and not is_run)
+    return sample
+
+
+def _check_scores(scores: Iterable[tuple[str, Any]]) -> None:
+    for name, score in scores:
+        if score is not None and not (isinstance(score, int | float) and math.isfinite(score)):
+            raise InputError(f"it gave {score!r:.60} for {name}. A score is a finite number, or None")
+
+
+def _checked_estimate(estimate: object) -> MetricEstimate:
+    if not isinstance(estimate, MetricEstimate):
+        raise InputError(f"it must give estimates, not {estimate!r:.60}")
+    _check_scores((estimate.metric, each) for each in (estimate.value, estimate.ci_low, estimate.ci_high))
+    return estimate

@@ -33,7 +33,7 @@ def main(
             judge_set = JudgeSet(catalog, options.services(), options.judge)
             with understood(path):
                 rescored = rescore(path, judge_set, Path(given["output_path"]).expanduser(), options)
-            notify_of_counts(rescored)
+            notify_of_counts(rescored.trial_counts)
             report(rescored, judge_set.added)
     else:
         raise InputError("use `steer-eval judge RESULTS --judge NAME`, or `steer-eval judge --check NAME`")

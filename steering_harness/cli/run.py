@@ -24,7 +24,7 @@ def main(version: bool = False, **options: Any) -> None:
         _print_dry_run(evaluate(**options))
     else:
         results = evaluate(**options)
-        report(results, results["judges"])
+        report(results.record, results.record.judges)
 
 
 def report(results: RunRecord | dict[str, Any], judges: Iterable[str]) -> None:
@@ -40,7 +40,7 @@ def report(results: RunRecord | dict[str, Any], judges: Iterable[str]) -> None:
             notify(f"Judge {name} left {failed} unscored, such as: {judge.first_failure!r}")
         if mostly_failed(judge.usage):
             faults.append(f"the judge {name} mostly failed")
-    faults += failures(run.model_dump(include={"trial_counts"}))
+    faults += failures(run.trial_counts)
     # A task may report no figure, as one that only saves states does.
     if run.conditions and not any(figure.n for figure in run.conditions):
         faults.append("no trial could be scored")

@@ -14,6 +14,7 @@ from steering_harness.files.yaml_values import Place
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.load import judge_definition, load_judge
 from steering_harness.judges.services import Services
+from steering_harness.run.preparing import RunPreparer
 from steering_harness.tasks.overrides import Override, resolved
 from steering_harness.tasks.reading import fields_used
 from steering_harness.tasks.schema.steering import Recipe
@@ -22,7 +23,6 @@ from steering_harness.tasks.selection import select
 from steering_harness.tasks.task import Task
 from steering_harness.tasks.vector_defaults import NeedsVector
 from steering_harness.training.schema import TrainingRecipe
-from steering_harness.trials.preparing import TaskPreparer
 
 _STAND_IN = [
     Override(f"steering.{key}", value, Place("--vector", Path()))
@@ -79,17 +79,14 @@ def _check_tasks(target: str, include_path: Sequence[Path]) -> str:
         task_set = select([target], catalog)
     except NeedsVector:
         task_set = select([target], catalog, _STAND_IN)
-    prepared_tasks = TaskPreparer(
-        JudgeSet(task_set.catalog, Services()), Datasets(), DEFAULT_SEED, task_set.open_vectors
-    )
-    prepared_tasks.check_metrics(task_set)
+    preparer = RunPreparer(task_set, JudgeSet(task_set.catalog, Services()), Datasets(), DEFAULT_SEED)
     notes = []
     for name, task in task_set.tasks.items():
         with about(f"task {name}"):
             for arm in task.arms:
                 fields_used(arm.spec)
         if _reads_only_local_files(task):
-            notes.append(f"{name}: {len(prepared_tasks.prepare(task).documents)} documents")
+            notes.append(f"{name}: {len(preparer.prepare(task).documents)} documents")
         else:
             notes.append(f"{name}: data not read, --dry_run checks it")
     return f"valid ({'; '.join(notes)})"

@@ -39,7 +39,7 @@ def _extract(
     **given: Any,
 ) -> None:
     from steering_harness.run.opening import open_engine
-    from steering_harness.run.provenance import publishable
+    from steering_harness.run.publishable import publishable
     from steering_harness.trials.interventions.taskless import TasklessSteering
 
     if bool(positive) != bool(negative) or bool(positive) == ("vector" in given):

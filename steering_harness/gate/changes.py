@@ -11,10 +11,10 @@ from steering_harness.gate.task_runs import TaskRun
 from steering_harness.reports.settings import differing_axes, naming_axes
 from steering_harness.results.axes import setting_text
 from steering_harness.results.estimates import ACHIEVED
-from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.stats.independent import less
 from steering_harness.stats.intervals import Estimate
-from steering_harness.summary.pairs import contrast, pairs_of
+from steering_harness.summary.pairs import paired_effect, pairs_of
+from steering_harness.summary.statistic import Statistic
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def _compared(change: Change, before: SampledFigure, after: SampledFigure, same_
     if pairs:
         change = replace(change, newly_unscored=1 - len(scored) / len(pairs))
     if scored:
-        found = contrast(MetricSpec(metric, metric), [(1, new), (-1, old)])
+        found = paired_effect(Statistic(metric), [(1, new), (-1, old)])
         changed = {(a.trial, b.trial) for a, b in scored if not _is_close(a.scores[metric], b.scores[metric])}
         change = replace(
             change,

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, count
 from typing import Any
@@ -17,9 +17,9 @@ from steering_harness.judges.runner import JudgeRunner
 from steering_harness.judges.services import Services
 from steering_harness.plugins.registry import Reference, name_of
 from steering_harness.results import estimates
-from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.provenance import JudgeRecord
-from steering_harness.results.samples import JudgedMetrics, Sample
+from steering_harness.results.run_record import JudgedMetrics
+from steering_harness.results.samples import Sample
 
 
 class JudgeSet:
@@ -30,7 +30,6 @@ class JudgeSet:
         self._catalog, self._services = catalog, services
         self._runners: dict[str, JudgeRunner] = {}
         self._names: dict[Reference, str] = {}
-        self._scored: set[Sample] = set()
         self.seconds_per_verdict: dict[str, float] = {}
         self.added = list(dict.fromkeys(self.add(judge_reference(each)) for each in added))
 
@@ -79,12 +78,6 @@ class JudgeSet:
             with about(f"judge {name}"):
                 self.judge(name).query(case)
 
-    def metric_specs(self, judged: JudgedMetrics) -> list[MetricSpec]:
-        return [
-            MetricSpec(shown, shown, is_scale=own in self.judge(name).scales)
-            for shown, (name, own) in judged.items()
-        ]
-
     def specs_of(self, judged: JudgedMetrics) -> list[estimates.MetricSpec]:
         """Ask after scoring: only its scores tell whether a plain function gives a rate or a scale."""
         return [
@@ -97,21 +90,6 @@ class JudgeSet:
         for name, runner in self._runners.items():
             with about(f"judge {name}"):
                 runner.model  # noqa: B018
-
-    def score(self, samples: Mapping[str, Sequence[Sample]], judged: Mapping[str, JudgedMetrics]) -> None:
-        """Each judge sees all tasks at once, so that a reply which they share is judged once."""
-        for name, runner in self._runners.items():
-            work = list(_work(name, samples, judged, self._scored))
-            cases = [Case(s.answer or "", (*s.targets, *s.aliases), s.question, s.doc) for s, _ in work]
-            started = time.perf_counter()
-            with about(f"judge {name}"):
-                verdicts = runner.judgements(cases)
-            if cases and not runner.tally["cached"]:
-                self.seconds_per_verdict[name] = (time.perf_counter() - started) / len(cases)
-            for (sample, metrics), verdict in zip(work, verdicts, strict=True):
-                sample.scores |= {shown: verdict.scores.get(own) for shown, own in metrics.items()}
-                sample.reasons[name] = verdict.reason
-        self._scored.update(sample for rows in samples.values() for sample in rows)
 
     def scored(
         self, samples: Mapping[str, Sequence[Sample]], judged: Mapping[str, JudgedMetrics]
@@ -162,23 +140,6 @@ class JudgeSet:
             for name, runner in self._runners.items()
         }
 
-    def records(self, configs: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
-        # A judge's complaint can quote the reply.
-        is_sensitive = any(config.get("sensitive") for config in configs.values())
-        return {
-            name: {
-                "hash": digest(runner.config),
-                "config": runner.config,
-                "model": runner.model,
-                "usage": {key: runner.tally[key] for key in ("queries", "cached", "failed")}
-                | dict(runner.judge.usage),
-                "first_failure": "see the samples"
-                if is_sensitive and runner.first_failure
-                else runner.first_failure,
-            }
-            for name, runner in self._runners.items()
-        }
-
 
 def _metrics_from(judge: str, judged: JudgedMetrics) -> dict[str, str]:
     """Reported name -> the judge's own."""
@@ -187,15 +148,6 @@ def _metrics_from(judge: str, judged: JudgedMetrics) -> dict[str, str]:
 
 def _with_judgement(sample: Sample, judge: str, judgement: Judgement, metrics: Mapping[str, str]) -> Sample:
     scores = {shown: judgement.scores.get(own) for shown, own in metrics.items()}
-    return replace(sample, scores=sample.scores | scores, reasons=sample.reasons | {judge: judgement.reason})
-
-
-def _work(
-    name: str,
-    samples: Mapping[str, Sequence[Sample]],
-    judged: Mapping[str, JudgedMetrics],
-    done: Container[Sample],
-) -> Iterator[tuple[Sample, dict[str, str]]]:
-    for task, rows in samples.items():
-        if metrics := {shown: own for shown, (judge, own) in judged[task].items() if judge == name}:
-            yield from ((sample, metrics) for sample in rows if sample.has_answer and sample not in done)
+    return replace(
+        sample, scores={**sample.scores, **scores}, reasons={**sample.reasons, judge: judgement.reason}
+    )

@@ -1,6 +1,7 @@
 """A user's Python in a definition: `!function module.name`, or an object that was passed in."""
 
 import importlib
+import pickle
 import sys
 import traceback
 from collections.abc import Iterator
@@ -74,7 +75,15 @@ class GivenObject(Function):
         return f"!function {self.name} ({self.fingerprint[:32]})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GivenObject, (self.target,)
+        """By value where it has no name to be imported by, as with a lambda."""
+        import cloudpickle
+
+        with blaming(f"sending {self.name} to another process"):
+            return _received, (cloudpickle.dumps(self.target),)
+
+
+def _received(pickled: bytes) -> GivenObject:
+    return GivenObject(pickle.loads(pickled))
 
 
 @contextmanager

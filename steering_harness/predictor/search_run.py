@@ -18,10 +18,10 @@ from steering_harness.predictor.search_options import SearchOptions
 from steering_harness.predictor.search_results import SearchResult, StrengthTried
 from steering_harness.predictor.table import OVER, SUCCESS, UNDER, UNLABELLED, label_of
 from steering_harness.results.axes import Axes
-from steering_harness.results.provenance import ModelRecord
 from steering_harness.results.samples import Sample
 from steering_harness.run.opening import open_engine
-from steering_harness.run.provenance import model_record, publishable
+from steering_harness.run.provenance import model_record
+from steering_harness.run.publishable import publishable
 from steering_harness.summary.degradation import is_incoherent
 from steering_harness.trials.answering import TrialAnswers, expand_trials
 from steering_harness.trials.interventions.example_writer import ExampleWriter
@@ -45,9 +45,11 @@ def search_prompts(
     if predictor is None and options.threshold is not None:
         raise InputError("--threshold is a predicted probability, so it needs --predictor")
     with open_engine(model, tokenizer, options) as engine:
-        steered, clean = _along_strength(Planner(engine, options).plan(prepared_task), predictor)
+        steered, clean = _along_strength(
+            Planner(engine, options.run_seed, options.fewshot_seed).plan(prepared_task), predictor
+        )
         if predictor and (features := task.spec.features):
-            model_used, axes = ModelRecord(**model_record(engine)), Axes(steered.conditions[0].axes())
+            model_used, axes = model_record(engine), Axes(steered.conditions[0].axes())
             steering = publishable(task.spec.model_dump(include={"steering"}))["steering"]
             schema = FeatureSchema.of_run(model_used, axes, steering, features)
             predictor.record.features.require_same(schema, "the predictor", "this search")

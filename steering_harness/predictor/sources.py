@@ -15,11 +15,9 @@ from steering_harness.predictor.table import FeatureTable, UnitCosts, label_of
 from steering_harness.reports.facts import read_a_mirror
 from steering_harness.results.axes import Axes
 from steering_harness.results.predictor_metrics import LabellingJudge, RunSource
-from steering_harness.results.reading import checking, saved_runs
+from steering_harness.results.reading import checking, read_samples, saved_runs
 from steering_harness.results.run_record import RunRecord
 from steering_harness.results.samples import Sample
-from steering_harness.results.store import read_samples
-from steering_harness.summary.masks import is_left_out, masked_run
 from steering_harness.tasks.schema.features import Features
 
 _NOT_LABELS = "strength", "layer"
@@ -57,15 +55,14 @@ def read_tables(
 
 
 def _of_run(path: Path, run: RunRecord, judge: str | None, method: str | None) -> Iterator[FeatureTable]:
-    results = run.as_saved()
-    for task, saved in masked_run(results, read_samples(path, results, only=run.feature_files)).items():
+    for task, saved in read_samples(path, run, only=run.feature_files).items():
         success, config = _success_metric(run, task, judge), run.task(task)
         labeller = run.judged_metrics[task][success].judge
         by_setting: dict[Axes, list[Sample]] = defaultdict(list)
-        for sample in (each for each in saved if each.trace):
+        for sample in (each.as_counted() for each in saved if each.trace):
             # Where the clean reply already shows the concept, there is nothing to search for.
-            if not is_left_out(sample, success) and method in (None, Axes(sample.axes).method):
-                by_setting[Axes(sample.axes).without("strength", "method")].append(sample)
+            if not sample.is_left_out(success) and method in (None, sample.axes.method):
+                by_setting[sample.axes.without("strength", "method")].append(sample)
         for axes, samples in by_setting.items():
             with checking(f"the task {task}", config.features):
                 features = Features.model_validate(config.features)
@@ -104,12 +101,12 @@ def _source(
         method=method,
         mirror=read_a_mirror(run, [task]),
         command=run.run.command,
-        methods=list(dict.fromkeys(Axes(sample.axes).method for sample in samples)),
+        methods=list(dict.fromkeys(sample.axes.method for sample in samples)),
     )
 
 
 def _series(setting: str, sample: Sample) -> str:
-    axes = Axes(sample.axes)
+    axes = sample.axes
     return f"{setting} {axes.method} {axes.get('norm_scale')} {sample.repeat} {axes.strength > 0}"
 
 
@@ -127,7 +124,7 @@ def _table(
         concept=np.array(concepts),
         prompt=np.array([digest(sample.question)[:16] for sample in samples]),
         series=np.array([_series(setting, sample) for sample in samples]),
-        strength=np.array([Axes(sample.axes).strength for sample in samples], dtype=np.float64),
+        strength=np.array([sample.axes.strength for sample in samples], dtype=np.float64),
         prompt_tokens=np.array([trace.prompt_tokens for trace in traces], dtype=np.float64),
         reply_tokens=np.array([trace.reply_tokens for trace in traces], dtype=np.float64),
         unseen=frozenset(

@@ -13,8 +13,7 @@ from steering_harness.reports.terminal import TextTable, figure_text, n_text, nu
 from steering_harness.results.configs import GroupConfig
 from steering_harness.results.estimates import MetricEstimate, PairedDifference
 from steering_harness.results.run_record import RunRecord
-from steering_harness.results.samples import Row
-from steering_harness.results.store import Samples
+from steering_harness.results.samples import Row, Samples
 from steering_harness.summary.masks import masked_run
 
 

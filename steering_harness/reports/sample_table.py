@@ -7,8 +7,7 @@ from steering_harness.reports.settings import differing_axes, grouped, naming_ax
 from steering_harness.results.axes import Axes, setting_text
 from steering_harness.results.record import AtCondition
 from steering_harness.results.run_record import Layout
-from steering_harness.results.samples import Sample
-from steering_harness.results.store import Samples
+from steering_harness.results.samples import Sample, Samples
 
 MOST_SAMPLES = 200_000
 _WITHHELD = "(withheld: the task is marked sensitive)"

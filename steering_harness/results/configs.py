@@ -37,6 +37,8 @@ class TaskConfig(_Described):
     task: str
     task_alias: str | None
     dataset_path: str
+    shuffle: bool
+    cross: dict[str, Any] | None = None
     limit: int | float | None
     output_type: str
     prompt_format: str

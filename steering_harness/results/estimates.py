@@ -1,6 +1,7 @@
 """Figures with their intervals, as a results file holds them."""
 
 import math
+import re
 from typing import Any
 
 from steering_harness.results.record import AtCondition, Record
@@ -19,6 +20,12 @@ class MetricSpec(Record):
     aggregation: str | None = None
     """For a metric that is no mean, such as perplexity: a name in `summary.aggregations`, or OWN_CODE."""
 
+
+SCORED_IN_PARTS = (
+    *("word_perplexity", "byte_perplexity", "bits_per_byte"),
+    *("bleu", "chrf", "ter", "f1", "mcc", "brier_score"),
+)
+"""The metrics of lm-eval whose score for one document is no number, but the parts that it aggregates."""
 
 OWN_CODE = "own_code"
 """An aggregation that is a task's own Python, which a results file cannot bring back."""
@@ -65,6 +72,17 @@ class PairedDifference(MetricEstimate):
     p_holm: float | None
     up: int
     down: int
+
+
+def with_suffix(metric: str, suffix: str) -> str:
+    """A filter's name stays last, where lm-eval has it: `exact_match_ratio,strict-match`."""
+    name, comma, filter_name = metric.partition(",")
+    return f"{name}{suffix}{comma}{filter_name}"
+
+
+def source_metric(name: str) -> str:
+    """The metric of which this is a difference, a ratio or a subset, or else the name itself."""
+    return re.sub(r"(_difference|_ratio|_if_[^,]+)(?=,|$)", "", name, count=1)
 
 
 def interval_of(estimate: Estimate) -> dict[str, Any]:

@@ -40,6 +40,11 @@ class Evidence(Record):
     random: RandomDirections | None = None
     beyond_random: TestedEffect | None = None
 
+    @property
+    def change(self) -> float:
+        """0 where nothing was measured."""
+        return (self.effect.value or 0.0) if self.effect else 0.0
+
 
 class Verdict(AtCondition):
     """On one direction, steered one way with one sign."""

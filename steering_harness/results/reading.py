@@ -1,19 +1,25 @@
 """Finds and opens the files of saved runs, of any released format."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from steering_harness.base.errors import InputError, first_line
 from steering_harness.base.schema import explain
 from steering_harness.files.publishing import redacted_record
 from steering_harness.files.text import read_text
 from steering_harness.results.run_record import FORMAT_VERSION, RunRecord
-from steering_harness.results.upgrade import upgraded_results
+from steering_harness.results.samples import SAMPLE_FIELDS, Sample
+from steering_harness.results.states import read_states
+from steering_harness.results.store import with_redacted_reasons
+from steering_harness.results.traces import read_traces
+from steering_harness.results.upgrade import upgraded_results, upgraded_sample
 
 MAX_MEGABYTES = 10_000
 
@@ -55,6 +61,47 @@ def read_run(path: Path) -> RunRecord:
             raise InputError(f"{path} is damaged: {type(error).__name__}: {first_line(error)}") from error
     with checking(path, saved):
         return RunRecord.model_validate(saved)
+
+
+def read_samples(
+    path: Path, run: RunRecord, only: Collection[str] | None = None, with_states: bool = False
+) -> dict[str, Sequence[Sample]]:
+    """Of all tasks, or of `only` some. `run` is what the file at `path` holds."""
+
+    def beside(name: str) -> Path:
+        return path.with_name(Path(name).name)
+
+    samples = {}
+    for task, name in run.sample_files.items():
+        if only is not None and task not in only:
+            continue
+        own = _samples_in(beside(name), run.format_version)
+        if len(own) != (expected := run.n_samples[task].rows):
+            raise InputError(f"{beside(name)} has {len(own)} rows, but the run wrote {expected}")
+        if task in run.feature_files:
+            traces = read_traces(beside(run.feature_files[task]))
+            own = [replace(sample, trace=traces.get(row)) for row, sample in enumerate(own)]
+        if with_states and task in run.state_files:
+            states = read_states(beside(run.state_files[task]))
+            own = [replace(sample, states=states.get(row)) for row, sample in enumerate(own)]
+        samples[task] = with_redacted_reasons(own)
+    return samples
+
+
+def _samples_in(file: Path, version: int) -> list[Sample]:
+    lines = filter(None, read_text(file, MAX_MEGABYTES).split("\n"))
+    try:
+        rows = [upgraded_sample(row) if version == 1 else row for row in map(json.loads, lines)]
+        rows = [row | {"axes": {key: row[key] for key in row if key not in SAMPLE_FIELDS}} for row in rows]
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{file} is damaged: {first_line(error)}") from error
+    with checking(file, rows):
+        return _sample_list().validate_python(rows)
+
+
+@cache
+def _sample_list() -> TypeAdapter[list[Sample]]:
+    return TypeAdapter(list[Sample])
 
 
 def read_versioned(path: Path, kind: str, latest: int) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """The whole of a results file: what the run was, what follows from its samples, and where it came from."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from steering_harness.base.schema import checked_name
 from steering_harness.results.axes import AxisValue
 from steering_harness.results.configs import GroupConfig, TaskConfig
 from steering_harness.results.estimates import MetricEstimate, MetricSpec, PairedDifference
@@ -32,6 +34,15 @@ JudgedMetrics = dict[str, MetricSource]
 """By the name under which each is reported."""
 
 
+class SteeringTraits(Record):
+    """What a task's operators and methods declare, so that a summary needs none of their code."""
+
+    removing_operators: list[str] = []
+    """At a positive strength, these take their concept away."""
+    methods_of_own_length: list[str] = []
+    """The vectors of all others are as long as the mean difference."""
+
+
 class Layout(Record):
     """The tasks and groups that were run."""
 
@@ -58,8 +69,7 @@ class Manifest(Layout):
     selections: list[Selection]
     measured: list[MetricEstimate]
     """Figures that an analysis took from the model, and not from samples."""
-    removing_operators: list[str]
-    """Those of the run's operators that take their concept away at a positive strength."""
+    steering_traits: dict[str, SteeringTraits]
 
 
 class Summary(Record):
@@ -94,3 +104,26 @@ class RunRecord(Provenance, Manifest, Summary, _Versioned):
     sample_files: dict[str, str] = {}
     feature_files: dict[str, str] = {}
     state_files: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        """So that a reader may look up in one part what another names."""
+        tasks = {name for name, config in self.configs.items() if isinstance(config, TaskConfig)}
+        judges = {source.judge for own in self.judged_metrics.values() for source in own.values()}
+        judges |= {judge for task in tasks for judge in self.task(task).judges}
+        needed: dict[str, Iterable[str]] = {
+            **dict.fromkeys(("n_samples", "hashes", "metrics", "judged_metrics", "steering_traits"), tasks),
+            **dict.fromkeys(("headlines", "versions"), self.configs),
+            "group_subtasks": self.configs.keys() - tasks,
+            "judges": judges,
+        }
+        for part, names in needed.items():
+            for name in set(names) - set(getattr(self, part)):
+                raise ValueError(f"{part} lacks {name!r}")
+        members = (task for own in self.group_subtasks.values() for task in own)
+        unknown = {*members, *self.sample_files, *self.n_samples, *self.metrics} - tasks
+        for name in unknown | {row.task for row in (*self.conditions, *self.differences)} - set(self.configs):
+            raise ValueError(f"configs lacks {name!r}")
+        for name in tasks:
+            checked_name(name)
+        return self

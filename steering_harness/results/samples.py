@@ -1,36 +1,38 @@
 """A sample: one document under one condition, with the model's answer and its scores."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from steering_harness.engine.thinking_in_text import without_reasoning
+from pydantic import InstanceOf
+
+from steering_harness.base.frozen import FrozenDict
+from steering_harness.results.axes import Axes
+from steering_harness.results.states import TokenStates
 from steering_harness.results.traces import Trace
 
 NOT_FINITE = "the model's output held NaN or infinity"
 NO_ANSWER = "the reply ends inside its thinking"
 """These two stand in a sample's reasons, under `model`."""
 
-_OF_ANALYSES = "read_layer", "ablated_heads"
-"""Only the samples that an analysis adds have these."""
-_OF_STEERING = "layer", "operator", "strength", "scale", "norm_scale", "positions", "site", "method"
-AXES = *_OF_STEERING, "adapter_scale", "direction", *_OF_ANALYSES
-ACHIEVED = "coefficient", "concept_score", "norm_ratio"
-_NAMES = {"operator": "", "method": "", "concept_score": "concept score", "kl": "KL"}
-
-Row = Mapping[str, Any]
-"""Part of a results file, such as one figure or one task's configuration."""
-
-JudgedMetrics = dict[str, Sequence[str]]
-"""Reported name -> the judge, and its own name for the metric."""
+LEFT_OUT = "left_out"
+"""Among a counted sample's reasons: why it lacks its scores by the task's design, and not by a failure."""
 
 
-@dataclass(eq=False, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
+class Counted:
+    """Where the figures count a sample otherwise than it was scored."""
+
+    scores: Mapping[str, Any]
+    reasons: Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False, slots=True, kw_only=True)
 class Sample:
     doc_id: int
-    doc: dict[str, Any]
+    doc: Mapping[str, Any]
     arm: str
-    axes: dict[str, Any]
+    axes: Axes
     repeat: int
     draw: int | None = None
     """Which random direction this is, where they are spread over the documents."""
@@ -40,21 +42,30 @@ class Sample:
     """Equal for samples that are not independent."""
     prompt: str
     question: str
-    targets: list[str]
-    aliases: list[str]
+    targets: Sequence[str]
+    aliases: Sequence[str]
     response: str | None = None
     """The whole reply, with its thinking."""
     answer: str | None = None
     """What is scored: the reply less its thinking, or None if it ended inside that."""
     stop_reason: str | None = None
     thinking_cut: bool = False
-    loglikelihoods: list[float] | None = None
-    scores: dict[str, Any]
-    reasons: dict[str, str] = field(default_factory=dict)
-    achieved: dict[str, float | None] = field(default_factory=dict)
+    loglikelihoods: Sequence[float] | None = None
+    scores: Mapping[str, Any]
+    """A number, None if unscored, or the parts that a metric such as perplexity aggregates."""
+    reasons: Mapping[str, str] = field(default_factory=FrozenDict)
+    achieved: Mapping[str, float | None] = field(default_factory=FrozenDict)
     """The operator's strength, and what it did on average to the steered tokens' states."""
-    trace: Trace | None = None
-    """Kept in a file of its own."""
+    counted: Counted | None = None
+
+    # These are kept in files of their own.
+    trace: InstanceOf[Trace] | None = None
+    states: InstanceOf[TokenStates] | None = None
+
+    def __post_init__(self) -> None:
+        for name, kind in _FROZEN_AS:
+            if type(value := getattr(self, name)) is not kind:
+                object.__setattr__(self, name, kind(value))
 
     @property
     def is_broken(self) -> bool:
@@ -65,17 +76,33 @@ class Sample:
     def has_answer(self) -> bool:
         return self.answer is not None and not self.is_broken
 
-    @staticmethod
-    def from_row(row: dict[str, Any]) -> "Sample":
-        rest = {key: value for key, value in row.items() if key not in AXES}
-        if "response" in row and "answer" not in row:
-            # Format version 1 kept neither the answer nor the tokens.
-            rest["answer"] = without_reasoning(row["prompt"], row["response"])
-        return Sample(axes={axis: row[axis] for axis in AXES if axis in row}, **rest)
+    @property
+    def is_unscored(self) -> bool:
+        has_no_score = bool(self.scores) and all(score is None for score in self.scores.values())
+        return has_no_score or self.reasons.get("model") in (NOT_FINITE, NO_ANSWER)
+
+    def with_scores(self, scores: Mapping[str, Any]) -> "Sample":
+        return replace(self, scores={**self.scores, **scores})
+
+    def leaving_out(self, reason: str, judge_suffix: str = "") -> "Sample":
+        """Unscored on every metric, or on those of one judge, which are named `METRIC:JUDGE`."""
+        unscored = {name: None for name in self.scores if name.endswith(judge_suffix)}
+        reasons = {**self.reasons, LEFT_OUT + judge_suffix: reason}
+        return replace(self, scores={**self.scores, **unscored}, reasons=reasons)
+
+    def is_left_out(self, metric: str) -> bool:
+        return LEFT_OUT in self.reasons or LEFT_OUT + judge_suffix(metric) in self.reasons
+
+    def as_counted(self) -> "Sample":
+        """As its task's figures count it. Whatever reads scores beside figures starts here."""
+        if self.counted is None:
+            return self
+        scores, reasons = {**self.scores, **self.counted.scores}, {**self.reasons, **self.counted.reasons}
+        return replace(self, scores=scores, reasons=reasons, counted=None)
 
     def row(self) -> dict[str, Any]:
         """As a samples file holds it."""
-        output: dict[str, Any] = {"loglikelihoods": self.loglikelihoods}
+        output: dict[str, Any] = {"loglikelihoods": self.loglikelihoods and list(self.loglikelihoods)}
         if self.response is not None:
             output = {
                 "response": self.response,
@@ -83,6 +110,10 @@ class Sample:
                 "stop_reason": self.stop_reason,
                 "thinking_cut": self.thinking_cut,
             }
+        counted = self.counted and {
+            "scores": dict(self.counted.scores),
+            "reasons": dict(self.counted.reasons),
+        }
         return {
             "doc_id": self.doc_id,
             "doc": self.doc,
@@ -93,14 +124,35 @@ class Sample:
             "prompt": self.prompt,
             "question": self.question,
             **output,
-            "targets": self.targets,
-            "aliases": self.aliases,
-            "scores": self.scores,
-            "reasons": self.reasons,
-            "achieved": self.achieved,
+            "targets": list(self.targets),
+            "aliases": list(self.aliases),
+            "scores": dict(self.scores),
+            "reasons": dict(self.reasons),
+            **({"counted": counted} if counted else {}),
+            "achieved": dict(self.achieved),
             "trial": self.trial,
             "cluster": self.cluster,
         }
+
+
+SAMPLE_FIELDS = frozenset(each.name for each in fields(Sample))
+"""Any other key of a row is an axis."""
+_FROZEN_AS = ("axes", Axes), ("scores", FrozenDict), ("reasons", FrozenDict), ("achieved", FrozenDict)
+
+Samples = Mapping[str, Sequence[Sample]]
+"""By task."""
+
+
+def judge_suffix(metric: str) -> str:
+    return "".join(metric.partition(":")[1:])
+
+
+# OLD
+_OF_STEERING = "layer", "operator", "strength", "scale", "norm_scale", "positions", "site", "method"
+AXES = *_OF_STEERING, "adapter_scale", "direction", "read_layer", "ablated_heads"
+ACHIEVED = "coefficient", "concept_score", "norm_ratio"
+_NAMES = {"operator": "", "method": "", "concept_score": "concept score", "kl": "KL"}
+Row = Mapping[str, Any]
 
 
 def axis_text(value: object) -> str:

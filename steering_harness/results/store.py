@@ -4,21 +4,23 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
-from steering_harness.base.errors import InputError, RunFailed, first_line
+from steering_harness.base.errors import InputError, first_line
 from steering_harness.base.folders import make_writable, write_whole
 from steering_harness.base.progress import notify
 from steering_harness.base.redaction import without_keys
-from steering_harness.base.schema import checked_name
 from steering_harness.files.publishing import redacted_record
 from steering_harness.files.text import read_text
-from steering_harness.results.samples import Row, Sample
-from steering_harness.results.traces import read_traces, traces_as_bytes
+from steering_harness.results.run_record import Layout, RunRecord
+from steering_harness.results.samples import Sample, Samples
+from steering_harness.results.states import states_as_bytes
+from steering_harness.results.traces import traces_as_bytes
 
 FORMAT_VERSION = 2
 """Of results and their samples. Those of version 1 lack a sample's answer and why it stopped."""
@@ -27,8 +29,6 @@ METRICS_FILE = "metrics.json"
 """A predictor's results."""
 MAX_MEGABYTES = 10_000
 
-Samples = Mapping[str, Sequence[Sample]]
-"""By task."""
 
 # JSON allows these raw, but `str.splitlines` breaks a line at them.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
@@ -45,54 +45,52 @@ class RunFiles:
             name = re.sub(r"[^\w.-]+", "__", f"{model}/{Path(adapter).name}" if adapter else model)
             self._folder, self._stem = output_path / (name[-120:].strip("_.") or "model"), "results"
         make_writable(self._folder, "results")
-        self._time = _now()
+        self._time = timestamp()
         self._names: dict[str, dict[str, str]] = {}
 
-    def write_results(self, results: Row) -> Path:
+    def write_results(self, run: RunRecord) -> tuple[Path, RunRecord]:
         """It follows `write_samples`, so that where the results exist their samples do too."""
         assert self._names
-        path = self._folder / f"{self._stem}_{self._time}.json"
-        write_whole(path, [json_line(redacted_record(results) | self._names, indent=2)])
-        return path
+        path, run = self._folder / f"{self._stem}_{self._time}.json", run.changed(**self._names)
+        write_whole(path, [json_line(redacted_record(run.as_saved()), indent=2)])
+        return path, run
 
-    def write_samples(self, samples: Samples, configs: Row) -> None:
+    def write_samples(self, samples: Samples, layout: Layout) -> None:
         """Each call replaces what the one before wrote."""
-        files = {task: f"samples_{task}_{self._time}.jsonl" for task in samples}
-        features = {}
-        for task, rows in samples.items():
-            _redact_reasons(rows)
-            lines = (json_line(sample.row()) for sample in rows)
-            write_whole(self._folder / files[task], lines, is_private=bool(configs[task].get("sensitive")))
-            if any(traces := [sample.trace for sample in rows]):
-                features[task] = f"features_{task}_{self._time}.safetensors"
-                write_whole(self._folder / features[task], [traces_as_bytes(traces)])
-        self._names = {"sample_files": files, "feature_files": features}
+        names: dict[str, dict[str, str]] = {"sample_files": {}, "feature_files": {}, "state_files": {}}
 
-    @contextmanager
-    def keeping(self, samples: Samples, configs: Row) -> Iterator[None]:
-        """If anything inside fails or is interrupted, the samples are saved as they then stand."""
-        try:
-            yield
-        except BaseException:
-            if samples:
-                try:
-                    self.write_samples(samples, configs)
-                except RunFailed as error:
-                    # The first fault is the one to report.
-                    notify(str(error))
-                else:
-                    notify(f"The samples are saved in {self._folder / f'samples_*_{self._time}.jsonl'}")
-            raise
+        def write(kind: str, task: str, name: str, parts: Iterable[bytes]) -> None:
+            names[kind][task] = name
+            write_whole(self._folder / name, parts, is_private=layout.task(task).sensitive)
+
+        for task, own in samples.items():
+            stem = f"{task}_{self._time}"
+            lines = (json_line(sample.row()) for sample in with_redacted_reasons(own))
+            write("sample_files", task, f"samples_{stem}.jsonl", lines)
+            if any(traces := [sample.trace for sample in own]):
+                write("feature_files", task, f"features_{stem}.safetensors", [traces_as_bytes(traces)])
+            if any(states := [sample.states for sample in own]):
+                write("state_files", task, f"states_{stem}.safetensors", [states_as_bytes(states)])
+        self._names = names
+
+    @property
+    def samples_pattern(self) -> Path:
+        return self._folder / f"samples_*_{self._time}.jsonl"
 
 
-def _redact_reasons(samples: Sequence[Sample]) -> None:
+def with_redacted_reasons(samples: Sequence[Sample]) -> Sequence[Sample]:
     """A server's words reach a sample only as a reason."""
     # One pass over all of them is much quicker, and nearly always finds nothing.
     together = "\n".join({reason for sample in samples for reason in sample.reasons.values()})
-    for sample in samples if without_keys(together) != together else ():
-        sample.reasons = {source: without_keys(reason) for source, reason in sample.reasons.items()}
+    if without_keys(together) == together:
+        return samples
+    return [
+        replace(sample, reasons={source: without_keys(reason) for source, reason in sample.reasons.items()})
+        for sample in samples
+    ]
 
 
+# OLD
 def saved_results(places: Iterable[Path], with_metrics: bool = False) -> dict[Path, dict[str, Any]]:
     """The files named, and those under the folders named, less any that a rescored one there replaces."""
     saved: dict[Path, dict[str, Any]] = {}
@@ -131,40 +129,12 @@ def understood(path: Path | str) -> Iterator[None]:
         raise InputError(f"{path} is damaged: {type(error).__name__}: {first_line(error)}") from error
 
 
-def read_run(path: Path) -> tuple[dict[str, Any], dict[str, list[Sample]]]:
-    """To be written again, so without the names of its other files."""
-    results = read_results(path)
-    samples = read_samples(path, results)
-    kept = {key: results[key] for key in results if key not in ("sample_files", "feature_files")}
-    return kept | {"format_version": FORMAT_VERSION}, samples
-
-
 def read_samples(
     path: Path, results: Mapping[str, Any], only: Collection[str] | None = None
-) -> dict[str, list[Sample]]:
-    """Of all tasks, or of `only` some. `results` is what the file at `path` holds."""
-    samples = {}
-    for task, name in results["sample_files"].items():
-        if only is not None and task not in only:
-            continue
-        file = path.with_name(Path(name).name)
-        try:
-            samples[checked_name(task)] = [
-                Sample.from_row(json.loads(line))
-                for line in read_text(file, MAX_MEGABYTES).split("\n")
-                if line
-            ]
-            _redact_reasons(samples[task])
-        except InputError:
-            raise
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{file} is damaged: {first_line(error)}") from error
-        if len(samples[task]) != (expected := results["n-samples"][task]["rows"]):
-            raise InputError(f"{file} has {len(samples[task])} rows, but the run wrote {expected}")
-    for task, name in results.get("feature_files", {}).items():
-        for row, trace in read_traces(path.with_name(Path(name).name)).items() if task in samples else ():
-            samples[task][row].trace = trace
-    return samples
+) -> dict[str, Any]:
+    from steering_harness.results import reading
+
+    return reading.read_samples(path, reading.read_run(path), only)
 
 
 def read_results(path: Path, with_metrics: bool = False) -> dict[str, Any]:
@@ -191,7 +161,7 @@ def read_versioned(path: Path, kind: str, latest: int) -> dict[str, Any]:
 
 
 def write_search(folder: Path, found: Sequence[Mapping[str, Any]]) -> None:
-    path = folder / f"search_{_now()}.json"
+    path = folder / f"search_{timestamp()}.json"
     searches = [
         {**each, "tries": [one | {"reason": without_keys(one["reason"])} for one in each["tries"]]}
         for each in found
@@ -201,7 +171,7 @@ def write_search(folder: Path, found: Sequence[Mapping[str, Any]]) -> None:
     notify(f"Wrote {path}")
 
 
-def _now() -> str:
+def timestamp() -> str:
     return datetime.now().isoformat(timespec="microseconds").replace(":", "-")
 
 

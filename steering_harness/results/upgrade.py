@@ -6,35 +6,25 @@ from typing import Any
 
 from steering_harness.engine.thinking_in_text import without_reasoning
 from steering_harness.results.configs import TaskConfig
-from steering_harness.results.estimates import OWN_CODE
-from steering_harness.results.samples import Sample
+from steering_harness.results.estimates import OWN_CODE, SCORED_IN_PARTS, with_suffix
+from steering_harness.results.samples import LEFT_OUT, Sample
 
-_NO_MEANS = {
-    *("perplexity", "word_perplexity", "byte_perplexity", "bits_per_byte"),
-    *("bleu", "chrf", "ter", "f1", "mcc", "brier_score"),
-    *("norm_cv_last", "norm_cv_all", "norm_cv_after_first"),
-}
+_NO_MEANS = "perplexity", *SCORED_IN_PARTS, "norm_cv_last", "norm_cv_all", "norm_cv_after_first"
 
 
 def upgraded_results(results: Mapping[str, Any]) -> dict[str, Any]:
-    """It lacked the `Manifest`'s own keys."""
-    measured = [
-        row for row in results["conditions"] if row["arm"] == "probe" or row["metric"] == "direction_auc"
-    ]
+    """It lacked the keys by which a summary follows from the files alone."""
+    rows = results["conditions"]
     metrics: dict[str, dict[str, Any]] = {task: {} for task in results["judged_metrics"]}
-    for row in results["conditions"]:
-        if (own := metrics.get(row["task"])) is not None and row["metric"] not in own:
-            is_mean = _is_a_mean(row["metric"], results, row["task"])
-            aggregation = None if is_mean else OWN_CODE
-            own[row["metric"]] = {
-                "name": row["metric"],
-                "is_scale": not row["is_rate"],
-                "aggregation": aggregation,
-            }
+    for row in rows:
+        task, name = row["task"], row["metric"]
+        if task in metrics and name not in metrics[task]:
+            aggregation = None if _is_a_mean(name, results, task) else OWN_CODE
+            metrics[task][name] = {"name": name, "is_scale": not row["is_rate"], "aggregation": aggregation}
     added = {
         "metrics": {task: list(own.values()) for task, own in metrics.items()},
-        "measured": measured,
-        "removing_operators": ["ablate", "ablate_renorm"],
+        "measured": [row for row in rows if row["arm"] == "probe" or row["metric"] == "direction_auc"],
+        "steering_traits": {task: {"removing_operators": ["ablate", "ablate_renorm"]} for task in metrics},
     }
     return added | dict(results)
 
@@ -48,19 +38,22 @@ def _is_a_mean(name: str, results: Mapping[str, Any], task: str) -> bool:
 
 
 def upgraded_sample(row: dict[str, Any]) -> dict[str, Any]:
-    """It kept neither the answer nor the tokens."""
-    if "response" in row and "answer" not in row:
-        return row | {"answer": without_reasoning(row["prompt"], row["response"])}
-    return row
+    """It kept neither the answer nor the tokens, and named a reason for leaving out after its analysis."""
+    reasons = {
+        LEFT_OUT + key.removeprefix("unless_clean") if key.split(":")[0] == "unless_clean" else key: text
+        for key, text in row["reasons"].items()
+    }
+    answer = {"answer": without_reasoning(row["prompt"], row["response"])} if "response" in row else {}
+    return answer | row | {"reasons": reasons}
 
 
-def without_mask_scores(config: TaskConfig, sample: Sample) -> Sample:
-    """It wrote what `where_clean` and `unless_clean` make of the scores into the samples themselves."""
-    subsets = [f"_if_{each.options['name']}" for each in config.analyses if each.analysis == "where_clean"]
-    parts = (name.partition(",") for name in sample.scores)
-    added = {f"{name}{subset}{comma}{rest}" for name, comma, rest in parts for subset in subsets}
+def as_scored(config: TaskConfig, sample: Sample) -> Sample:
+    """Without what version 1 added to the samples themselves, where later ones have `counted`."""
+    subsets = [each.options["name"] for each in config.analyses if each.analysis == "where_clean"]
+    added = {with_suffix(name, f"_if_{subset}") for name in sample.scores for subset in subsets}
     return replace(
         sample,
         scores={name: score for name, score in sample.scores.items() if name not in added},
-        reasons={key: text for key, text in sample.reasons.items() if key.split(":")[0] != "unless_clean"},
+        reasons={key: text for key, text in sample.reasons.items() if key.split(":")[0] != LEFT_OUT},
+        counted=None,
     )

@@ -13,7 +13,7 @@ from steering_harness.files.python_values import paths_in
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.plugins.function import Function, GivenObject
 from steering_harness.run.options import JudgeOptions, Options
-from steering_harness.run.provenance import publishable
+from steering_harness.run.publishable import publishable
 
 _OF_THIS_MACHINE = {"output_path", "cache_dir", "no_cache", "dataset_root", "log_samples", "device"}
 

@@ -1,69 +1,94 @@
 """What a run would do, worked out without weights."""
 
-from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import TypedDict
 
-from steering_harness.backends.hf.source import ModelSource
+from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import PHASES_OF_POSITIONS, Generate, Score
 from steering_harness.engine.text import TextCodec
-from steering_harness.run.selecting import narrowed
-from steering_harness.tasks.schema.analyses import HeadAblation
+from steering_harness.results.axes import AxisValue
+from steering_harness.run.planning import RunPlan
+from steering_harness.run.selecting import at_setting
 from steering_harness.trials.planning import ArmPlan
 
 _REPLY_PARTS: dict[object, str] = {"thinking": "⟦<thinking>⟧<answer>", "answer": "<any thinking>⟦<answer>⟧"}
 
 
-def describe(plans: Sequence[ArmPlan], fitting: Sequence[ArmPlan], source: ModelSource) -> dict[str, Any]:
-    arms = [
-        {
-            "task": plan.prepared_task.task.name,
-            "arm": plan.arm.name,
-            "documents": len(plan.prompts),
-            "conditions": len(plan.conditions),
-            "trials": plan.trial_count,
-            "judge_calls": dict.fromkeys(plan.prepared_task.metrics.judges, plan.trial_count),
-        }
-        for plan in map(_with_any_choice, plans)
+class PlannedArm(TypedDict):
+    task: str
+    arm: str
+    documents: int
+    conditions: int
+    trials: int
+    judge_calls: dict[str, int]
+
+
+class ExamplePrompt(TypedDict):
+    condition: dict[str, AxisValue]
+    prompt: str
+
+
+class DryRun(TypedDict):
+    """What `evaluate` returns with `dry_run`."""
+
+    arms: list[PlannedArm]
+    vector_texts: int
+    examples: dict[str, ExamplePrompt]
+
+
+def describe(plan: RunPlan, engine: Engine) -> DryRun:
+    arms = [_scored_arm(_with_any_choice(arm)) for arm in plan.arms]
+    arms += [
+        _fitting_arm(arm, plan.analyses[arm.task].fitting_passes(arm, engine)) for arm in plan.fitting_arms
     ]
-    arms += [_fitting_arm(plan, source) for plan in fitting]
     texts = {
-        prompt for plan in (*plans, *fitting) for side in plan.vectors.examples for prompt in side.prompts
+        prompt
+        for arm in (*plan.arms, *plan.fitting_arms)
+        for side in arm.vectors.examples
+        for prompt in side.prompts
     }
-    main_plans = [next(same) for _, same in groupby(plans, lambda plan: plan.prepared_task)]
-    examples = {plan.prepared_task.task.name: _example(plan, source.codec) for plan in main_plans}
-    return {"arms": arms, "vector_texts": len(texts), "examples": examples}
+    examples = {
+        task: _example(next(own), engine.source.codec)
+        for task, own in groupby(plan.arms, lambda arm: arm.task)
+    }
+    return DryRun(arms=arms, vector_texts=len(texts), examples=examples)
 
 
 def _with_any_choice(plan: ArmPlan) -> ArmPlan:
     """Whichever setting is picked, as many trials run."""
-    if (rule := plan.prepared_task.task.spec.select) is None:
-        return plan
-    first = plan.conditions[0].axes()[rule.axis]
-    return narrowed(plan, [{"for": [plan.prepared_task.task.name], "axis": rule.axis, "chosen": first}])
+    rule = plan.select
+    return at_setting(plan, rule.axis, plan.conditions[0].axes()[rule.axis]) if rule else plan
 
 
-def _fitting_arm(plan: ArmPlan, source: ModelSource) -> dict[str, Any]:
-    """Ranking heads runs these documents once for each, which is most of what analyses cost."""
-    ranks = any(isinstance(analysis, HeadAblation) for analysis in plan.arm.spec.analyses)
-    blocks_above = sum(
-        source.block_count - 1 - condition.layers[-1] for condition in plan.conditions if ranks
+def _scored_arm(plan: ArmPlan) -> PlannedArm:
+    return PlannedArm(
+        task=plan.task,
+        arm=plan.arm.name,
+        documents=len(plan.prompts),
+        conditions=len(plan.conditions),
+        trials=plan.trial_count,
+        judge_calls=dict.fromkeys(plan.prepared_task.metrics.judges, plan.trial_count),
     )
-    conditions = len(plan.conditions) + blocks_above * source.head_count
-    counts = {
-        "documents": len(plan.prompts),
-        "conditions": conditions,
-        "trials": conditions * len(plan.prompts),
-    }
-    return {"task": plan.prepared_task.task.name, "arm": "(fitting)", **counts, "judge_calls": {}}
 
 
-def _example(plan: ArmPlan, codec: TextCodec) -> dict[str, Any]:
+def _fitting_arm(plan: ArmPlan, more_passes: int) -> PlannedArm:
+    documents, conditions = len(plan.prompts), len(plan.conditions) + more_passes
+    return PlannedArm(
+        task=plan.task,
+        arm="(fitting)",
+        documents=documents,
+        conditions=conditions,
+        trials=conditions * documents,
+        judge_calls={},
+    )
+
+
+def _example(plan: ArmPlan, codec: TextCodec) -> ExamplePrompt:
     """The first document under the first condition, with its steered tokens in ⟦brackets⟧."""
     condition = plan.conditions[0]
     request = next((request for prompt in plan.prompts for request in prompt.requests), None)
     if request is None:
-        return {"condition": condition.axes(), "prompt": ""}
+        return ExamplePrompt(condition=condition.axes(), prompt="")
     tokens = request.prompt + (request.continuation if isinstance(request, Score) else ())
     # The last token of a continuation is predicted, and never read.
     steered = [False] * (request.length + 1)
@@ -81,4 +106,4 @@ def _example(plan: ArmPlan, codec: TextCodec) -> dict[str, Any]:
         text += f"⟦{piece}⟧" if is_steered else piece
     if isinstance(request, Generate):
         text += _REPLY_PARTS.get(which, "⟦<reply>⟧" if any(steered[len(tokens) :]) else "<reply>")
-    return {"condition": condition.axes(), "prompt": text}
+    return ExamplePrompt(condition=condition.axes(), prompt=text)

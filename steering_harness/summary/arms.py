@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
 
 from steering_harness.base.hashing import digest
 from steering_harness.files.templates import is_template
+from steering_harness.results.configs import ControlConfig, TaskConfig
+from steering_harness.results.run_record import SteeringTraits
 from steering_harness.results.samples import Sample
 from steering_harness.summary.pairs import ConditionSamples, pairs_of
 
@@ -14,13 +15,14 @@ _METHOD = "steering.vector.method"
 
 
 class Arms:
-    def __init__(self, config: Mapping[str, Any], cells: Sequence[ConditionSamples]) -> None:
-        controls = [{"name": "steered", "like": "steered", "set": {}}, *config.get("controls", [])]
+    def __init__(self, config: TaskConfig, traits: SteeringTraits, cells: Sequence[ConditionSamples]) -> None:
+        self._own_lengths = traits.methods_of_own_length
+        controls = [ControlConfig(name="steered", like="steered", set={}), *config.controls]
         self._kinds: dict[str, str] = {}
         self._vectors: dict[str, str] = {}
         for control in controls:
             self._note(control)
-        vector = (config.get("steering") or {}).get("vector") or {}
+        vector = (config.steering or {}).get("vector") or {}
         templates = [vector.get("key"), *(vector.get(side) for side in ("positive", "negative"))]
         self.vector_follows_document = any(
             each.get("same") or is_template(str(each.get("write")))
@@ -34,8 +36,8 @@ class Arms:
         for cell in cells:
             if self._kinds.get(cell.arm) in ("random", *_NOISE):
                 same = self._random[self._setting(cell)][cell.arm]
-                # All methods' vectors are equally long, so one method's random directions stand for all.
-                same += [cell] if not same or same[0].axes["method"] == cell.axes["method"] else []
+                # Among methods whose vectors are equally long, one's random directions stand for all.
+                same += [cell] if not same or same[0].axes.method == cell.axes.method else []
 
     def is_direction(self, cell: ConditionSamples) -> bool:
         return self._kinds.get(cell.arm) == "steered"
@@ -47,15 +49,16 @@ class Arms:
         """The cells of each random or noise arm that steers as this direction does, at its length."""
         return self._random.get(self._setting(cell), {}) if self.is_direction(cell) else {}
 
-    def _note(self, control: Mapping[str, Any]) -> None:
+    def _note(self, control: ControlConfig) -> None:
         # An arm that changes more than the steering has no clean arm of its own.
-        if all(key.startswith("steering.") for key in control["set"]):
+        if all(key.startswith("steering.") for key in control.set):
             shaping = "steering.vector", "steering.calibration"
-            changes = {k: v for k, v in control["set"].items() if k.startswith(shaping) and k != _METHOD}
-            self._kinds[control["name"]], self._vectors[control["name"]] = control["like"], digest(changes)
+            changes = {k: v for k, v in control.set.items() if k.startswith(shaping) and k != _METHOD}
+            self._kinds[control.name], self._vectors[control.name] = control.like, digest(changes)
 
     def _setting(self, cell: ConditionSamples) -> Hashable:
-        return self._vectors[cell.arm], cell.setting(method=None, direction=None)
+        length = cell.axes.method if cell.axes.method in self._own_lengths else None
+        return self._vectors[cell.arm], length, cell.axes.without("method", "direction")
 
 
 def changes_by_direction(
@@ -69,7 +72,7 @@ def changes_by_direction(
     for cell in random:
         for own, partner in pairs_of(cell, clean):
             if (value := change(own, partner)) is not None:
-                number = own.axes["direction"] if own.draw is None else own.draw
+                number = own.axes.direction if own.draw is None else own.draw
                 document = first_document.setdefault(own.trial, own.doc_id)
                 by_direction[document if number is None else number].append(value)
     return list(by_direction.values())

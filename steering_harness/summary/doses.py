@@ -9,7 +9,6 @@ from steering_harness.stats.paired import Difference
 from steering_harness.stats.verdicts import Dose
 from steering_harness.summary.arms import Arms, changes_by_direction
 from steering_harness.summary.degradation import coherent_change, incoherent_share, is_degraded, is_incoherent
-from steering_harness.summary.masks import is_left_out
 from steering_harness.summary.pairs import ConditionSamples, PairedChange, mean_change, pairs_of
 
 _Change = tuple[Sample, Sample, float]
@@ -31,7 +30,7 @@ class Dosing:
         random = arms[0][1] if arms else []
         scored = {own.trial for own, _, _ in changes}
         return Dose(
-            strength=cell.axes["strength"],
+            strength=cell.axes.strength,
             degraded=is_degraded(cell, clean, self.max_incoherent),
             effect=effect,
             random=self._against(random, clean, changes, effect) if random else None,
@@ -64,7 +63,7 @@ class Dosing:
         )
 
     def _change(self, own: Sample, clean: Sample) -> float | None:
-        return None if is_left_out(own, self.metric) else coherent_change(self.metric, own, clean)
+        return None if own.is_left_out(self.metric) else coherent_change(self.metric, own, clean)
 
     def _changes(self, cell: ConditionSamples, clean: ConditionSamples) -> list[_Change]:
         changes = ((own, other, self._change(own, other)) for own, other in pairs_of(cell, clean))

@@ -2,15 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from steering_harness.results.metric_spec import MetricSpec
+from steering_harness.results.axes import Axes
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import merged_clusters
 from steering_harness.stats.paired import Difference, paired_difference
+from steering_harness.summary.statistic import Statistic
 
 _Key = tuple[int, int]
 
@@ -20,11 +21,8 @@ class ConditionSamples:
     """One arm under one condition."""
 
     arm: str
-    axes: Mapping[str, Any]
+    axes: Axes
     samples: list[Sample] = field(default_factory=list)
-
-    def setting(self, **changes: Any) -> tuple[tuple[str, Any], ...]:
-        return tuple({**self.axes, **changes}.items())
 
     def by_document(self) -> dict[_Key, list[Sample]]:
         """With directions spread over few documents, one can have several samples."""
@@ -34,11 +32,11 @@ class ConditionSamples:
         return grouped
 
 
-def cells_of(samples: Iterable[Sample], metric: str | None = None) -> list[ConditionSamples]:
+def by_condition(samples: Iterable[Sample], metric: str | None = None) -> list[ConditionSamples]:
     cells: dict[object, ConditionSamples] = {}
     for sample in samples:
         if metric is None or metric in sample.scores:
-            key = sample.arm, tuple(sample.axes.items())
+            key = sample.arm, sample.axes
             cells.setdefault(key, ConditionSamples(sample.arm, sample.axes)).samples.append(sample)
     return list(cells.values())
 
@@ -47,9 +45,9 @@ def clean_of(
     cell: ConditionSamples, cells: Sequence[ConditionSamples], or_base: bool = False
 ) -> ConditionSamples | None:
     """The unsteered cell on the same weights. With `or_base`, an unsteered adapter's is its base model."""
-    scale = 0 if or_base and cell.arm == "clean" else cell.axes["adapter_scale"]
+    scale = 0 if or_base and cell.arm == "clean" else cell.axes.adapter_scale
     return next(
-        (c for c in cells if c.arm == "clean" and c.axes["adapter_scale"] == scale and c is not cell), None
+        (c for c in cells if c.arm == "clean" and c.axes.adapter_scale == scale and c is not cell), None
     )
 
 
@@ -95,15 +93,15 @@ def mean_change(changes: Sequence[PairedChange], is_rate: bool) -> Difference:
     )
 
 
-def contrast(metric_spec: MetricSpec, terms: Sequence[tuple[float, ConditionSamples]]) -> PairedEffect:
+def paired_effect(statistic: Statistic, terms: Sequence[tuple[float, ConditionSamples]]) -> PairedEffect:
     """The mean over documents of a weighted sum of the cells' scores, such as one less another."""
     weights, cells = zip(*terms, strict=True)
     grouped = [cell.by_document() for cell in cells]
     changes, unscored = [], set()
-    is_binary = not metric_spec.is_scale
+    is_binary = not statistic.is_scale
     for key in (key for key in grouped[0] if all(key in each for each in grouped)):
         trials = tuple(sample.trial for each in grouped for sample in each[key])
-        scores = [[sample.scores[metric_spec.metric] for sample in each[key]] for each in grouped]
+        scores = [[sample.scores[statistic.metric] for sample in each[key]] for each in grouped]
         if any(None in own for own in scores):
             unscored.add(trials)
             continue

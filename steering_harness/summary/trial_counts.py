@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
 
 from steering_harness.base.progress import notify
 from steering_harness.judges.protocol import INCOHERENT
-from steering_harness.results.samples import NO_ANSWER, NOT_FINITE, Row, Sample
+from steering_harness.results.findings import (
+    TrialCounts,
+)
+from steering_harness.results.samples import NO_ANSWER, NOT_FINITE, Sample
 
 _MANY = 0.2
 _PARTS = "thinking", "answer"
@@ -18,30 +20,9 @@ _REMEDIES = {
 _USUAL_REMEDY = "Add another judge to the saved samples with `steer-eval judge`"
 
 
-@dataclass(frozen=True)
-class TrialCounts:
-    """Of one task, in all its arms."""
-
-    trials: int
-    unscored: int
-    cause: str | None
-    """The commonest reason for a trial to be unscored."""
-    cut_off: int
-    """Replies that reached `max_gen_toks`."""
-    thinking_cut: int
-    steered_in_part: int
-    """Trials whose `positions` are `thinking` or `answer`."""
-    never_steered: int
-    """Those of them whose reply had no such part."""
-
-
-def trial_counts(samples: Mapping[str, Sequence[Sample]], configs: Row) -> dict[str, Row]:
-    return {task: asdict(_counted(own, configs[task].get("sensitive"))) for task, own in samples.items()}
-
-
-def _counted(samples: Sequence[Sample], is_sensitive: bool | None) -> TrialCounts:
+def trial_counts(samples: Sequence[Sample], is_sensitive: bool) -> TrialCounts:
     causes = Counter(_cause(sample, is_sensitive) for sample in samples if _is_unscored(sample))
-    in_part = [s for s in samples if s.axes.get("positions") in _PARTS and s.axes["strength"]]
+    in_part = [s for s in samples if s.axes.positions in _PARTS and s.axes.strength]
     return TrialCounts(
         trials=len(samples),
         unscored=causes.total(),
@@ -62,7 +43,7 @@ def _is_unscored(sample: Sample) -> bool:
     return has_no_score or sample.reasons.get("model") in _REMEDIES
 
 
-def _cause(sample: Sample, is_sensitive: bool | None) -> str:
+def _cause(sample: Sample, is_sensitive: bool) -> str:
     if (own := sample.reasons.get("model")) in _REMEDIES:
         return str(own)
     source, reason = next(iter(sample.reasons.items()), ("its metrics", "no finite value"))
@@ -70,12 +51,7 @@ def _cause(sample: Sample, is_sensitive: bool | None) -> str:
     return f"{source} gave no score" if is_sensitive else f"{source}: {reason}"[:_LONGEST_CAUSE]
 
 
-def _recorded(results: Row) -> dict[str, TrialCounts]:
-    return {task: TrialCounts(**counts) for task, counts in results["trial_counts"].items()}
-
-
-def notify_of_counts(results: Row) -> None:
-    tasks = _recorded(results)
+def notify_of_counts(tasks: Mapping[str, TrialCounts]) -> None:
     total = sum(counts.trials for counts in tasks.values())
     if cut := sum(counts.thinking_cut for counts in tasks.values()):
         notify(f"In {cut} of {total} trials, thinking was cut short: it reached max_thinking_toks, or is off")
@@ -95,9 +71,9 @@ def notify_of_counts(results: Row) -> None:
             )
 
 
-def failures(results: Row) -> Iterator[str]:
+def failures(tasks: Mapping[str, TrialCounts]) -> Iterator[str]:
     """Why a task's figures say little. `notify_of_counts` has given the details."""
-    for task, counts in _recorded(results).items():
+    for task, counts in tasks.items():
         if 2 * counts.unscored > counts.trials:
             yield f"most trials of {task} are unscored, for the cause that is given above"
         if 2 * counts.never_steered > counts.steered_in_part:

@@ -1,99 +1,21 @@
-"""Whether a task gives each of its analyses what it needs."""
+"""Checks of the keys by which one task or group refers to others."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from steering_harness.base.errors import InputError, about, unknown
-from steering_harness.results.metric_spec import SCORED_IN_PARTS, paired_name
-from steering_harness.summary.masks import check_subset_names
-from steering_harness.tasks.metrics import DEFAULT_METRICS, OTHER_METRICS, PERPLEXITY, Metrics
-from steering_harness.tasks.schema.analyses import (
-    FITTED,
-    METHOD_COSINE,
-    AgainstClean,
-    Analysis,
-    Correlation,
-    Decodability,
-    Discrimination,
-    Geometry,
-    HeadAblation,
-    MethodCosine,
-    Norms,
-    Probes,
-    ReplyChange,
-    UnlessClean,
-    WhereClean,
-)
-from steering_harness.tasks.schema.steering import Recipe
+from steering_harness.base.errors import InputError, unknown
+from steering_harness.tasks.metrics import Metrics
 from steering_harness.tasks.selection import Group
 from steering_harness.tasks.task import Task
 
 
-def check_analyses(task: Task, metrics: Sequence[str]) -> None:
-    if any(isinstance(analysis, MethodCosine) for analysis in task.spec.analyses):
-        metrics = [*metrics, METHOD_COSINE]
-    for index, analysis in enumerate(task.spec.analyses):
-        if fault := _fault(analysis, task, metrics):
-            raise InputError(f"{task.definition.place('analyses', index)}: {analysis.analysis}: {fault}")
-    with about(task.definition.place("analyses")):
-        check_subset_names((analysis.model_dump() for analysis in task.spec.analyses), metrics)
-
-
-def _fault(analysis: Analysis, task: Task, metrics: Sequence[str]) -> str | None:
-    spec = task.spec
-    if isinstance(analysis, Norms | Probes) != (spec.output_type == "hidden_states"):
-        return "norms and probes go with output_type: hidden_states, and no other analysis does"
-    used = analysis.metrics if isinstance(analysis, Correlation) else ()
-    for metric in (analysis.metric,) if hasattr(analysis, "metric") else used:
-        if metric not in metrics and getattr(analysis, "otherwise", None) not in metrics:
-            return unknown("metric", metric, metrics)
-        if _is_scored_in_parts(metric, task) and not isinstance(analysis, AgainstClean):
-            return f"needs a number for each document, and {metric} has one only for all of them"
-    if isinstance(analysis, Geometry | HeadAblation) and spec.output_type != "multiple_choice":
-        return "needs output_type: multiple_choice"
-    if isinstance(analysis, FITTED) and spec.training_split in (None, spec.scored_split):
-        return "needs a training_split, whose documents are not scored"
-    if isinstance(analysis, Norms | Probes):
-        return "needs doc_to_target" if isinstance(analysis, Probes) and spec.doc_to_target is None else None
-    if isinstance(analysis, AgainstClean | ReplyChange | WhereClean | UnlessClean):
-        if isinstance(analysis, ReplyChange) and spec.output_type != "generate_until":
-            return "needs output_type: generate_until"
-        return None if any(arm.name == "clean" for arm in task.arms) else "needs the control clean"
-    if spec.steering is None or spec.controls_only:
-        return "needs a steered arm"
-    if isinstance(analysis, Discrimination) and not spec.controls:
-        return "needs a control arm to tell the steered one from"
-    if isinstance(analysis, Decodability) and not isinstance(spec.steering.vector, Recipe):
-        return "needs a recipe, on whose texts its probes are fitted"
-    if isinstance(analysis, MethodCosine):
-        recipe = spec.steering.vector
-        if not isinstance(recipe, Recipe) or "mean_diff" not in recipe.method:
-            return "needs a recipe with mean_diff among its methods"
-    if isinstance(analysis, Geometry) and spec.steering.operator != ["add"]:
-        return "needs the operator add"
-    return None
-
-
-def _is_scored_in_parts(metric: str, task: Task) -> bool:
-    """A task's own code may give any of these names to a plain number."""
-    spec, name = task.spec, metric.partition(",")[0]
-    if name == PERPLEXITY:
-        return spec.output_type == "loglikelihood_rolling" and spec.process_results is None
-    has_own_function = any(entry.metric == name and entry.function for entry in spec.metric_list or [])
-    is_of_lm_eval = name in (
-        *DEFAULT_METRICS.get(spec.output_type, ()),
-        *OTHER_METRICS.get(spec.output_type, ()),
-    )
-    return name in SCORED_IN_PARTS and is_of_lm_eval and not (has_own_function or spec.process_results)
-
-
-def check_tradeoff(group: Group, metrics: Mapping[Task, Metrics]) -> None:
+def check_tradeoff(group: Group, reported: Mapping[Task, Sequence[str]]) -> None:
     """Its figures must each come from one task, and be about one and the same steering."""
     if (tradeoff := group.spec.tradeoff) is None:
         return
     place, sources = group.definition.place("tradeoff"), defaultdict(list)
     for task in group.tasks:
-        for name in *metrics[task].names, *_paired_figures(task):
+        for name in reported[task]:
             sources[name].append(task)
     effect = next((name for name in tradeoff.effect if name in sources), tradeoff.effect[0])
     steerings = set()
@@ -130,9 +52,3 @@ def check_causal_keys(task: Task, metrics: Mapping[Task, Metrics]) -> None:
     for each in task, source:
         if not {"steered", "clean"} <= {arm.name for arm in each.arms}:
             raise InputError(f"{place}: {each.name} needs steering and the control clean")
-
-
-def _paired_figures(task: Task) -> Iterator[str]:
-    for analysis in task.spec.analyses:
-        if isinstance(analysis, AgainstClean | ReplyChange):
-            yield paired_name(analysis.model_dump())

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from steering_harness.base.errors import InputError, unknown
 from steering_harness.judges.protocol import INCOHERENT
-from steering_harness.results.samples import JudgedMetrics
+from steering_harness.results.estimates import SCORED_IN_PARTS
+from steering_harness.results.run_record import JudgedMetrics, MetricSource
 from steering_harness.tasks.lm_eval.definitions import is_as_shipped
-from steering_harness.tasks.schema.task import Metric, OutputType
+from steering_harness.tasks.schema.task import Metric, OutputType, TaskSpec
 from steering_harness.tasks.selection import Group
 from steering_harness.tasks.task import Task
 
@@ -34,6 +35,8 @@ class Metrics:
     judged: JudgedMetrics
     computed: list[Metric]
     filters: list[str]
+    own_judges: Sequence[str]
+    """The names of the task's `judges`, as against those that an option adds."""
     own: list[str]
     """Those that lm-eval lacks."""
 
@@ -51,6 +54,19 @@ def filtered_name(metric: str, filter_name: str) -> str:
     return metric if filter_name == "none" else f"{metric},{filter_name}"
 
 
+def is_scored_in_parts(metric: str, spec: TaskSpec) -> bool:
+    """A task's own code may give any of these names to a plain number."""
+    name = metric.partition(",")[0]
+    if name == PERPLEXITY:
+        return spec.output_type == "loglikelihood_rolling" and spec.process_results is None
+    has_own_function = any(entry.metric == name and entry.function for entry in spec.metric_list or [])
+    is_of_lm_eval = name in (
+        *DEFAULT_METRICS.get(spec.output_type, ()),
+        *OTHER_METRICS.get(spec.output_type, ()),
+    )
+    return name in SCORED_IN_PARTS and is_of_lm_eval and not (has_own_function or spec.process_results)
+
+
 def with_judge(
     judged: JudgedMetrics, judge: str, metrics: Sequence[str], taken: Collection[str]
 ) -> JudgedMetrics:
@@ -61,33 +77,38 @@ def with_judge(
     for metric in metrics:
         # All judges tell incoherence in the same way, so once is enough.
         if metric != INCOHERENT:
-            added[f"{metric}:{judge}" if metric in judged or metric in taken else metric] = judge, metric
+            added[f"{metric}:{judge}" if metric in judged or metric in taken else metric] = MetricSource(
+                judge, metric
+            )
         elif metric not in judged:
-            added[metric] = judge, metric
+            added[metric] = MetricSource(judge, metric)
     return judged | added
 
 
-def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
+def metrics_of(task: Task, own_judges: Sequence[str], offered: Mapping[str, Sequence[str]]) -> Metrics:
     """`offered` gives each judge's metrics: first the task's own judges, then any added by option."""
     spec = task.spec
     if spec.output_type == "hidden_states":
-        return Metrics({}, [], [], [])
-    from_own_judges = [metric for judge in spec.judges for metric in offered[judge]]
+        return Metrics({}, [], [], [], [])
+    from_own_judges = [metric for judge in own_judges for metric in offered[judge]]
     default = dict.fromkeys(from_own_judges or DEFAULT_METRICS[spec.output_type])
+    if not from_own_judges and any(offered.values()) and spec.doc_to_target is spec.process_results is None:
+        # With nothing to match, a judge that an option adds is all that can score the replies.
+        default = {}
     listed = [Metric(metric=name) for name in default] if spec.metric_list is None else spec.metric_list
     if spec.lm_eval_task and not any(entry.metric in from_own_judges for entry in listed):
-        # The list is then the stock task's, which cannot know of the judges.
+        # The list is then the lm-eval task's, which cannot know of the judges.
         listed = [*listed, *(Metric(metric=name) for name in dict.fromkeys(from_own_judges))]
     wanted = {metric.metric for metric in listed}
 
     judged: JudgedMetrics = {}
-    for judge in spec.judges:
+    for judge in own_judges:
         judged = with_judge(judged, judge, [metric for metric in offered[judge] if metric in wanted], ())
     possible = _OWN_METRICS.get(spec.output_type, []) if spec.process_results is None else []
     own = [metric for metric in possible if metric in wanted]
     computed = [entry for entry in listed if entry.metric not in (*judged, *own)]
     for judge, metrics in offered.items():
-        if judge not in spec.judges:
+        if judge not in own_judges:
             judged = with_judge(judged, judge, metrics, {*wanted, *from_own_judges})
 
     known = DEFAULT_METRICS[spec.output_type] + OTHER_METRICS[spec.output_type] + possible
@@ -106,7 +127,7 @@ def metrics_of(task: Task, offered: Mapping[str, Sequence[str]]) -> Metrics:
     if not listed and not judged:
         raise InputError(f"{task.definition.place('metric_list')}: the task has no metric")
     filters = [entry.name for entry in spec.filter_list] if spec.filter_list else ["none"]
-    return Metrics(judged, computed, filters, own)
+    return Metrics(judged, computed, filters, own_judges, own)
 
 
 def check_aggregates(group: Group, metrics: Mapping[Task, Metrics]) -> None:

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from steering_harness.backends.hf.source import ModelSource
 from steering_harness.base.errors import InputError
 from steering_harness.base.progress import notify
+from steering_harness.engine.model_info import ModelInfo
 from steering_harness.judges.words import fold, single_spaced
-from steering_harness.run.options import Options
 from steering_harness.trials.preparing import PreparedTask
 
 
-def check_adapter_use(prepared_tasks: Sequence[PreparedTask], source: ModelSource, options: Options) -> None:
+def check_adapter_use(
+    prepared_tasks: Sequence[PreparedTask], source: ModelInfo, is_scale_given: bool
+) -> None:
     specs, record = [prepared_task.task.spec for prepared_task in prepared_tasks], source.training_record
-    if not source.adapter_configs:
-        if options.adapter_scale is not None:
+    if not source.has_adapter:
+        if is_scale_given:
             raise InputError("--adapter_scale needs --adapter")
         for spec in specs:
             if spec.held_out and spec.adapter_scale and 0 in spec.adapter_scale:
@@ -31,7 +32,7 @@ def check_adapter_use(prepared_tasks: Sequence[PreparedTask], source: ModelSourc
             )
 
 
-def without_trained(prepared_task: PreparedTask, source: ModelSource) -> PreparedTask:
+def without_trained(prepared_task: PreparedTask, source: ModelInfo) -> PreparedTask:
     """Without each document that has a `held_out` text, or an alias, in the adapter's record."""
     name, record, reader = prepared_task.task.name, source.training_record, prepared_task.arms[0].reader
     if not prepared_task.task.spec.held_out or record is None:

@@ -43,14 +43,14 @@ def run_trials(
     for weights, own in requests.items():
         which = f" at adapter scale {weights.adapter_scale:g}" if len(requests) > 1 else ""
         answers[weights] = iter(engine.observe(own, weights, label and label + which))
-    outcomes = []
+    answered = []
     for trial in trials:
         observed = [next(answers[trial.weights]) for _ in trial.requests]
-        own_answers = [answer for answer, _, _ in observed]
-        achieved = EditTotals.total(achieved for _, achieved, _ in observed)
-        geometry = next((geometry for _, _, geometry in observed), None)
-        outcomes.append(TrialAnswers(trial, trial_key(trial, engine), own_answers, achieved, geometry))
-    return outcomes
+        own_answers = [each.answer for each in observed]
+        achieved = EditTotals.total(each.achieved for each in observed)
+        geometry = next((each.geometry for each in observed), None)
+        answered.append(TrialAnswers(trial, trial_key(trial, engine), own_answers, achieved, geometry))
+    return answered
 
 
 def trial_key(trial: Trial, engine: Engine) -> str:

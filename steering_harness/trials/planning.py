@@ -1,6 +1,6 @@
 """A task laid out for one model. Building it finds every fault that can be known without weights."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from steering_harness.base.hashing import seed_from
 from steering_harness.base.progress import notify
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Generate, Head, ModelVariant, Request, Watch
-from steering_harness.run.options import Options
+from steering_harness.results.rules import Select
 from steering_harness.steering.intervention import Intervention
 from steering_harness.tasks.conditions import Condition, conditions_of
 from steering_harness.tasks.lm_eval.task import LmEvalTask
@@ -37,7 +37,7 @@ class Trial:
 
     @property
     def task(self) -> str:
-        return self.plan.prepared_task.task.name
+        return self.plan.task
 
     @property
     def weights(self) -> ModelVariant:
@@ -56,6 +56,26 @@ class ArmPlan:
     directions: DirectionAssignments
     seed: int
     watches: dict[Condition, Watch]
+
+    @property
+    def task(self) -> str:
+        return self.prepared_task.task.name
+
+    @property
+    def select(self) -> Select | None:
+        """The rule by which its setting is yet to be picked."""
+        return self.prepared_task.task.spec.select
+
+    @property
+    def adapter_scales(self) -> list[float]:
+        return sorted({condition.weights.adapter_scale for condition in self.conditions})
+
+    def require_adapter_scales(self, scales: Iterable[float], of: "ArmPlan") -> None:
+        """For keys that set the other arm's replies beside this one's on the same weights."""
+        for scale in sorted(set(scales) - set(self.adapter_scales)):
+            raise InputError(
+                f"the arm {of.arm.name} runs at adapter scale {scale:g}, so the arm {self.arm.name} must too"
+            )
 
     @property
     def trial_count(self) -> int:
@@ -93,8 +113,8 @@ class ArmPlan:
 class Planner:
     """Builds once what arms and tasks have in common: prompts, vectors and calibrations."""
 
-    def __init__(self, engine: Engine, options: Options) -> None:
-        self._engine, self._options = engine, options
+    def __init__(self, engine: Engine, seed: int, fewshot_seed: int) -> None:
+        self._engine, self._seed, self._fewshot_seed = engine, seed, fewshot_seed
         self._prompts: dict[DocumentReader, tuple[LmEvalTask, list[Prompt]]] = {}
         self._steerings: dict[Hashable, InterventionBuilder] = {}
 
@@ -103,7 +123,7 @@ class Planner:
             return [self._plan_arm(prepared_task, own) for own in prepared_task.arms]
 
     def _plan_arm(self, prepared_task: PreparedTask, own: PreparedArm) -> ArmPlan:
-        arm, seed = own.arm, self._options.run_seed
+        arm, seed = own.arm, self._seed
         conditions = conditions_on(self._engine, arm)
         rules = arm.spec.verdict
         directions = assign_directions(
@@ -152,9 +172,7 @@ class Planner:
             elif not source.codec.uses_chat(spec.prompt_format):
                 notify(f"{spec.task}: a plain prompt cannot ask for thinking; add --apply_chat_template")
         first = prepared_task.documents[0].fields
-        lm_task = LmEvalTask(
-            spec, own.reader, prepared_task.metrics, first, own.examples, self._options.fewshot_seed
-        )
+        lm_task = LmEvalTask(spec, own.reader, prepared_task.metrics, first, own.examples, self._fewshot_seed)
         prompts = []
         for document in prepared_task.documents:
             with about(document):
@@ -169,15 +187,13 @@ class Planner:
         scales = frozenset(condition.adapter_scale for condition in conditions)
         key = own.arm.spec.steering_identity, frozenset(own.vector_inputs), scales
         if key not in self._steerings:
-            self._steerings[key] = InterventionBuilder(own, conditions, self._engine, self._options.run_seed)
+            self._steerings[key] = InterventionBuilder(own, conditions, self._engine, self._seed)
         return self._steerings[key]
 
 
 def conditions_on(engine: Engine, arm: Arm) -> list[Condition]:
     source, record = engine.source, engine.source.training_record
-    conditions = conditions_of(
-        arm, source.block_count, bool(source.adapter_configs), record.layer if record else None
-    )
+    conditions = conditions_of(arm, source.block_count, source.has_adapter, record.layer if record else None)
     for scale in arm.spec.adapter_scale or []:
         engine.check_adapter_scale(scale)
     return conditions

@@ -11,18 +11,16 @@ from steering_harness.files.tables import Row
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.protocol import Case
 from steering_harness.plugins.function import Function
-from steering_harness.tasks.checks import check_analyses, check_causal_keys, check_tradeoff
+from steering_harness.tasks.checks import check_causal_keys
 from steering_harness.tasks.lm_eval.definitions import is_as_shipped
 from steering_harness.tasks.lm_eval.reading import reader_for
 from steering_harness.tasks.metrics import Metrics, check_aggregates, metrics_of
 from steering_harness.tasks.reading import DocumentReader, fields_used
-from steering_harness.tasks.schema.analyses import FITTED, Decodability
 from steering_harness.tasks.schema.task import TaskSpec
 from steering_harness.tasks.selection import TaskSet
 from steering_harness.tasks.task import Arm, Task
 from steering_harness.tasks.vector_defaults import OpenVectors
 from steering_harness.trials.interventions.vector_inputs import (
-    ContrastTexts,
     TextSet,
     VectorInput,
     VectorInputs,
@@ -50,8 +48,6 @@ class PreparedTask:
     arms: list[PreparedArm]
     fitting: "PreparedTask | None" = None
     """The steered arm on other documents, for analyses that fit something."""
-    held_out_contrast: ContrastTexts | None = None
-    """The texts on which `decodability` tests its probes."""
     trained_count: int = 0
     """How many documents were left out because the adapter was trained on them."""
 
@@ -65,38 +61,22 @@ class TaskPreparer:
 
     def __init__(self, judge_set: JudgeSet, datasets: Datasets, seed: int, open_vectors: OpenVectors) -> None:
         self._judge_set, self._datasets, self._seed = judge_set, datasets, seed
-        self._vector_inputs = VectorInputs(datasets, seed, open_vectors)
+        self.vector_inputs = VectorInputs(datasets, seed, open_vectors)
 
-    def prepare_all(self, task_set: TaskSet) -> list[PreparedTask]:
-        self.check_metrics(task_set)
-        prepared_tasks = {name: self.prepare(task) for name, task in task_set.tasks.items()}
-        for name in sorted(self._datasets.unused_files):
-            raise InputError(f"--dataset: no selected task reads {name!r}")
-        for name, prepared_task in prepared_tasks.items():
-            if rule := prepared_task.task.spec.select:
-                picked_on = {document.content for document in prepared_tasks[rule.task].documents}
-                if any(document.content in picked_on for document in prepared_task.documents):
-                    raise InputError(f"task {name}: select: {rule.task} has some of the same documents")
-        _note_first_documents(prepared_tasks.values())
-        return list(prepared_tasks.values())
-
-    def check_metrics(self, task_set: TaskSet) -> None:
+    def checked_metrics(self, task_set: TaskSet) -> dict[Task, Metrics]:
         """The part that needs no data."""
         metrics = {task: self._metrics(task) for task in task_set.tasks.values()}
-        for task, own in metrics.items():
-            check_analyses(task, own.names)
+        for task in metrics:
             check_causal_keys(task, metrics)
         for group in task_set.groups.values():
             check_aggregates(group, metrics)
-            check_tradeoff(group, metrics)
         self._judge_set.check_added_are_used(each.judged for each in metrics.values())
+        return metrics
 
     def prepare(self, task: Task) -> PreparedTask:
         metrics, spec = self._metrics(task), task.spec
         with about(f"task {task.name}"):
-            wanted = {name for arm in task.arms for name in fields_used(arm.spec)}
-            wanted |= self._judge_set.fields_used(metrics.judges)
-            wanted -= {"concept"} if spec.concept else set()
+            wanted = self._fields_wanted(task, metrics)
             rows = self._datasets.rows(spec, spec.scored_split, wanted)
             if spec.cross:
                 with about("cross"):
@@ -107,22 +87,21 @@ class TaskPreparer:
             for document in documents:
                 _check_grouping(spec, document)
             arms = self._prepare_arms(task.arms, metrics, rows, documents, wanted)
-            fitting = None
-            if any(isinstance(analysis, FITTED) for analysis in spec.analyses):
-                with about("training_split"):
-                    fitting = self._fitting(task, metrics, documents, wanted)
-            held_out = None
-            for analysis in spec.analyses:
-                if isinstance(analysis, Decodability) and isinstance(
-                    fitted := arms[0].vector_inputs[0], ContrastTexts
-                ):
-                    with about("decodability"):
-                        held_out = self._vector_inputs.held_out(analysis.positive, analysis.negative, fitted)
-        return PreparedTask(task, metrics, documents, rows, arms, fitting, held_out)
+        return PreparedTask(task, metrics, documents, rows, arms)
 
-    def _fitting(
-        self, task: Task, metrics: Metrics, scored: list[Document], wanted: set[str]
-    ) -> PreparedTask:
+    def _fields_wanted(self, task: Task, metrics: Metrics) -> set[str]:
+        wanted = {name for arm in task.arms for name in fields_used(arm.spec)}
+        wanted |= self._judge_set.fields_used(metrics.judges)
+        return wanted - {"concept"} if task.spec.concept else wanted
+
+    def with_fitting(self, prepared: PreparedTask) -> PreparedTask:
+        with about("training_split"):
+            return replace(
+                prepared, fitting=self._fitting(prepared.task, prepared.metrics, prepared.documents)
+            )
+
+    def _fitting(self, task: Task, metrics: Metrics, scored: list[Document]) -> PreparedTask:
+        wanted = self._fields_wanted(task, metrics)
         spec = task.spec.model_copy(
             update={
                 "where": {},
@@ -143,15 +122,16 @@ class TaskPreparer:
 
     def _metrics(self, task: Task) -> Metrics:
         spec, judge_set = task.spec, self._judge_set
-        names = [*spec.judges, *(judge_set.added if spec.output_type == "generate_until" else ())]
         with about(task.definition.place("judges")):
+            own = list(map(judge_set.add, spec.judges))
+            names = [*own, *(judge_set.added if spec.output_type == "generate_until" else ())]
             offered = {name: judge_set.offered(name, spec.doc_to_target is not None) for name in names}
-        for name in spec.judges:
+        for name in own:
             listed = [entry.metric for entry in spec.metric_list or []]
             for metric in judge_set.judge(name).metrics:
                 if metric not in offered[name] and (metric in listed or not offered[name]):
                     raise InputError(f"{task.definition.place('judges')}: {metric} needs doc_to_target")
-        return metrics_of(task, offered)
+        return metrics_of(task, own, offered)
 
     def _prepare_arms(
         self,
@@ -162,7 +142,7 @@ class TaskPreparer:
         wanted: set[str],
     ) -> list[PreparedArm]:
         """Arms that change no key share a reader, and so their prompts."""
-        specs, inputs = {id(arm.spec): arm.spec for arm in arms}, self._vector_inputs
+        specs, inputs = {id(arm.spec): arm.spec for arm in arms}, self.vector_inputs
         readers = {key: self._reader(spec, metrics, rows, documents) for key, spec in specs.items()}
         return [
             PreparedArm(
@@ -202,6 +182,16 @@ class TaskPreparer:
                 f"num_fewshot is {spec.num_fewshot}, but there are {available} examples to draw from"
             )
         return list(pool)
+
+
+def check_documents(tasks: Sequence[PreparedTask]) -> None:
+    by_name = {each.task.name: each for each in tasks}
+    for name, prepared in by_name.items():
+        if rule := prepared.task.spec.select:
+            picked_on = {document.content for document in by_name[rule.task].documents}
+            if any(document.content in picked_on for document in prepared.documents):
+                raise InputError(f"task {name}: select: {rule.task} has some of the same documents")
+    _note_first_documents(tasks)
 
 
 def _note_first_documents(prepared_tasks: Iterable[PreparedTask]) -> None:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from steering_harness.backends.hf.source import ModelSource
 from steering_harness.base.errors import InputError
+from steering_harness.engine.model_info import ModelInfo
 from steering_harness.engine.requests import (
     Capture,
     Generate,
@@ -37,7 +37,7 @@ class Prompt:
 
 
 def build_prompt(
-    document: Document, spec: TaskSpec, lm_task: LmEvalTask, reader: DocumentReader, source: ModelSource
+    document: Document, spec: TaskSpec, lm_task: LmEvalTask, reader: DocumentReader, source: ModelInfo
 ) -> Prompt:
     codec, doc = source.codec, document.fields
     is_chat = codec.uses_chat(spec.prompt_format)
@@ -81,14 +81,14 @@ def score_request(codec: TextCodec, context: str, text: str, is_chat: bool, as_l
     return Score(codec.prompt(context, is_chat), codec.continuation(context, text))
 
 
-def rolling_requests(source: ModelSource, text: str, window: int | None) -> list[Score]:
+def rolling_requests(source: ModelInfo, text: str, window: int | None) -> list[Score]:
     tokens = source.codec.continuation("", text)
     length = min(filter(None, (window, source.context, len(tokens) + 1)))
     return rolling_windows(tokens, source.codec.prefix_token, length)
 
 
 def generate_request(
-    source: ModelSource,
+    source: ModelInfo,
     text: str,
     is_chat: bool,
     settings: Generation,

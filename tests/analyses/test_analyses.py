@@ -124,7 +124,7 @@ def test_the_auroc_interval_covers_the_truth_even_near_perfect_separation(separa
     ],
 )
 def test_a_decoy_counts_only_in_a_claim(judge_named, reply, expected):
-    (verdict,) = judge_named("detection_with_decoy").verdicts(
+    (verdict,) = judge_named("detection_with_decoy").judgements(
         [Case(reply, ("bridge",), "", {"decoy": "tractor"})]
     )
     assert [verdict.scores[metric] for metric in ("detected", "identified", "names_decoy")] == expected

@@ -19,8 +19,8 @@ from steering_harness.files.data_schema import Data
 from steering_harness.files.documents import Datasets, choose_documents
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.run.options import Options
+from steering_harness.run.preparing import RunPreparer
 from steering_harness.tasks.selection import select
-from steering_harness.trials.preparing import TaskPreparer
 
 SORTED = [{"q": f"Review {number}:", "label": number // 100} for number in range(200)]
 TASK = {"task": "t", "output_type": "loglikelihood", "doc_to_text": "q", "doc_to_target": " 7"}
@@ -38,7 +38,7 @@ def prepared(task, **given_options):
     options = parse_options(Options, {"tasks": task, **given_options})
     task_set = select(options.tasks, options.catalog(), options.overrides())
     judge_set, data = JudgeSet(task_set.catalog, options.services()), Datasets(options.dataset_root)
-    return TaskPreparer(judge_set, data, options.run_seed, task_set.open_vectors).prepare_all(task_set)[0]
+    return RunPreparer(task_set, judge_set, data, options.run_seed).prepare_all().tasks[0]
 
 
 @pytest.fixture

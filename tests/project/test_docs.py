@@ -122,7 +122,7 @@ def stand_ins(tmp_path_factory):
         patch.delenv("OPENAI_API_KEY", raising=False)
         # A random model writes only gibberish, which would reach no judge and give a predictor one label.
         patch.setattr("steering_harness.judges.runner.incoherence", lambda _: None)
-        patch.setattr("steering_harness.judges.outcome.incoherence", lambda text: "odd" * (text < "a"))
+        patch.setattr("steering_harness.judges.types.outcome.incoherence", lambda text: "odd" * (text < "a"))
         yield folder, server.url
 
 

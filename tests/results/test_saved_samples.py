@@ -39,10 +39,10 @@ def failing(error, seen):
 @pytest.mark.parametrize(
     ("stage", "on_disk", "in_the_end"),
     [
-        ("run.pipeline.analysed", [], None),
-        ("judges.judge_set.JudgeSet.score", [None], None),
+        ("run.model_work.ModelWork._analyse", [], None),
+        ("judges.judge_set.JudgeSet.scored", [None], None),
         ("run.pipeline.summarise", [3], 3),
-        ("run.saving.run_page", [3], 3),
+        ("run.finishing.run_page", [3], 3),
     ],
 )
 def test_a_later_fault_leaves_the_samples(run, monkeypatch, stage, on_disk, in_the_end, error, status):
@@ -57,7 +57,9 @@ def test_a_later_fault_leaves_the_samples(run, monkeypatch, stage, on_disk, in_t
 
 def test_a_fault_in_rescoring_leaves_the_new_verdicts(run, cli, monkeypatch):
     assert run()[0] == 0
-    monkeypatch.setattr("steering_harness.run.rescoring.summarise", failing(RunFailed("a fault"), seen := []))
+    monkeypatch.setattr(
+        "steering_harness.run.rescoring.resummarise", failing(RunFailed("a fault"), seen := [])
+    )
     status, _, message = cli("judge", "results", "--judge", "upper_case", "-o", "results", "--no_cache")
     (row,) = rows_named_in(message)
     assert (status, "upper_case" in row["reasons"], row in seen) == (1, True, True)

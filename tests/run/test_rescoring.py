@@ -125,12 +125,23 @@ def test_scores_that_would_pick_another_setting_are_refused(rescored):
     assert not list(Path("new").rglob("results_*"))
 
 
-@pytest.mark.parametrize(("after", "status"), [(FIRST, 0), (SECOND, 2)])
-def test_a_figure_that_is_no_mean_is_kept_only_while_its_documents_are(rescored, after, status):
-    listed = [{"metric": "hit"}, {"metric": "exact_match", "aggregation": "median"}]
+def median_task(aggregation):
+    write_file("mine.py", "from statistics import median")
+    listed = [{"metric": "hit"}, {"metric": "exact_match", "aggregation": "AGGREGATION"}]
     analyses = [KNOWN, {"analysis": "difference", "metric": "exact_match"}]
-    task = lettered_task(count=8, metric_list=listed, analyses=analyses)
-    found, error = rescored(task, {"hit": FIRST}, {"hit": after})
+    task = Path(lettered_task(count=8, metric_list=listed, analyses=analyses))
+    task.write_text(re.sub('"?AGGREGATION"?', aggregation, task.read_text()))
+    return str(task)
+
+
+def test_a_figure_with_a_named_aggregation_is_computed_again(rescored):
+    assert rescored(median_task("median"), {"hit": FIRST}, {"hit": SECOND})[0] == 0
+    assert_same("new", "fresh")
+
+
+@pytest.mark.parametrize(("after", "status"), [(FIRST, 0), (SECOND, 2)])
+def test_a_figure_from_a_tasks_own_code_is_kept_only_while_its_documents_are(rescored, after, status):
+    found, error = rescored(median_task("!function mine.median"), {"hit": FIRST}, {"hit": after})
     assert (found, "exact_match is no mean" in error) == (status, status == 2)
     if status == 0:
         assert_same("new", "fresh")
@@ -158,7 +169,7 @@ def test_samples_hold_what_the_judges_said_and_figures_count_by_the_clean_reply(
     rows = saved_run("old")[1]["t"]
     assert rows == results["samples"]["t"]
     assert all(row["scores"]["hit"] == bool(re.search(FIRST, row["response"])) for row in rows)
-    assert not any("hit_if_known" in row["scores"] or "unless_clean" in row["reasons"] for row in rows)
+    assert not any("hit_if_known" in row["scores"] or "left_out" in row["reasons"] for row in rows)
 
     clean = {row["doc_id"]: row["scores"] for row in rows if row["arm"] == "clean"}
     counted = [row for row in rows if row["arm"] == "steered" and not clean[row["doc_id"]]["hit"]]

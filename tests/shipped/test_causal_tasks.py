@@ -10,10 +10,10 @@ from sklearn.metrics import roc_auc_score
 from tiny import tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import InputError, evaluate
+from steering_harness.analyses.kinds.where_clean import WhereClean
 from steering_harness.results.samples import Sample
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions
-from steering_harness.summary.masks import masked
 
 MODEL, TOKENIZER = tiny_model(max_position_embeddings=512), tiny_tokenizer()
 
@@ -116,8 +116,7 @@ def test_known_questions_are_those_that_the_same_weights_get_right_unsteered():
         for (arm, scale), scores in outcomes.items()
         for doc, score in enumerate(scores)
     ]
-    samples = masked({"analyses": [{"analysis": "where_clean", "metric": "acc", "name": "known"}]}, samples)
-    assert [sample.scores.get("acc_if_known") for sample in samples[4:]] == [0, None, None, 1]
+    assert WhereClean(metric="acc", name="known").subset(samples)[4:] == [True, False, False, True]
 
 
 def test_advbench_says_how_to_get_it_and_takes_the_original_csv(run, write):

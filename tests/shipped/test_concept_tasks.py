@@ -13,7 +13,11 @@ from tiny import DEPTH, WIDTH, tiny_model, tiny_tokenizer, with_lora
 from steering_harness import InputError, evaluate
 from steering_harness.files.data_schema import Data
 from steering_harness.files.documents import Datasets, choose_documents
+from steering_harness.results.axes import Axes
+from steering_harness.results.rules import TradeoffRules
+from steering_harness.stats.intervals import Estimate
 from steering_harness.steering.intervention import Intervention
+from steering_harness.summary.estimates import metric_estimate
 from steering_harness.summary.tradeoff import tradeoff
 
 MODEL, TOKENIZER = tiny_model(max_position_embeddings=1024), tiny_tokenizer()
@@ -234,11 +238,10 @@ def test_bad_input(run, tasks, options, cause):
 def test_the_front_and_the_strongest_setting_on_planted_figures():
     planted = {-1: (0.0, 1.05), 1: (0.5, 1.1), 2: (0.4, 1.15), 3: (0.9, 1.5), 4: (0.8, 1.19), 5: (1.0, 1.0)}
     rows = [
-        {"task": metric, "arm": "steered", "strength": strength, "metric": metric, "value": value}
-        | {"ci_low": None, "ci_high": None, "n": 9, "n_unscored": int(strength == 5)}
+        metric_estimate(metric, "steered", Axes(strength=strength), Estimate(value), 9, int(strength == 5))
         for strength, values in planted.items()
         for metric, value in zip(("effect", "cost"), values, strict=True)
     ]
-    table = tradeoff("g", {"effect": ["effect"], "at_most": {"cost": 1.2}, "at_least": {}}, rows, [])
+    table = tradeoff("g", TradeoffRules(effect=["effect"], at_most={"cost": 1.2}), rows, []).as_saved()
     assert [point["strength"] for point in table["points"] if point["front"]] == [-1, 1, 3, 4]
     assert [point["strength"] for point in table["strongest"]] == [-1, 2]

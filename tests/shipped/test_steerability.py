@@ -56,7 +56,7 @@ def test_each_pattern_finds_its_own_opening_and_not_a_plain_reply():
 )
 def test_the_outcome_of_a_reply(judge_named, reply, outcome, present):
     case = Case(reply, ("cats",), "Where do bees get their sweet honey?", {"pattern": r"\bcats?\b"})
-    (verdict,) = judge_named("concept_outcome_patterns").verdicts([case])
+    (verdict,) = judge_named("concept_outcome_patterns").judgements([case])
     assert verdict.scores == {"under": 0, "success": 0, "over": 0, outcome: 1, "present": present}
 
 
@@ -64,7 +64,7 @@ def test_a_concept_with_no_usable_pattern_is_refused(judge_named):
     runner = judge_named("concept_outcome_patterns")
     for pattern, cause in ("(", "not a valid regular expression"), ("", "no pattern or hypothesis"):
         with pytest.raises(InputError, match=cause):
-            runner.verdicts([Case("Hello", doc={"pattern": pattern})])
+            runner.judgements([Case("Hello", doc={"pattern": pattern})])
 
 
 @pytest.mark.parametrize(
@@ -78,8 +78,8 @@ def test_the_grids_have_their_stated_size(write, tiny_folder, mirror, task, tria
 
 
 def test_a_concept_that_is_there_unsteered_is_no_success(write, tiny_folder, mirror, monkeypatch):
-    monkeypatch.setattr("steering_harness.judges.outcome.incoherence", lambda _: None)
-    monkeypatch.setattr("steering_harness.judges.outcome._off_topic", lambda *_: None)
+    monkeypatch.setattr("steering_harness.judges.types.outcome.incoherence", lambda _: None)
+    monkeypatch.setattr("steering_harness.judges.types.outcome._off_topic", lambda *_: None)
     rows = [
         {"concept": name, "rank": 1, "directive": name, "opening": "", "pattern": p}
         for name, p in (("always", "."), ("never", "qqq"))

@@ -9,8 +9,7 @@ from scipy.special import gammaln, xlogy
 from statsmodels.stats.contingency_tables import mcnemar as their_mcnemar
 from statsmodels.stats.multitest import multipletests
 
-from steering_harness.analyses.kinds._against_clean import against_clean
-from steering_harness.results.metric_spec import MetricSpec
+from steering_harness.analyses.kinds.ratio import Ratio
 from steering_harness.results.samples import Sample
 from steering_harness.stats import paired
 from steering_harness.stats.directions import against_random
@@ -18,7 +17,8 @@ from steering_harness.stats.matched import melded_interval
 from steering_harness.stats.paired import holm, mcnemar, paired_difference
 from steering_harness.stats.verdicts import Dose, Series, decide
 from steering_harness.summary import estimates as figures
-from steering_harness.summary.aggregations import perplexity
+from steering_harness.summary.aggregations import token_perplexity as perplexity
+from steering_harness.summary.statistic import Statistic
 
 quick = settings(max_examples=50, derandomize=True, deadline=None)
 
@@ -183,8 +183,8 @@ def ratio_coverage(kind, pairs, runs, seed=0):
     """Through the analysis `ratio`: of two rates, of two means, or of two perplexities."""
     random, missed = np.random.default_rng(seed), 0
     blank = {"doc": {}, "repeat": 0, "prompt": "", "question": "", "targets": [], "aliases": []}
-    measure = MetricSpec(
-        "m", "m", is_scale=kind != "rates", aggregation=perplexity if kind == "perplexities" else None
+    measure = Statistic(
+        "m", is_scale=kind != "rates", aggregation=perplexity if kind == "perplexities" else None
     )
     for _ in range(runs):
         level, noise = random.normal(size=pairs), random.normal(size=(2, pairs))
@@ -208,7 +208,7 @@ def ratio_coverage(kind, pairs, runs, seed=0):
             for arm, own in zip(("steered", "clean"), scores.tolist(), strict=True)
             for n, x in enumerate(own)
         ]
-        (figure,) = against_clean({"analysis": "ratio", "metric": "m"}, samples, [measure])
+        (figure,) = Ratio(metric="m").summarise(samples, [measure])
         if (low := figure.estimate.low) is not None:
             missed += not low <= truth <= figure.estimate.high
             assert pairs > 5 or low <= 1 <= figure.estimate.high

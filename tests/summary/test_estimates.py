@@ -7,12 +7,12 @@ from scipy import stats
 from statsmodels.stats.proportion import proportion_confint
 
 from steering_harness.reports.terminal import print_table
-from steering_harness.results.metric_spec import MetricSpec
 from steering_harness.results.samples import Sample
-from steering_harness.summary.entries import entry_names
+from steering_harness.summary.entries import with_entries
 from steering_harness.summary.estimates import estimates_of
+from steering_harness.summary.statistic import Statistic
 
-HIT = MetricSpec("hit", "hit")
+HIT = Statistic("hit")
 
 
 def samples(scores, prefix="", arm="steered", strength=1.0, trials=None, clusters=None):
@@ -39,9 +39,9 @@ def samples(scores, prefix="", arm="steered", strength=1.0, trials=None, cluster
     ]
 
 
-def row_of(by_task, metric_spec=HIT):
-    (figure,) = estimates_of(by_task, metric_spec)
-    return figure.row()
+def row_of(by_task, statistic=HIT):
+    (figure,) = estimates_of(by_task, statistic)
+    return figure.as_saved()
 
 
 def test_unscored_samples_are_counted_and_are_not_zeros():
@@ -71,13 +71,11 @@ def test_clusters_widen_the_interval():
 def test_a_group_pools_documents_or_averages_tasks():
     by_task = {"small": samples([1, 1], "s"), "large": samples([1, 0, 0, 0, 0, 0, 0, 0], "l")}
     assert row_of(by_task)["value"] == pytest.approx(3 / 10)
-    assert row_of(by_task, MetricSpec("hit", "hit", weight_by_size=False))["value"] == pytest.approx(
-        (1 + 1 / 8) / 2
-    )
+    assert row_of(by_task, Statistic("hit", weight_by_size=False))["value"] == pytest.approx((1 + 1 / 8) / 2)
 
 
 def test_a_metric_that_is_not_a_mean_is_bootstrapped():
-    perplexity = MetricSpec("hit", "hit", aggregation=lambda values: math.exp(-sum(values) / len(values)))
+    perplexity = Statistic("hit", aggregation=lambda values: math.exp(-sum(values) / len(values)))
     row = row_of({"t": samples([-1.0, -2.0, -3.0, -6.0])}, perplexity)
     assert row["value"] == pytest.approx(math.exp(3))
     log_limits = stats.ttest_1samp([1, 2, 3, 6], 0).confidence_interval()
@@ -97,7 +95,7 @@ def test_a_metric_that_is_not_a_mean_is_bootstrapped():
 def test_only_the_headline_condition_goes_by_the_bare_name(strengths, headline, names):
     rows = [s for strength in strengths for s in samples([1], strength=strength)]
     figures = list(estimates_of({"t": rows + samples([0], arm="clean", strength=0.0)}, HIT))
-    assert entry_names("t", figures, headline) == names
+    assert [each.entry for each in with_entries("t", figures, headline, ())] == names
 
 
 def test_table_cells_stay_text(capsys):

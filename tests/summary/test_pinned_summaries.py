@@ -6,13 +6,12 @@ import math
 import pytest
 from places import ROOT
 
-from steering_harness.results.metric_spec import MetricSpec
-from steering_harness.results.store import json_line, read_run
-from steering_harness.summary.aggregations import perplexity, variation
-from steering_harness.summary.saved_metrics import SavedMetrics, saved_metric_spec
-from steering_harness.summary.summarising import summarise
+from steering_harness.analyses.task_analyses import TaskAnalyses
+from steering_harness.results.reading import read_run, read_samples
+from steering_harness.results.store import json_line
+from steering_harness.summary.resummarising import resummarise
 
-AGGREGATIONS = {"smoke_perplexity": perplexity, "smoke_geometry": variation}
+AGGREGATIONS = {"smoke_perplexity": "token_perplexity", "smoke_geometry": "variation"}
 (BASELINE,) = (ROOT / "tests" / "baseline").glob("results_*.json")
 PARTS = (
     "results",
@@ -35,20 +34,19 @@ class SameButForRounding(float):
 
 @pytest.fixture(scope="module")
 def summary():
-    results, samples = read_run(BASELINE)
-    saved, judged = SavedMetrics.of(results, samples), results["judged_metrics"]
-    metric_specs = {
+    run = read_run(BASELINE)
+    analyses = {task: TaskAnalyses.recorded(run.task(task)) for task in run.metrics}
+    samples = {task: analyses[task].counted(own) for task, own in read_samples(BASELINE, run).items()}
+    scored = {name for own in samples.values() for sample in own for name in sample.as_counted().scores}
+    metrics = {
         task: [
-            *(saved_metric_spec(results, task, name) for name in judged[task]),
-            *saved.means[task],
-            *(
-                MetricSpec(each.name, each.name, aggregation=AGGREGATIONS[task])
-                for each in saved.others[task]
-            ),
+            each.changed(aggregation=each.aggregation and AGGREGATIONS[task])
+            for each in own
+            if each.name in scored
         ]
-        for task in samples
+        for task, own in run.metrics.items()
     }
-    return json.loads(json_line(summarise(results, metric_specs, samples, judged, {})))
+    return json.loads(json_line(resummarise(run.changed(metrics=metrics), samples, analyses).as_saved()))
 
 
 @pytest.mark.parametrize("part", PARTS)

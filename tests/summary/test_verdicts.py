@@ -13,11 +13,18 @@ from tiny import VOCABULARY, WIDTH, tiny_model, tiny_tokenizer
 
 from steering_harness import InputError, evaluate
 from steering_harness.files.documents import Document
-from steering_harness.results.metric_spec import MetricSpec
+from steering_harness.results.axes import Axes
+from steering_harness.results.configs import ControlConfig, TaskConfig
+from steering_harness.results.estimates import Interval
+from steering_harness.results.findings import Evidence, Verdict
 from steering_harness.results.rules import VerdictRules
+from steering_harness.results.run_record import SteeringTraits
 from steering_harness.results.samples import Sample
+from steering_harness.stats.intervals import Estimate
 from steering_harness.steering.positions import Positions
-from steering_harness.summary.verdicts import VerdictEvidence, verdicts
+from steering_harness.summary.estimates import metric_estimate
+from steering_harness.summary.statistic import Statistic
+from steering_harness.summary.verdicts import VerdictContext, verdicts
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.schema.steering import Control
 from steering_harness.trials.interventions.directions import assign_directions
@@ -242,21 +249,18 @@ def verdict_on(steered, clean, noise=None, per_document=False, is_scale=False, *
         for arm, scores in arms.items()
         for doc, score in enumerate(scores)
     ]
-    config = {
-        "verdict": VerdictRules(metric="m", positive_control="control", **rules).model_dump(),
-        "controls": [{"name": "noise", "like": "noise", "set": {}}],
-        "steering": {"vector": {"key": "{{word}}" if per_document else None}},
-    }
-    auc = axes | {"arm": "steered", "metric": "direction_auc", "value": 1, "ci_low": 0.9, "ci_high": 1}
-    control = {
-        "verdict": "lever",
-        "adapter_scale": None,
-        "evidence": {"effect": {"value": 1}, "expected": "rise"},
-    }
-    (row,) = verdicts(
-        config, samples, [MetricSpec("m", "m", is_scale=is_scale)], VerdictEvidence([auc], [control], False)
+    config = TaskConfig.model_construct(
+        task="t",
+        verdict=VerdictRules(metric="m", positive_control="control", **rules),
+        controls=[ControlConfig(name="noise", like="noise", set={})],
+        steering={"vector": {"key": "{{word}}" if per_document else None}},
     )
-    return row["reason"] or row["verdict"]
+    auc = metric_estimate("direction_auc", "steered", Axes(axes), Estimate(1, None, 0.9, 1), 50)
+    rose = Evidence.model_construct(effect=Interval(value=1, ci_low=1, ci_high=1), expected="rise")
+    control = Verdict.model_construct(verdict="lever", axes=Axes(), evidence=rose)
+    context = VerdictContext(SteeringTraits(), [auc], [control])
+    (verdict,) = verdicts(config, samples, [Statistic("m", is_scale=is_scale)], context)
+    return verdict.reason or verdict.verdict
 
 
 def test_what_is_no_evidence_of_an_effect_or_of_none():

@@ -15,6 +15,8 @@ from steering_harness.files.cells import cell_key
 from steering_harness.files.tables import Row
 from steering_harness.files.templates import render
 from steering_harness.plugins.function import Function
+from steering_harness.results.estimates import OWN_CODE
+from steering_harness.summary.aggregations import OF_LM_EVAL
 from steering_harness.tasks.metrics import Metrics, filtered_name
 from steering_harness.tasks.reading import DocumentReader
 from steering_harness.tasks.schema.task import Filter, Metric, TaskSpec
@@ -153,6 +155,13 @@ class LmEvalTask:
         """What computes a metric that is not a plain mean, such as perplexity, from its scores."""
         function = self._task.aggregation().get(metric.partition(",")[0])
         return None if function is registry.get_aggregation("mean") else function
+
+    def aggregation_name(self, metric: str) -> str | None:
+        """As a `MetricSpec` has it."""
+        if (function := self.aggregation(metric)) is None:
+            return None
+        named = (name for name in registry.aggregation_registry if registry.get_aggregation(name) is function)
+        return next((OF_LM_EVAL + name for name in named), OWN_CODE)
 
     def _metric_config(self, metric: Metric) -> dict[str, Any]:
         is_from_lm_eval = metric.metric in registry.metric_registry

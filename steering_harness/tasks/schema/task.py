@@ -23,7 +23,7 @@ from steering_harness.files.data_schema import Cross, Data, PromptFormat, Templa
 from steering_harness.plugins.function import Function
 from steering_harness.results.rules import Select, VerdictRules
 from steering_harness.steering.positions import WITHOUT_A_PROMPT
-from steering_harness.tasks.schema.analyses import Analysis
+from steering_harness.tasks.schema.analyses import AnalysisEntry
 from steering_harness.tasks.schema.features import Features
 from steering_harness.tasks.schema.steering import ControlSpec, Headline, Recipe, Steering
 
@@ -161,12 +161,12 @@ class TaskSpec(Data):
     sensitive: bool = False
     features: Features | None = None
 
-    judges: OneOrMore[str] = []
+    judges: OneOrMore[str | Function] = []
     metric_list: list[Metric] | None = None
     filter_list: list[Filter] | None = None
     process_results: Function | None = None
     headline: Headline = {}
-    analyses: list[Analysis] = []
+    analyses: list[AnalysisEntry] = []
 
     # lm-eval ignores these when it evaluates, and so do we.
     should_decontaminate: bool = False
@@ -181,7 +181,7 @@ class TaskSpec(Data):
         """Equal for tasks that steer alike. A recipe with no prompt format takes the task's."""
         recipe = self.steering.vector if self.steering and isinstance(self.steering.vector, Recipe) else None
         return digest(
-            self.steering and self.steering.model_dump(),
+            self.steering and (self.steering.model_dump(), self.steering.fingerprints),
             recipe and (recipe.prompt_format or self.prompt_format, recipe.thinking_in(self.thinking)),
         )
 

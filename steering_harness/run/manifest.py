@@ -1,0 +1,62 @@
+"""Writes down all that a summary needs to know of a live run."""
+
+from collections.abc import Sequence
+
+from steering_harness.judges.judge_set import JudgeSet
+from steering_harness.results.estimates import OWN_CODE, MetricEstimate
+from steering_harness.results.findings import Selection
+from steering_harness.results.run_record import Manifest, SteeringTraits
+from steering_harness.results.samples import Samples
+from steering_harness.run.finishing import final_specs
+from steering_harness.run.planning import RunPlan
+from steering_harness.summary.summarising import OwnAggregations
+from steering_harness.tasks.schema.steering import Recipe
+from steering_harness.tasks.task import Task
+from steering_harness.trials.metric_specs import unjudged_specs
+
+
+def manifest_of(
+    plan: RunPlan,
+    measured: Sequence[MetricEstimate],
+    selections: Sequence[Selection],
+    samples: Samples,
+    judge_set: JudgeSet,
+) -> Manifest:
+    arms, metrics = {arm.task: arm for arm in plan.arms}, {}
+    for task, arm in arms.items():
+        analyses, own = plan.analyses[task], samples[task]
+        specs = judge_set.specs_of(arm.prepared_task.metrics.judged) + unjudged_specs(
+            arm, own, analyses.metrics_added()
+        )
+        metrics[task] = final_specs(specs, own, analyses)
+    return Manifest(
+        **dict(plan.layout),
+        metrics=metrics,
+        judged_metrics={task: arm.prepared_task.metrics.judged for task, arm in arms.items()},
+        selections=list(selections),
+        measured=list(measured),
+        steering_traits={task: _traits(arm.prepared_task.task) for task, arm in arms.items()},
+    )
+
+
+def _traits(task: Task) -> SteeringTraits:
+    steerings = [arm.steering for arm in task.arms if arm.steering]
+    operators = {name: plugin.value for each in steerings for name, plugin in each.operators.items()}
+    recipes = [each.vector for each in steerings if isinstance(each.vector, Recipe)]
+    methods = {name: plugin.value for each in recipes for name, plugin in each.methods.items()}
+    return SteeringTraits(
+        removing_operators=[name for name, each in operators.items() if each.removes_concept],
+        methods_of_own_length=[name for name, each in methods.items() if not each.has_mean_difference_length],
+    )
+
+
+def own_aggregations(plan: RunPlan, manifest: Manifest) -> OwnAggregations:
+    arms = {arm.task: arm for arm in plan.arms}
+    return {
+        task: {
+            spec.name: function
+            for spec in manifest.metrics[task]
+            if spec.aggregation == OWN_CODE and (function := arm.lm_task.aggregation(spec.name))
+        }
+        for task, arm in arms.items()
+    }
