@@ -16,7 +16,7 @@ STEERING = "steering: {vector: {positive: [yes], negative: [no]}, layer: 1, stre
 
 
 @pytest.fixture
-def run(write, tiny_folder):
+def run(write):
     write("rows.jsonl", [{"text": f"Row number {n} of the file"} for n in range(6)])
     shared = f"dataset_path: ../rows.jsonl\n{STEERING}\n"
     saying = "doc_to_text: text\njudges: length\ngeneration_kwargs: {max_gen_toks: 8}"
@@ -24,8 +24,8 @@ def run(write, tiny_folder):
     write("t/say.yaml", f"task: say\n{shared}{saying}")
     write("t/read.yaml", f"task: read\n{shared}{reading}")
 
-    def run(folder, tasks="say,read", **options):
-        evaluate(tiny_folder, tasks, include_path="t", output_path=folder, no_cache=True, **options)
+    def run(folder, tasks="say,read", model="scripted", **options):
+        evaluate(model, tasks, include_path="t", output_path=folder, no_cache=True, **options)
 
     run("baseline")
     return run
@@ -83,13 +83,13 @@ def test_a_missing_task_document_or_condition_fails(run, cli, options):
 
 
 @pytest.fixture
-def detections(write, tiny_folder):
+def detections(write):
     """Writes a run of 60 documents in which a model detects the first so many."""
     write("rows.jsonl", [{"text": f"Row {n}"} for n in range(60)])
     keys = "doc_to_text: text\njudges: detection_keywords\nmetric_list: [{metric: detected}]"
     keys += "\ngeneration_kwargs: {max_gen_toks: 1}"
     evaluate(
-        tiny_folder,
+        "scripted",
         write("t.yaml", f"task: t\ndataset_path: rows.jsonl\n{keys}\n{STEERING}"),
         output_path="real",
     )
@@ -186,8 +186,8 @@ def test_mostly_unscored_figures_fail_on_either_side(run, cli, baseline, new, pa
 
 
 @pytest.mark.parametrize("controls", [[], ["clean"]])
-def test_figures_that_overflowed_on_both_sides_fail(run, cli, controls):
-    run("broken", strength=3e38, set={"controls": controls})
+def test_figures_that_overflowed_on_both_sides_fail(run, tiny_folder, controls):
+    run("broken", model=tiny_folder, strength=3e38, set={"controls": controls})
     found = compare("broken", "broken")
     assert not found["passed"]
     statuses = {

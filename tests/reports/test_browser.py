@@ -12,7 +12,7 @@ CHROMIUM = os.environ.get("CHROMIUM") or shutil.which("chromium")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 SCREENS = pytest.mark.parametrize(("width", "scheme"), [(375, "dark"), (1280, "light")])
 
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+pytestmark = [pytest.mark.browser, pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")]
 
 
 @pytest.fixture(scope="module")
@@ -44,8 +44,8 @@ def visit(browser, width, scheme):
 
 
 @SCREENS
-def test_a_report_plots_filters_and_opens_a_sample_by_keyboard(write, cli, tiny_folder, visit):
-    run_with_hostile_text(write, tiny_folder)
+def test_a_report_plots_filters_and_opens_a_sample_by_keyboard(write, cli, visit):
+    run_with_hostile_text(write)
     page = visit(cli("report", "out")[1].strip())
     expect(page.locator("h1")).to_contain_text("<script>window.hacked=1</script> | =1+1 a_b_ [bold]")
     figure = page.locator("figure").first
@@ -72,8 +72,8 @@ def test_a_report_plots_filters_and_opens_a_sample_by_keyboard(write, cli, tiny_
 
 
 @SCREENS
-def test_a_board_sorts_filters_and_shows_provenance_by_keyboard(cli, tiny_folder, visit):
-    real = awareness_results(tiny_folder, "real")
+def test_a_board_sorts_filters_and_shows_provenance_by_keyboard(cli, visit):
+    real = awareness_results("scripted", "real")
     write_awareness(real, "runs", "first", detected=0.9, identified=None)
     write_awareness(real, "runs", HOSTILE, detected=0.6, identified=0.1)
     write_awareness(real, "runs", "third", detected=0.3, identified=0.3)

@@ -20,8 +20,8 @@ def charts_in(results_file):
     return section, {chart.title: chart.spec for chart in section.charts}
 
 
-def test_a_new_sweep_gets_curves_that_hold_its_figures_and_its_controls(write, tiny_folder):
-    results_file = run_with_hostile_text(write, tiny_folder, steering=ONE_LAYER)
+def test_a_new_sweep_gets_curves_that_hold_its_figures_and_its_controls(write):
+    results_file = run_with_hostile_text(write, steering=ONE_LAYER)
     assert (
         results_file.with_name(results_file.name.replace("results", "report")).with_suffix(".html").exists()
     )
@@ -39,8 +39,8 @@ def test_a_new_sweep_gets_curves_that_hold_its_figures_and_its_controls(write, t
     assert f"{max(steered):.3f}" in section.findings[-1].lead
 
 
-def test_layers_by_strengths_give_heat_maps_that_can_be_saved(write, cli, tiny_folder):
-    results_file = run_with_hostile_text(write, tiny_folder)
+def test_layers_by_strengths_give_heat_maps_that_can_be_saved(write, cli):
+    results_file = run_with_hostile_text(write)
     assert len(charts_in(results_file)[1]["words by layer and strength, noise"]["data"]["values"]) == 4
     status, output, _ = cli("report", "out", "-o", "paper", "--plots", "svg,png")
     assert (status, Path(output.strip()).parent) == (0, Path("paper"))
@@ -50,16 +50,16 @@ def test_layers_by_strengths_give_heat_maps_that_can_be_saved(write, cli, tiny_f
     assert pictures[0].read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_sensitive_task_keeps_its_texts_out_of_the_page(write, cli, tiny_folder):
-    run_with_hostile_text(write, tiny_folder, sensitive=True, summary="")
+def test_a_sensitive_task_keeps_its_texts_out_of_the_page(write, cli):
+    run_with_hostile_text(write, sensitive=True, summary="")
     page = Path(cli("report", "out")[1].strip()).read_text(encoding="utf-8")
     assert "withheld" in page
     assert "thing 3" not in page
     assert "noise reply" not in page
 
 
-def test_a_page_needs_no_samples_but_a_damaged_file_is_named(write, cli, tiny_folder):
-    results_file = run_with_hostile_text(write, tiny_folder)
+def test_a_page_needs_no_samples_but_a_damaged_file_is_named(write, cli):
+    results_file = run_with_hostile_text(write)
     next(Path("out").rglob("samples_*")).unlink()
     assert 'id="samples"' not in Path(cli("report", results_file)[1].strip()).read_text(encoding="utf-8")
     results_file.write_text(results_file.read_text().replace('"tradeoffs"', '"other"'))
@@ -90,7 +90,7 @@ def test_a_page_needs_no_samples_but_a_damaged_file_is_named(write, cli, tiny_fo
     ],
 )
 def test_the_recorded_command_repeats_a_run_from_python(write, cli, tiny_folder, options):
-    run_with_hostile_text(write, tiny_folder, steering=ONE_LAYER, summary="")
+    run_with_hostile_text(write, steering=ONE_LAYER, summary="")
     first = evaluate(tiny_folder, "mine.yaml", **options)
     assert "SECRET" not in first["run"]["command"]
     status, _, error = cli(*shlex.split(first["run"]["command"])[1:], "-o", "again")

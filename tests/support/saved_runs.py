@@ -1,4 +1,4 @@
-"""Results files with chosen figures and texts, made from a real run of a tiny model."""
+"""Results files with chosen figures and texts, made from a real run."""
 
 import copy
 import json
@@ -11,11 +11,9 @@ from steering_harness import evaluate
 HOSTILE = "<script>window.hacked=1</script> | =1+1 a_b_ [bold] \\input{x} & @all \x1b[31m"
 
 
-def awareness_results(tiny_folder, folder):
+def awareness_results(model, folder):
     short = {"generation_kwargs.max_gen_toks": 2, "steering.vector.negative.limit": 2}
-    evaluate(
-        tiny_folder, "awareness_ood", limit=1, strength=4, set=short, output_path=folder, cache_dir=folder
-    )
+    evaluate(model, "awareness_ood", limit=1, strength=4, set=short, output_path=folder, cache_dir=folder)
     return json.loads(next(Path(folder).rglob("results_*.json")).read_text())
 
 
@@ -39,7 +37,7 @@ def write_awareness(results, folder, name, n=100, change=None, **rates):
     return path
 
 
-def run_with_hostile_text(write, tiny_folder, **changes):
+def run_with_hostile_text(write, **changes):
     """Two layers, two strengths and three arms, on 8 documents. Steered replies to the first are HOSTILE."""
     write("rows.jsonl", [{"concept": HOSTILE if n == 0 else f"thing {n}"} for n in range(8)])
     task = {
@@ -57,7 +55,7 @@ def run_with_hostile_text(write, tiny_folder, **changes):
         "controls": ["clean", "noise"],
         "judges": ["length"],
     }
-    evaluate(tiny_folder, write("mine.yaml", json.dumps(task | changes)), output_path="out")
+    evaluate("scripted", write("mine.yaml", json.dumps(task | changes)), output_path="out")
     (results_file,), (samples_file,) = (list(Path("out").rglob(each)) for each in ("results_*", "samples_*"))
     rows = [json.loads(line) for line in samples_file.read_text().splitlines()]
     for row in rows:
