@@ -2,17 +2,19 @@
 
 import importlib.metadata
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from steering_harness.base.errors import InputError, RunFailed
 from steering_harness.base.progress import notify
 from steering_harness.evaluate import evaluate
-from steering_harness.reports.facts import as_record
 from steering_harness.reports.run_tables import print_results
 from steering_harness.reports.terminal import print_table
 from steering_harness.results.axes import axis_text
 from steering_harness.results.run_record import RunRecord
 from steering_harness.summary.trial_counts import failures
+
+if TYPE_CHECKING:
+    from steering_harness.run.dry_run import DryRun
 
 
 def main(version: bool = False, **options: Any) -> None:
@@ -23,13 +25,12 @@ def main(version: bool = False, **options: Any) -> None:
     elif options.get("dry_run"):
         _print_dry_run(evaluate(**options))
     else:
-        results = evaluate(**options)
-        report(results.record, results.record.judges)
+        run = evaluate(**options).record
+        report(run, run.judges)
 
 
-def report(results: RunRecord | dict[str, Any], judges: Iterable[str]) -> None:
+def report(run: RunRecord, judges: Iterable[str]) -> None:
     """Print the tables and what these judges used, and fail if there is little to trust in them."""
-    run = as_record(results)
     print_results(run)
     faults = []
     for name in judges:
@@ -52,18 +53,17 @@ def mostly_failed(usage: Mapping[str, int]) -> bool:
     return 2 * usage["failed"] > usage["queries"]
 
 
-def _print_dry_run(plan: dict[str, Any]) -> None:
+def _print_dry_run(plan: "DryRun") -> None:
     for task, example in plan["examples"].items():
         axes = [
             f"{axis}={axis_text(value)}" for axis, value in example["condition"].items() if value is not None
         ]
         print(f"{task} ({', '.join(axes)}), with steered tokens in ⟦brackets⟧:\n{example['prompt']}\n")
-    counts = "documents", "conditions", "trials"
     print_table(
-        ["task", "arm", *counts, "judge calls"],
+        ["task", "arm", "documents", "conditions", "trials", "judge calls"],
         [
             [
-                *(str(arm[key]) for key in ("task", "arm", *counts)),
+                *map(str, (arm["task"], arm["arm"], arm["documents"], arm["conditions"], arm["trials"])),
                 ", ".join(f"{calls} {judge}" for judge, calls in arm["judge_calls"].items()),
             ]
             for arm in plan["arms"]

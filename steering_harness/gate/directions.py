@@ -1,12 +1,8 @@
 """Which way a figure must move to have become worse."""
 
-from collections.abc import Container
-
 from steering_harness.judges.protocol import INCOHERENT
-from steering_harness.results.configs import TaskConfig
-from steering_harness.results.estimates import MetricEstimate
+from steering_harness.results.estimates import MetricEstimate, source_metric
 from steering_harness.results.run_record import RunRecord
-from steering_harness.summary.masks import WHERE_CLEAN, subset_name
 
 _OF_QUALITY = {
     **dict.fromkeys(("acc", "acc_norm", "acc_bytes", "acc_mutual_info", "exact_match", "f1", "mcc"), True),
@@ -20,7 +16,8 @@ def higher_is_better(run: RunRecord, figure: MetricEstimate) -> bool | None:
     """None if neither is, so that any change counts."""
     config, judged = run.task(figure.task), run.judged_metrics[figure.task]
     stated = {entry.metric: entry.higher_is_better for entry in config.metric_list or ()}
-    metric = _source_of(figure.metric.partition(",")[0], config, judged)
+    name = figure.metric.partition(",")[0]
+    metric = name if name in judged or name in stated else source_metric(name)
     if stated.get(metric) is not None:
         return stated[metric]
     if (source := judged.get(metric)) is None:
@@ -31,12 +28,3 @@ def higher_is_better(run: RunRecord, figure: MetricEstimate) -> bool | None:
     # What steering is meant to bring about is a false alarm where nothing real was injected.
     kind = {control.name: control.like for control in config.controls}.get(figure.arm, figure.arm)
     return None if kind == "clean" and figure.arm != "clean" else kind == "steered"
-
-
-def _source_of(name: str, config: TaskConfig, judged: Container[str]) -> str:
-    """The metric from which an analysis derives this figure, or else the figure's own."""
-    subsets = (subset_name("", each.options) for each in config.analyses if each.analysis == WHERE_CLEAN)
-    for suffix in () if name in judged else ("_difference", "_ratio", *subsets):
-        if name.endswith(suffix):
-            return name.removesuffix(suffix)
-    return name

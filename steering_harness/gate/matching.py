@@ -14,7 +14,6 @@ from steering_harness.reports.settings import grouped
 from steering_harness.results.axes import Axes
 from steering_harness.results.estimates import MetricEstimate
 from steering_harness.results.samples import Sample
-from steering_harness.summary.masks import is_left_out
 from steering_harness.summary.pairs import ConditionSamples
 
 
@@ -60,7 +59,7 @@ class SampledFigure:
         if is_whole and figure.value is not None and not figure.n_unscored:
             return None
         # A task may leave trials out, and gibberish has no rating, but neither is a failure.
-        excused = {s.trial for s in self.samples if is_left_out(s, metric) or s.scores.get(INCOHERENT)}
+        excused = {s.trial for s in self.samples if s.is_left_out(metric) or s.scores.get(INCOHERENT)}
         scores = [
             (s.trial, own[metric]) for s in self.samples if metric in (own := {**s.achieved, **s.scores})
         ]
@@ -89,7 +88,7 @@ def keyed_figures(run: TaskRun, with_achieved: bool, by_depth: bool) -> dict[Fig
 
     samples: dict[tuple[str, Axes], list[Sample]] = {}
     for own in grouped(run.samples, lambda sample: (sample.arm, *sample.axes.items())).values():
-        samples.setdefault((own[0].arm, comparable(Axes(own[0].axes))), []).extend(own)
+        samples.setdefault((own[0].arm, comparable(own[0].axes)), []).extend(own)
     numeric = {condition: _with_numbers(own) for condition, own in samples.items()}
     keyed = {}
     for figure in figures:

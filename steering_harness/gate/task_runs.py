@@ -8,11 +8,9 @@ from typing import Any
 from steering_harness.base.errors import InputError
 from steering_harness.reports.facts import adapter_hash, model_label
 from steering_harness.results.configs import TaskConfig
-from steering_harness.results.reading import saved_runs
+from steering_harness.results.reading import read_samples, saved_runs
 from steering_harness.results.run_record import RunRecord
 from steering_harness.results.samples import Sample
-from steering_harness.results.store import read_samples
-from steering_harness.summary.masks import masked_run
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,6 @@ def latest_task_runs(place: Path) -> TaskRuns:
     found: TaskRuns = {}
     for (model, task), paths in files.items():
         latest = max(paths, key=lambda path: (saved[path].run.date, path.name, path))
-        plain = saved[latest].model_dump(include={"configs", "sample_files", "n_samples"})
-        samples = masked_run(plain, read_samples(latest, plain, only=[task]))[task]
+        samples = [each.as_counted() for each in read_samples(latest, saved[latest], only=[task])[task]]
         found.setdefault(model, {})[task] = TaskRun(task, saved[latest], samples)
     return found

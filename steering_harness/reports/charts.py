@@ -51,19 +51,13 @@ def theme(ink: str, faint: str) -> Spec:
 THEMES = {"light": theme("#24292f", "#e6e8eb"), "dark": theme("#d5dae0", "#2d333b")}
 
 
-def point(figure: Interval | Mapping[str, Any], **fields: Any) -> Spec:
+def point(figure: Interval, **fields: Any) -> Spec:
     """A row of a plot's data."""
-    if isinstance(figure, Mapping):
-        return {key: figure.get(key) for key in ("value", "ci_low", "ci_high", "n")} | fields
     n = getattr(figure, "n", None)
     return {"value": figure.value, "ci_low": figure.ci_low, "ci_high": figure.ci_high, "n": n} | fields
 
 
-def against(
-    y: Interval | Mapping[str, Any], x: Interval | Mapping[str, Any], series: str, **fields: Any
-) -> Spec:
-    if isinstance(x, Mapping):
-        x = Interval.model_construct(**x)
+def against(y: Interval, x: Interval, series: str, **fields: Any) -> Spec:
     return point(y, x=x.value, x_low=x.ci_low, x_high=x.ci_high, series=series, **fields)
 
 

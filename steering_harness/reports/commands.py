@@ -16,8 +16,9 @@ from steering_harness.reports.page import check_replaceable
 from steering_harness.reports.predictor_report import predictor_page, predictor_sections
 from steering_harness.reports.run_report import run_page, run_sections
 from steering_harness.results.predictor_metrics import PredictorMetrics, saved_runs_and_metrics
+from steering_harness.results.reading import read_samples
 from steering_harness.results.run_record import RunRecord
-from steering_harness.results.store import read_samples, report_name
+from steering_harness.results.store import report_name
 
 
 class _Options(ResultsOptions):
@@ -47,7 +48,7 @@ def _page(path: Path, record: RunRecord | PredictorMetrics, cache_dir: Path | No
         return predictor_page(record, cache_dir)
     # Published results come without their samples.
     kept = [task for task, name in record.sample_files.items() if path.with_name(Path(name).name).exists()]
-    return run_page(record, read_samples(path, record.as_saved(), only=kept), cache_dir)
+    return run_page(record, read_samples(path, record, only=kept), cache_dir)
 
 
 def _check_distinct(pages: Sequence[Path]) -> None:

@@ -6,10 +6,8 @@ from typing import Any, Protocol
 
 from steering_harness.files.publishing import public_record
 from steering_harness.results.configs import TaskConfig
-from steering_harness.results.provenance import AdapterRecord, AdapterTraining, JudgeRecord, ModelRecord
+from steering_harness.results.provenance import AdapterTraining, ModelRecord
 from steering_harness.results.run_record import RunRecord, Summary
-from steering_harness.results.samples import Row
-from steering_harness.results.upgrade import upgraded_results
 
 
 class RecordedJudge(Protocol):
@@ -20,20 +18,6 @@ class RecordedJudge(Protocol):
     def model(self) -> Mapping[str, Any] | None: ...
 
 
-def as_record(run: RunRecord | Row) -> RunRecord:
-    if isinstance(run, RunRecord):
-        return run
-    saved = {key: value for key, value in run.items() if key != "samples"}
-    return RunRecord.model_validate(saved if "metrics" in saved else upgraded_results(saved))
-
-
-def _as_model(model: ModelRecord | Row) -> ModelRecord:
-    if isinstance(model, ModelRecord):
-        return model
-    adapter = model.get("adapter") and AdapterRecord.model_construct(**model["adapter"])
-    return ModelRecord.model_construct(**{"has_adapter": False, **model, "adapter": adapter})
-
-
 def published(run: RunRecord) -> RunRecord:
     """With no secret, and each file or folder under its bare name."""
     # The summary holds neither, and is most of a large run.
@@ -42,39 +26,32 @@ def published(run: RunRecord) -> RunRecord:
     return RunRecord.model_validate(public_record(rest) | summary)
 
 
-def model_label(model: ModelRecord | Row) -> str:
-    model = _as_model(model)
+def model_label(model: ModelRecord) -> str:
     if not model.adapter:
         return model.name + " + an adapter" * model.has_adapter
     path = PurePath(model.adapter.name)
     return f"{model.name} + {path.name if path.is_absolute() or '..' in path.parts else path}"
 
 
-def adapter_hash(model: ModelRecord | Row) -> str | None:
-    model = _as_model(model)
+def adapter_hash(model: ModelRecord) -> str | None:
     return model.adapter.hash if model.adapter else None
 
 
-def read_a_mirror(run: RunRecord | Row, tasks: Iterable[str]) -> bool:
-    run = as_record(run)
+def read_a_mirror(run: RunRecord, tasks: Iterable[str]) -> bool:
     return run.run.dataset_mirror and any(_reads_the_hub(run.task(task)) for task in tasks)
 
 
 def _reads_the_hub(config: TaskConfig) -> bool:
     path = config.dataset_path
-    return "://" in str(getattr(config, "cross", None)) or (
-        path.count("/") == 1 and "." not in path.rpartition("/")[2]
-    )
+    is_hub_id = path.count("/") == 1 and "." not in path.rpartition("/")[2]
+    return is_hub_id or "://" in str(config.cross)
 
 
-def judge_text(name: str, judge: RecordedJudge | Row) -> str:
-    if isinstance(judge, Mapping):
-        judge = JudgeRecord.model_construct(**judge)
+def judge_text(name: str, judge: RecordedJudge) -> str:
     return f"{name} {judge.hash[:8]}" + (f" ({judge.model['name']})" if judge.model else "")
 
 
-def facts_of(run: RunRecord | Row) -> dict[str, str]:
-    run = as_record(run)
+def facts_of(run: RunRecord) -> dict[str, str]:
     model, adapter = run.model, run.model.adapter
     facts = {
         "Command": run.run.command,

@@ -193,7 +193,7 @@ def cautions_of(run: RunRecord) -> Iterator[str]:
     if used < (whole := sum(counts.original for counts in limited.values())):
         yield f"This is a subset: {_listed(list(limited))} used {used:,} of {whole:,} documents."
     cut = [task for task, counts in limited.items() if counts.effective < counts.original]
-    if in_order := [task for task in cut if not getattr(run.task(task), "shuffle", True)]:
+    if in_order := [task for task in cut if not run.task(task).shuffle]:
         yield f"{_listed(in_order)} took the first documents in the data's order, which are no random sample."
     if unscored := list(dict.fromkeys(f.task for f in run.conditions if f.n_unscored and f.task in tasks)):
         yield f"Some trials of {_listed(unscored)} are unscored, and in no figure. The samples say why."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from steering_harness.reports.facts import as_record, facts_of, model_label, published
+from steering_harness.reports.facts import facts_of, model_label, published
 from steering_harness.reports.findings import cautions_of, findings_of
 from steering_harness.reports.page import Section, render
 from steering_harness.reports.run_charts import charts_of
@@ -13,12 +13,11 @@ from steering_harness.reports.terminal import TextTable, figure_text, n_text, nu
 from steering_harness.results.configs import GroupConfig
 from steering_harness.results.estimates import MetricEstimate, PairedDifference
 from steering_harness.results.run_record import RunRecord
-from steering_harness.results.samples import Row, Samples
-from steering_harness.summary.masks import masked_run
+from steering_harness.results.samples import Samples
 
 
-def run_page(run: RunRecord | Row, samples: Samples, cache_dir: Path | None) -> bytes:
-    run = published(as_record(run))
+def run_page(run: RunRecord, samples: Samples, cache_dir: Path | None) -> bytes:
+    run = published(run)
     return render(
         "report.html",
         cache_dir,
@@ -26,9 +25,7 @@ def run_page(run: RunRecord | Row, samples: Samples, cache_dir: Path | None) -> 
         subtitle=f"{', '.join(run.run.tasks)} · {run.run.date[:10]}",
         cautions=list(cautions_of(run)),
         sections=run_sections(run),
-        samples=sample_table(run, masked_run(run.model_dump(include={"configs"}), samples))
-        if any(samples.values())
-        else None,
+        samples=sample_table(run, samples) if any(samples.values()) else None,
         facts=facts_of(run),
     )
 

@@ -34,7 +34,7 @@ def sample_table(layout: Layout, samples: Samples) -> dict[str, Any]:
         ids = sorted({sample.doc_id for sample in own})
         last = ids[max(0, len(ids) * min(total, MOST_SAMPLES) // total - 1)] if ids else 0
         is_sensitive = layout.task(task).sensitive
-        for sample in own:
+        for sample in map(Sample.as_counted, own):
             if sample.doc_id <= last:
                 shown = ["", _WITHHELD, "", _WITHHELD, ""] if is_sensitive else _texts(sample)
                 target, question, prompt, answer, reasons = (texts[text] for text in shown)
@@ -87,5 +87,5 @@ def _described(conditions: Sequence[_Condition]) -> Iterator[dict[str, Any]]:
             "arm": each.arm,
             "axes": shown,
             "setting": setting_text(each.axes, shown),
-            "weights": each.axes.adapter_scale,
+            "adapter_scale": each.axes.adapter_scale,
         }

@@ -2,8 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -42,9 +42,7 @@ def number_text(value: float | None) -> str:
     return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
 
 
-def figure_text(figure: Interval | Mapping[str, Any]) -> str:
-    if isinstance(figure, Mapping):
-        figure = Interval.model_construct(**figure)
+def figure_text(figure: Interval) -> str:
     return estimate_text(figure.value, figure.ci_low, figure.ci_high)
 
 
