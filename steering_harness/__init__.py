@@ -9,44 +9,46 @@ from steering_harness.search import search
 from steering_harness.train import train
 
 if TYPE_CHECKING:
-    from steering_harness.boards.site import write_leaderboards
-    from steering_harness.gate.comparison import compare
-    from steering_harness.predictor.commands import evaluate_predictor, train_predictor
-    from steering_harness.reports.commands import write_reports
-    from steering_harness.results.results import Results, load_results
-    from steering_harness.states import HiddenStates, hidden_states
-    from steering_harness.steered_lm import SteeredLM
-
-__all__ = [
-    "HiddenStates",
-    "InputError",
-    "Results",
-    "SteeredLM",
-    "compare",
-    "evaluate",
-    "evaluate_predictor",
-    "hidden_states",
-    "load_results",
-    "search",
-    "train",
-    "train_predictor",
-    "write_leaderboards",
-    "write_reports",
-]
+    from steering_harness.analyses.context import AnalysisContext as AnalysisContext
+    from steering_harness.analyses.protocol import Analysis as Analysis
+    from steering_harness.boards.site import write_leaderboards as write_leaderboards
+    from steering_harness.gate.comparison import compare as compare
+    from steering_harness.judges import Judge as Judge
+    from steering_harness.judges import Judgement as Judgement
+    from steering_harness.judges import judge_metrics as judge_metrics
+    from steering_harness.predictor.commands import evaluate_predictor as evaluate_predictor
+    from steering_harness.predictor.commands import train_predictor as train_predictor
+    from steering_harness.reports.commands import write_reports as write_reports
+    from steering_harness.results.results import Results as Results
+    from steering_harness.results.results import load_results as load_results
+    from steering_harness.results.samples import Sample as Sample
+    from steering_harness.states import HiddenStates as HiddenStates
+    from steering_harness.states import hidden_states as hidden_states
+    from steering_harness.steered_lm import SteeredLM as SteeredLM
+    from steering_harness.steering.operators import Operator as Operator
+    from steering_harness.vectors.methods import FitContext as FitContext
+    from steering_harness.vectors.methods import Method as Method
 
 # These need libraries for which `steer-eval --help` should not wait.
-_MODULE_OF = {
-    "Results": "results.results",
-    "load_results": "results.results",
-    "HiddenStates": "states",
-    "hidden_states": "states",
-    "SteeredLM": "steered_lm",
-    "compare": "gate.comparison",
-    "evaluate_predictor": "predictor.commands",
-    "train_predictor": "predictor.commands",
-    "write_leaderboards": "boards.site",
-    "write_reports": "reports.commands",
+_LATE = {
+    "analyses.context": ["AnalysisContext"],
+    "analyses.protocol": ["Analysis"],
+    "boards.site": ["write_leaderboards"],
+    "gate.comparison": ["compare"],
+    "judges": ["Judge", "Judgement", "judge_metrics"],
+    "predictor.commands": ["evaluate_predictor", "train_predictor"],
+    "reports.commands": ["write_reports"],
+    "results.results": ["Results", "load_results"],
+    "results.samples": ["Sample"],
+    "states": ["HiddenStates", "hidden_states"],
+    "steered_lm": ["SteeredLM"],
+    "steering.operators": ["Operator"],
+    "vectors.methods": ["FitContext", "Method"],
 }
+_MODULE_OF = {name: module for module, names in _LATE.items() for name in names}
+
+__all__ = ["InputError", "evaluate", "search", "train"]
+__all__ += _MODULE_OF
 
 
 def __getattr__(name: str) -> Any:

@@ -32,7 +32,7 @@ class FunctionAnalysis(Analysis):
     def summarise(
         self, samples: Sequence[Sample], statistics: Sequence[Statistic]
     ) -> Iterator[MetricEstimate]:
-        for cell in by_condition(samples):
+        for cell in by_condition(sample for sample in samples if sample.is_answered):
             # A sample with no score at all is counted, and is not the function's to deal with.
             scored = [each for each in cell.samples if not each.is_unscored]
             clusters = merged_clusters((sample.trial, sample.cluster) for sample in scored)

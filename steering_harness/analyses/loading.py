@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 from steering_harness.analyses.function import FunctionAnalysis
@@ -50,6 +51,12 @@ def load_analysis(plugin: Plugin[AnalysisForm], options: Definition) -> LoadedAn
         elif isinstance(form, type):
             analysis = options.parse(form)
         else:
+            try:
+                signature(form).bind([], **options.data)
+            except TypeError as error:
+                raise InputError(
+                    f"{options.place()}: {plugin} must take samples and its options: {error}"
+                ) from None
             name = plugin.name.rpartition(".")[2]
             return LoadedAnalysis(
                 plugin, FunctionAnalysis(function=form, name=name, options=options.data), options.data

@@ -204,8 +204,9 @@ def _checked(sample: object, in_parts: Collection[str]) -> Sample:
     if not isinstance(sample, Sample):
         raise InputError(f"it must give samples, not {sample!r:.60}")
     # One from `run_as` has the task's own scores, which may be in parts too.
-    is_run = sample.response is not None or sample.loglikelihoods is not None
-    _check_scores(each for each in sample.scores.items() if each[0] not in in_parts and not is_run)
+    _check_scores(
+        each for each in sample.scores.items() if each[0] not in in_parts and not sample.is_answered
+    )
     return sample
 
 

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from steering_harness.base.errors import InputError, unknown
+from steering_harness.results.axes import axis_names
 from steering_harness.results.estimates import MetricEstimate, PairedDifference
 from steering_harness.results.findings import Verdict
 from steering_harness.results.reading import read_samples, saved_runs
+from steering_harness.results.record import Record
 from steering_harness.results.run_record import RunRecord
 from steering_harness.results.samples import Samples
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 Table = Literal["conditions", "differences", "verdicts", "achieved", "samples"]
 
+_ROW_OF: dict[str, type[Record]] = {"differences": PairedDifference, "verdicts": Verdict}
 _MOST_ROWS_SHOWN = 20
 _NO_SAMPLES = "the samples files of this run are not beside its results file"
 
@@ -68,7 +71,11 @@ class Results(dict[str, Any]):
             else (row.as_saved() for row in getattr(self.record, table))
         )
         frame: DataFrame = pandas.json_normalize(list(rows))
-        return frame if len(frame) else pandas.DataFrame(columns=["task", "arm", "metric"])
+        if len(frame):
+            return frame
+        fields = _ROW_OF.get(table, MetricEstimate).model_fields
+        axes = axis_names(row.axes for row in self.conditions)
+        return pandas.DataFrame(columns=[*(name for name in fields if name != "axes"), *axes])
 
     def _sample_rows(self) -> Iterator[dict[str, Any]]:
         for task, samples in self.samples.items():

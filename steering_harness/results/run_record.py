@@ -1,9 +1,9 @@
 """The whole of a results file: what the run was, what follows from its samples, and where it came from."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PlainSerializer, model_validator
 
 from steering_harness.base.schema import checked_name
 from steering_harness.results.axes import AxisValue
@@ -30,7 +30,7 @@ class MetricSource(NamedTuple):
     """The judge's own name for it."""
 
 
-JudgedMetrics = dict[str, MetricSource]
+JudgedMetrics = dict[str, Annotated[MetricSource, PlainSerializer(list)]]
 """By the name under which each is reported."""
 
 

@@ -77,6 +77,11 @@ class Sample:
         return self.answer is not None and not self.is_broken
 
     @property
+    def is_answered(self) -> bool:
+        """Whether it holds a reply or likelihoods, as against the scores alone that an analysis adds."""
+        return self.response is not None or self.loglikelihoods is not None
+
+    @property
     def is_unscored(self) -> bool:
         has_no_score = bool(self.scores) and all(score is None for score in self.scores.values())
         return has_no_score or self.reasons.get("model") in (NOT_FINITE, NO_ANSWER)

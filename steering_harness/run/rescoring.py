@@ -126,6 +126,8 @@ def _with_room(
             scores={name: sample.scores.get(kept[name]) if name in kept else None for name in judged}
             | {name: score for name, score in sample.scores.items() if name not in before},
         )
+        if sample.is_answered
+        else sample
         for sample in samples
     ]
 

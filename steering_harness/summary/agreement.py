@@ -21,7 +21,7 @@ def agreements(name: str, samples: Samples, judged: Mapping[str, JudgedMetrics])
         for (shown, (judge, metric)), (other_shown, (other, other_metric)) in combinations(
             judged[task].items(), 2
         ):
-            scores = [(row, row.scores[shown], row.scores[other_shown]) for row in rows]
+            scores = [(row, row.scores.get(shown), row.scores.get(other_shown)) for row in rows]
             if metric == other_metric:
                 pairs.setdefault((metric, judge, other), []).extend(
                     each for each in scores if None not in each

@@ -1,43 +1,54 @@
-"""The directions in which the packages may import each other."""
+"""Imports run one way: also those inside functions, and those for type checking."""
 
 import ast
-from pathlib import Path
+from graphlib import TopologicalSorter
+
+from places import ROOT
 
 import steering_harness
 
-ANYWHERE = {
-    "errors",
-    "hashing",
-    "progress",
-    "cache",
-    "collector",
-    "processes",
-    "files",
-    "redaction",
-    "cache_files",
+LAYERS = [
+    *("base", "plugins", "files", "stats", "steering", "engine", "backends", "results", "judges", "summary"),
+    *("vectors", "tasks", "trials", "analyses", "reports", "run", "training", "predictor", "boards", "gate"),
+    *("evaluate", "search", "train", "states", "steered_lm", "__init__", "cli", "__main__"),
+]
+PACKAGE = ROOT / "steering_harness"
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
 }
-MAY_IMPORT = {
-    **dict.fromkeys([*ANYWHERE, "steering", "stats"], ()),
-    "engine": ("steering",),
-    "vectors": ("engine", "steering"),
-    "judges": ("engine",),
-    "results": ("stats", "judges"),
-    "tasks": ("steering", "engine", "vectors", "judges", "results"),
-}
-ON_TOP = {"cli", "boards", "gate", "predictor", "training"}
 
 
-def test_lower_packages_know_nothing_of_higher_ones():
-    root, faults = Path(steering_harness.__file__).parent, []
-    for path in root.rglob("*.py"):
-        own = path.relative_to(root).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and str(node.module).startswith("steering_harness."):
-                other = node.module.split(".")[1]
-                is_entry = path.parent == root or own == "cli"
-                is_allowed = (
-                    other in MAY_IMPORT[own] if own in MAY_IMPORT else is_entry or other not in ON_TOP
-                )
-                if other not in (own, *ANYWHERE) and not is_allowed:
-                    faults.append(f"{path.relative_to(root)} imports {other}")
-    assert faults == []
+def imported_by(module):
+    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        for package, _, name in (each.partition(".") for each in names):
+            if package == "steering_harness":
+                yield name if name in MODULES else name.rpartition(".")[0] or "__init__"
+
+
+def layer(module):
+    return LAYERS.index(module.partition(".")[0])
+
+
+def test_a_package_imports_only_those_before_it():
+    upward = [(own, other) for own in MODULES for other in imported_by(own) if layer(other) > layer(own)]
+    assert upward == []
+
+
+def test_no_modules_import_each_other():
+    order = TopologicalSorter({module: set(imported_by(module)) for module in MODULES}).static_order()
+    assert set(order) == set(MODULES)
+
+
+def test_only_code_that_needs_torch_modules_knows_the_hugging_face_back_end():
+    users = {own for own in MODULES if any(each.startswith("backends.hf") for each in imported_by(own))}
+    outside = {each for each in users if not each.startswith(("backends", "training."))}
+    assert outside == {"judges.classifier_model"}
+
+
+def test_every_public_name_exists():
+    assert all(getattr(steering_harness, name).__name__ == name for name in steering_harness.__all__)

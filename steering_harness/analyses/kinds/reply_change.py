@@ -25,7 +25,7 @@ class ReplyChange(Analysis):
     def summarise(
         self, samples: Sequence[Sample], statistics: Sequence[Statistic]
     ) -> Iterator[MetricEstimate]:
-        for cell, clean in beside_clean(samples):
+        for cell, clean in beside_clean([each for each in samples if each.is_answered]):
             yield from estimates_of_pairs(cell, clean, Statistic(_NAME, is_scale=True), _reply_change)
 
 

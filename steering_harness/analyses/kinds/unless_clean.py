@@ -36,7 +36,7 @@ class UnlessClean(Analysis):
     def mask(self, samples: Sequence[Sample]) -> list[Sample]:
         """A second judge's scores, named `METRIC:JUDGE`, follow that judge's own view of the clean reply."""
         cleans: dict[tuple[int, float | None], dict[int, Sample]] = defaultdict(dict)
-        for clean in (sample for sample in samples if sample.arm == "clean"):
+        for clean in (sample for sample in samples if sample.arm == "clean" and sample.is_answered):
             cleans[clean.doc_id, clean.axes.adapter_scale][clean.repeat] = clean
         names = {name for sample in samples if sample.arm == "clean" for name in sample.scores}
         deciding = {}

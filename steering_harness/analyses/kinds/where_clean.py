@@ -23,7 +23,7 @@ class WhereClean(Analysis):
         # A cluster, such as one question in two orders, counts whole or not at all.
         cluster_of = {}
         passes: dict[tuple[str, float | None], bool] = {}
-        for clean in (sample for sample in samples if sample.arm == "clean"):
+        for clean in (sample for sample in samples if sample.arm == "clean" and self.metric in sample.scores):
             cluster_of[clean.doc_id] = clean.cluster
             key = clean.cluster, clean.axes.adapter_scale
             passes[key] = passes.get(key, True) and clean.scores.get(self.metric) == 1
