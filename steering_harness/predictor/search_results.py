@@ -1,7 +1,6 @@
 """What a live search found, and its file."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +8,7 @@ from steering_harness.base.folders import write_whole
 from steering_harness.base.progress import notify
 from steering_harness.base.redaction import without_keys
 from steering_harness.results.record import Record
-from steering_harness.results.store import json_line
+from steering_harness.results.store import json_line, timestamp
 
 FORMAT_VERSION = 1
 
@@ -38,7 +37,7 @@ class SearchResult(Record):
 
 
 def write_search(folder: Path, found: Sequence[SearchResult]) -> None:
-    path = folder / f"search_{datetime.now().isoformat(timespec='microseconds').replace(':', '-')}.json"
+    path = folder / f"search_{timestamp()}.json"
     searches = [
         each.changed(tries=[one.changed(reason=without_keys(one.reason)) for one in each.tries]).as_saved()
         for each in found

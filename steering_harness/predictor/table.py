@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from steering_harness.judges.protocol import OUTCOMES
 from steering_harness.predictor.features import Matrix
 from steering_harness.predictor.schema import FeatureSchema
-from steering_harness.results.predictor_metrics import RunSource, StudyFileSource
+from steering_harness.results.predictor_metrics import Source
 
 UNDER, SUCCESS, OVER = range(len(OUTCOMES))
 UNLABELLED = -1
@@ -46,7 +46,7 @@ class FeatureTable:
     """NaN where a length is not known."""
     unseen: frozenset[str] = frozenset()
     """The concepts that their source sets aside."""
-    sources: list[RunSource | StudyFileSource] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.label)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from steering_harness.base.errors import InputError
 from steering_harness.files.publishing import public_record, redacted_record
@@ -152,6 +152,17 @@ class StudyFileSource(Record):
     method: str
 
 
+def _source_form(source: Any) -> str:
+    """So that a fault is explained for the form that was meant."""
+    return "[file]" if "file" in (dict(source) if isinstance(source, dict | Record) else ()) else "[run]"
+
+
+Source = Annotated[
+    Annotated[RunSource, Tag("[run]")] | Annotated[StudyFileSource, Tag("[file]")],
+    Discriminator(_source_form),
+]
+
+
 class PredictorMetrics(Record):
     format_version: int
     macro_f1: dict[str, dict[str, float | None]]
@@ -165,7 +176,7 @@ class PredictorMetrics(Record):
     """XGBoost's, by model."""
     date: str
     seed: int
-    sources: list[RunSource | StudyFileSource] = Field(min_length=1)
+    sources: list[Source] = Field(min_length=1)
     command: str | None = None
 
     @model_validator(mode="after")

@@ -176,3 +176,59 @@ def test_a_rebuilt_site_drops_its_stale_files_and_keeps_the_users(cli, real, wri
     tables(cli)
     assert cli("leaderboard", "runs", "-o", "fresh")[0] == 0
     assert files("site") == files("fresh") | own
+
+
+def test_an_axis_that_an_analysis_added_gives_a_row_for_each_value(cli, real):
+    def by_depth(results):
+        steered = [row for row in results["conditions"] if row["task"] == "awareness_ood" and row["layer"]]
+        for row in steered:
+            row["depth"] = 1
+            results["conditions"].append(row | {"depth": 2, "value": row["value"] and row["value"] / 2})
+
+    write_awareness(real, "runs", "a", detected=0.8, identified=0.4, change=by_depth)
+    (table,) = tables(cli)
+    assert {
+        row["setting"]: (row["figures"]["detected"]["value"], row["figures"]["identified"]["value"])
+        for row in table["rows"]
+    } == {"layer 3, depth 1": (0.8, 0.4), "layer 3, depth 2": (0.4, 0.2)}
+
+
+def test_a_users_analysis_or_control_counts_only_by_its_code(cli, real):
+    def with_code(key, edit):
+        added = {
+            "analyses": {"analysis": f"!function mine.own ({edit * 32})"},
+            "controls": {
+                "name": "own",
+                "like": "steered",
+                "set": {"steering.operator": f"!function mine.own ({edit * 32})"},
+            },
+        }
+        return lambda results: results["configs"]["awareness_jargon"][key].append(added[key])
+
+    for key in "analyses", "controls":
+        for name, edit in ("a", "0"), ("b", "0"), ("c", "1"):
+            write_awareness(real, key, name, change=with_code(key, edit))
+        assert cli("leaderboard", key, "-o", "site")[0] == 0
+        found = json.loads(Path("site/awareness.json").read_text())["tables"]
+        assert [len(table["rows"]) for table in found] == [2, 1]
+        assert found[1]["protocol"].endswith(f"ranked apart for its {key}")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage", "cause"),
+    [
+        ("results_*", lambda saved: saved["conditions"][0].pop("n"), "'n' is missing"),
+        ("results_*", lambda saved: saved["model"].update(args=3), "model.args"),
+        ("results_*", lambda saved: saved["hashes"].clear(), "hashes"),
+        ("metrics*", lambda saved: saved["sources"].clear(), "sources"),
+        ("metrics*", lambda saved: saved["sources"][0].pop("judge"), "'judge' is missing"),
+        ("metrics*", lambda saved: saved["figures"][0]["confusion"].pop(), "confusion matrix"),
+        ("metrics*", lambda saved: saved["search"]["points"][0].update(n="many"), "search.points.n"),
+    ],
+)
+def test_a_damaged_file_is_named_with_its_fault(cli, write, pattern, damage, cause):
+    saved = json.loads(min((SHIPPED / "leaderboards/results").rglob(pattern)).read_bytes())
+    damage(saved)
+    for command in "leaderboard", "report":
+        status, _, error = cli(command, write("edited.json", json.dumps(saved)), "-o", "site")
+        assert (status, "edited.json is damaged" in error, cause in error) == (2, True, True), error

@@ -1,13 +1,14 @@
 """Live search, on a script whose successes are known."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from steering_harness import evaluate, search
+from steering_harness import InputError, evaluate, search, train_predictor
 from steering_harness.backends.scripted import ScriptedBackend
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.predictor.sources import read_tables
@@ -101,3 +102,33 @@ def test_a_second_judges_labels_leave_out_what_it_sees_unsteered(cli, write):
     assert cli("judge", "grid", "--judge", "second.yaml", "-o", "grid")[0] == 0
     assert len(read_tables([Path("grid")], None, None, None)) == 4 * len(STRENGTHS)
     assert len(read_tables([Path("grid")], "second", None, None)) == 3 * len(STRENGTHS)
+
+
+def test_a_function_tells_success_if_it_scores_0_or_1():
+    def feeds(reply):
+        return bool(re.search("fed", reply))
+
+    def length(reply):
+        return len(reply)
+
+    options = {"tasks": "toy.yaml", "concept": "cats", "prompt": "Go 2"}
+    assert tried(search("scripted", judge=feeds, **options)) == {"Go 2": [1.5, 3, 4]}
+    with pytest.raises(InputError, match="length gives other values"):
+        search("scripted", judge=length, **options)
+
+
+def test_a_predictor_is_for_one_edit_of_a_users_operator(write):
+    code = "def own(states, vectors, strengths):\n    return states + 2 * strengths * vectors\n"
+    options = {"tasks": "toy.yaml", "operator": "!function mine.own"}
+    write("mine.py", code)
+    evaluate("scripted", output_path="grid", **options)
+    train_predictor("grid", "p", trials=1)
+    found = search("scripted", predictor="p", top_k=8, threshold=0, **options)
+    assert {row["strength"] for row in found} == {0.25, 1.5, 4, None}
+
+    write("mine.py", code.replace("2", "3"))
+    with pytest.raises(InputError, match=r"is for operator 'mine\.own \(\w+\)', but this search has"):
+        search("scripted", predictor="p", **options)
+    evaluate("scripted", output_path="grid", **options)
+    with pytest.raises(InputError, match="cannot be mixed"):
+        train_predictor("grid", "q", trials=1)
