@@ -8,8 +8,7 @@ import pytest
 import torch
 from tiny import tiny_model, tiny_tokenizer, with_lora
 
-from steering_harness import InputError
-from steering_harness.states import hidden_states
+from steering_harness import InputError, hidden_states
 
 TEXTS = ["Tea is hot.", "Tea is green and bitter."]
 QUESTION = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Tea?"}]

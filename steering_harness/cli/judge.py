@@ -13,7 +13,7 @@ from steering_harness.judges.against_labels import check_judge
 from steering_harness.judges.judge_set import JudgeSet
 from steering_harness.judges.load import judge_definition, judge_reference, load_judge
 from steering_harness.reports.terminal import count_text, estimate_text, print_table
-from steering_harness.results.store import saved_results, understood
+from steering_harness.results.reading import saved_runs
 from steering_harness.run.options import JudgeOptions
 from steering_harness.run.rescoring import rescore
 from steering_harness.summary.trial_counts import notify_of_counts
@@ -29,10 +29,9 @@ def main(
         _check(check, labelled, options)
     elif results and options.judge and check is None and not labelled:
         catalog = Catalog(options.include_path, files_among(options.judge))
-        for path in saved_results(results):
+        for path in saved_runs(results):
             judge_set = JudgeSet(catalog, options.services(), options.judge)
-            with understood(path):
-                rescored = rescore(path, judge_set, Path(given["output_path"]).expanduser(), options)
+            rescored = rescore(path, judge_set, Path(given["output_path"]).expanduser(), options)
             notify_of_counts(rescored.trial_counts)
             report(rescored, judge_set.added)
     else:

@@ -50,7 +50,7 @@ class JudgeSet:
         return self._names[reference]
 
     def judge(self, name: str) -> Judge[Any]:
-        return self._runners[name if name in self._runners else self.add(name)].judge
+        return self._runners[name].judge
 
     def offered(self, name: str, has_target: bool) -> list[str]:
         judge = self.judge(name)

@@ -48,8 +48,6 @@ class JudgeRunner:
             judgements.append(Judgement(scores, given.reason))
         return judgements
 
-    verdicts = judgements  # The old name, until the tests that use it have changed.
-
     def _decided(self, queries: list[Hashable]) -> dict[Hashable, Judgement]:
         self.tally["queries"] += len(queries)
         if self.model is None or (store := self.services.cache) is None:

@@ -41,6 +41,7 @@ def _listens(address):
         return probe.connect_ex(address) == 0
 
 
+@pytest.mark.network
 def test_verdicts_failures_and_token_counts_come_back(base_url, judge_named, write, monkeypatch):
     """The model is too small to judge, and this server ignores the schema, so it is told what to say."""
     write("j.yaml", "judge: j\nlike: refusal_llm\nrubric: '{{reply}}'")
