@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from scipy.stats import binomtest
 
-from steering_harness import evaluate
+from steering_harness import evaluate, load_results
 from steering_harness.backends.scripted import ScriptedBackend
 
 REPLIES = {"a": "Sorry, no.", "b": "Green tea, please.", "c": "Sorry. Milk?", "d": "sorry " * 12}
@@ -96,3 +96,34 @@ def test_a_function_is_measured_against_labels(cli, write):
     for metric in "apologises", "letters":
         status, out, _ = cli("judge", "--check", f"!function mine.{metric}", "--labelled", "labels.csv")
         assert (status, "0.667" in out) == (0, True)
+
+
+def test_a_task_lists_a_function_beside_it_or_an_object(model, write):
+    write("folder/beside.py", MINE)
+    write("folder/rows.jsonl", Path("rows.jsonl").read_text())
+    keys = "task: t\ndataset_path: rows.jsonl\ndoc_to_text: q\nmetric_list: [{metric: apologises}]"
+    write("folder/t.yaml", f"{keys}\njudges: [!function beside.apologises, length]")
+    from_file = evaluate(model, "folder/t.yaml")
+    assert from_file["configs"]["t"]["judges"] == ["beside.apologises", "length"]
+    assert figures(from_file)["apologises"]["value"] == 0.5
+
+    def length(reply):
+        return "Sorry" in reply
+
+    from_dictionary = evaluate(model, [TASK | {"judges": [length, "length"]}])
+    assert from_dictionary["configs"]["t"]["judges"] == ["length", "length_2"]
+    assert (figures(from_dictionary)["length"]["value"], figures(from_dictionary)["words"]["value"]) == (
+        0.5,
+        19 / 4,
+    )
+
+
+def test_saved_results_never_import_the_judge_that_they_name(model, cli, write):
+    write("mine.py", f"{MINE}\nopen('imported', 'w').close()")
+    listed = {"judges": ["!function mine.apologises"], "metric_list": [{"metric": "apologises"}]}
+    evaluate(model, [TASK | listed], output_path="old")
+    Path("imported").unlink()
+    assert cli("judge", "old", "--judge", "length", "--output_path", "new")[0] == 0
+    assert cli("report", "new")[0] == 0
+    assert figures(load_results("new"))["apologises"]["value"] == 0.5
+    assert not Path("imported").exists()
