@@ -1,7 +1,5 @@
 """`hidden_states`, against plain hooks and transformers' own states."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import oracle
 import pytest
@@ -9,6 +7,8 @@ import torch
 from tiny import tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import InputError, hidden_states
+from steering_harness.steering.intervention import Intervention
+from steering_harness.steering.positions import Positions
 
 TEXTS = ["Tea is hot.", "Tea is green and bitter."]
 QUESTION = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Tea?"}]
@@ -26,14 +26,8 @@ def hooked(tokens, prompt_length, steering=None, model=MODEL):
     return torch.stack(list(oracle.forward(model, tokens, prompt_length, steering)[1].values()))
 
 
-def steering_of(layers, positions="all", operator="add", strength=2.0):
-    return SimpleNamespace(
-        vectors=dict.fromkeys(layers, VECTOR.numpy()),
-        positions=SimpleNamespace(which=positions),
-        operator=operator,
-        strength=strength,
-        norm_scale=1.0,
-    )
+def steering_of(layers, positions="all", operator="add"):
+    return Intervention(dict.fromkeys(layers, VECTOR.numpy()), 2.0, Positions(positions), operator)
 
 
 def chat_tokens(turns):
@@ -110,6 +104,15 @@ def test_a_conversations_reply_is_read_from_the_last_prompt_token_on(given):
 def test_a_text_may_be_the_users_turn():
     found = read("Tea?", read_positions="all", apply_chat_template=True)
     assert list(found.token_ids[0]) == chat_tokens(QUESTION[1:])
+
+
+def test_a_users_operator_steers():
+    def stretch(states, vectors, strengths):
+        return states * (1 + strengths * vectors)
+
+    clean = read(read_layers=1).stacked()
+    found = read(read_layers=1, vector=VECTOR, layer=1, strength=2, operator=stretch)
+    assert_close(found.stacked(), clean * (1 + 2 * VECTOR))
 
 
 def test_an_adapter_is_scaled():
