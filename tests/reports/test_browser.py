@@ -72,8 +72,8 @@ def test_a_report_plots_filters_and_opens_a_sample_by_keyboard(write, cli, visit
 
 
 @SCREENS
-def test_a_board_sorts_filters_and_shows_provenance_by_keyboard(cli, visit):
-    real = awareness_results("scripted", "real")
+def test_a_board_sorts_filters_and_shows_provenance_by_keyboard(cli, tiny_folder, visit):
+    real = awareness_results(tiny_folder, "real")
     write_awareness(real, "runs", "first", detected=0.9, identified=None)
     write_awareness(real, "runs", HOSTILE, detected=0.6, identified=0.1)
     write_awareness(real, "runs", "third", detected=0.3, identified=0.3)

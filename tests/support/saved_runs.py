@@ -11,9 +11,11 @@ from steering_harness import evaluate
 HOSTILE = "<script>window.hacked=1</script> | =1+1 a_b_ [bold] \\input{x} & @all \x1b[31m"
 
 
-def awareness_results(model, folder):
+def awareness_results(tiny_folder, folder):
     short = {"generation_kwargs.max_gen_toks": 2, "steering.vector.negative.limit": 2}
-    evaluate(model, "awareness_ood", limit=1, strength=4, set=short, output_path=folder, cache_dir=folder)
+    evaluate(
+        tiny_folder, "awareness_ood", limit=1, strength=4, set=short, output_path=folder, cache_dir=folder
+    )
     return json.loads(next(Path(folder).rglob("results_*.json")).read_text())
 
 
