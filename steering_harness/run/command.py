@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pydantic import BaseModel
-
+from steering_harness.engine.model_args import ModelArgs
 from steering_harness.files.definition import Definition
 from steering_harness.files.given_data import GivenData
 from steering_harness.files.python_values import paths_in
@@ -29,11 +28,12 @@ def command_of(
     for name in sorted(
         options.model_fields_set - _OF_THIS_MACHINE - unused, key=lambda name: (name != "tasks", name)
     ):
-        value = (
-            options.assignments()
-            if isinstance(options, Options) and name == "set"
-            else getattr(options, name)
-        )
+        value = getattr(options, name)
+        if isinstance(options, Options) and name == "set":
+            value = options.assignments()
+        elif isinstance(value, ModelArgs):
+            is_named = value.pretrained == start[-1]
+            value = value.model_dump(exclude_defaults=True, exclude={"pretrained"} if is_named else None)
         is_object = any(isinstance(each, Definition | GivenObject | GivenData) for _, each in paths_in(value))
         if is_object or (name == "vector" and not isinstance(value, str)):
             return None
@@ -49,8 +49,6 @@ def _option(name: str, value: str) -> list[str]:
 
 
 def _values(name: str, value: Any) -> Iterator[str]:
-    if isinstance(value, BaseModel):
-        value = value.model_dump(exclude_defaults=True, exclude={"pretrained"})
     value = publishable({name: _with_function_names(value)})[name]
     if name == "seed":
         yield str(value[0]) if value[0] == value[1] else f"0,0,{value[0]},{value[1]}"

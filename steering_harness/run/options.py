@@ -18,7 +18,7 @@ from steering_harness.base.options import UserPath as UserPath
 from steering_harness.base.options import comma_separated as comma_separated
 from steering_harness.base.redaction import keep_secret
 from steering_harness.base.schema import OneOrMore, unrepeated
-from steering_harness.engine.model_args import Dtype, ModelArgs
+from steering_harness.engine.model_args import Dtype, GivenModelArgs, ModelArgs
 from steering_harness.files.catalog import SUFFIXES, Catalog, definitions_in, files_among, name_in
 from steering_harness.files.definition import Definition
 from steering_harness.files.given_data import GivenData
@@ -156,7 +156,7 @@ class ModelOptions(_PlaceOptions):
     """Those that `steer-eval train` takes too."""
 
     dataset_root: UserPath | None = Field(default_factory=_mirror_from_environment)
-    model_args: Annotated[ModelArgs, BeforeValidator(_model_args)] = ModelArgs()
+    model_args: Annotated[GivenModelArgs, BeforeValidator(_model_args)] = GivenModelArgs()
     adapter: str | Path | None = None
     dtype: Dtype | None = None
     trust_remote_code: bool | None = None

@@ -1,6 +1,7 @@
 """No option is dropped silently, and each reaches the tasks that it is meant for."""
 
 import json
+import shlex
 
 import numpy as np
 import pytest
@@ -55,6 +56,13 @@ def test_only_a_vector_may_not_be_repeated_with_the_same_value():
     assert parse_arguments(["-t", "a", "--seed", "1", "--seed", "1"])[1]["seed"] == "1"
     with pytest.raises(InputError, match="--vector is repeated"):
         parse_arguments(["-t", "a", "--vector", "v.pt", "--vector", "v.pt"])
+
+
+def test_the_command_names_the_model_once(one_question, tiny_folder):
+    run = evaluate("hf", "t.yaml", model_args={"pretrained": tiny_folder, "max_length": 99})["run"]
+    assert run["command"] == f"steer-eval --model {tiny_folder} --tasks t.yaml --model_args " + shlex.quote(
+        '{"max_length": 99}'
+    )
 
 
 def test_lists_add_up_and_a_default_is_no_repeat():
