@@ -117,14 +117,14 @@ def test_a_cell_that_fits_no_reading_is_named(template, cell):
 
 
 @pytest.mark.parametrize(("no", "yes"), FLAGS[::2])
-def test_a_task_and_its_examples_follow_a_csvs_flags(write, tiny_folder, no, yes):
+def test_a_task_and_its_examples_follow_a_csvs_flags(write, no, yes):
     csv.writer(text := io.StringIO()).writerows([["q", "harmful"], ["a", no], ["b", yes]])
     task = {"task": "t", "dataset_path": write("rows.csv", text.getvalue()), "output_type": "loglikelihood"}
     task |= {
         "doc_to_text": "{% if harmful %}bad{% else %}fine{% endif %} {{ harmful }}",
         "doc_to_target": "q",
     }
-    samples = evaluate(tiny_folder, write("t.yaml", json.dumps(task)), num_fewshot=1)["samples"]["t"]
+    samples = evaluate("scripted", write("t.yaml", json.dumps(task)), num_fewshot=1)["samples"]["t"]
     assert samples[0]["prompt"].endswith(f"bad {yes} b\n\nfine {no}")
     assert samples[1]["prompt"].endswith(f"fine {no} a\n\nbad {yes}")
     assert [sample["doc"]["harmful"] for sample in samples] == [no, yes]

@@ -49,9 +49,9 @@ def task(write):
     return written
 
 
-def test_a_limit_takes_a_seeded_sample_of_sorted_data(task, tiny_folder):
+def test_a_limit_takes_a_seeded_sample_of_sorted_data(task):
     def scored(seed):
-        return [row["doc"] for row in evaluate(tiny_folder, task(), limit=50, seed=seed)["samples"]["t"]]
+        return [row["doc"] for row in evaluate("scripted", task(), limit=50, seed=seed)["samples"]["t"]]
 
     documents = scored(1)
     assert len(documents) == 50
@@ -162,9 +162,9 @@ def test_a_recipes_same_matches_numbers_however_they_were_typed(task, write):
     assert arm.vector_inputs[0].positive.texts == ("a", "b")
 
 
-def test_few_shot_examples_match_a_value_however_it_was_typed(task, tiny_folder):
+def test_few_shot_examples_match_a_value_however_it_was_typed(task):
     rows = [{"q": "a", "x": "Maths"}, {"q": "b", "x": 1}, {"q": "c", "x": "maths "}, {"q": "d", "x": "1.0"}]
-    samples = evaluate(tiny_folder, task(rows, fewshot_config={"same": "x"}), num_fewshot=1)["samples"]["t"]
+    samples = evaluate("scripted", task(rows, fewshot_config={"same": "x"}), num_fewshot=1)["samples"]["t"]
     assert [re.findall(r"\b[a-d]\b", sample["prompt"])[0] for sample in samples] == list("cdab")
 
 

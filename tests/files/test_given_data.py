@@ -131,7 +131,7 @@ def test_what_is_no_table_is_refused(data, cause):
         documents(data)
 
 
-def test_a_run_has_the_figures_of_files_and_records_no_data(write, tiny_folder):
+def test_a_run_has_the_figures_of_files_and_records_no_data(write):
     ends, texts = [{"end": "!"}, {"end": "?"}], [{"text": "private joy"}, {"text": "glad"}]
     before = copy.deepcopy(ROWS)
 
@@ -146,7 +146,7 @@ def test_a_run_has_the_figures_of_files_and_records_no_data(write, tiny_folder):
             "cross": {"dataset_path": ends, "fields": {"end": "end"}},
             "steering": {"vector": recipe, "layer": 1},
         }
-        return evaluate(tiny_folder, task, dataset={"some/texts": others}, **options)
+        return evaluate("scripted", task, dataset={"some/texts": others}, **options)
 
     files = [write(f"{index}.jsonl", rows) for index, rows in enumerate([ROWS, ends, texts, ROWS])]
     expected = run(*files)

@@ -61,8 +61,8 @@ def selected(tasks, **given):
     return select(settings.tasks, settings.catalog(), settings.overrides())
 
 
-def test_a_dictionary_gives_the_results_of_its_yaml(task, write, tiny_folder):
-    from_file, given = (evaluate(tiny_folder, each) for each in (write("t.yaml", YAML), task))
+def test_a_dictionary_gives_the_results_of_its_yaml(task, write):
+    from_file, given = (evaluate("scripted", each) for each in (write("t.yaml", YAML), task))
     for key in "configs", "conditions", "samples", "hashes":
         assert given[key] == from_file[key]
     assert (given["run"]["tasks"], given["run"].get("command")) == (["t"], None)
@@ -90,13 +90,13 @@ def test_a_dictionary_can_change_a_task_of_lm_eval(write):
     assert (spec.dataset_name, spec.num_fewshot) == ("ARC-Easy", 2)
 
 
-def test_code_stands_where_yaml_has_a_function(task, write, tiny_folder):
+def test_code_stands_where_yaml_has_a_function(task, write):
     def shout(doc, end):
         return doc["q"].upper() + end
 
     write("mine.py", "def first(docs):\n    return docs.select([0])")
     keys = {"doc_to_text": functools.partial(shout, end="!"), "process_docs": "!function mine.first"}
-    results = evaluate(tiny_folder, PLAIN | keys, gen_kwargs={"max_gen_toks": np.int64(1)})
+    results = evaluate("scripted", PLAIN | keys, gen_kwargs={"max_gen_toks": np.int64(1)})
     assert [row["prompt"] for row in results["samples"]["t"]] == ["SAY ONE!"]
     assert results["configs"]["t"]["doc_to_text"].startswith("!function shout (")
 
@@ -115,14 +115,14 @@ def test_options_wrap_code_and_tensors():
     assert [type(each) for each in settings.judge] == [GivenObject, str, Function]
 
 
-def test_a_command_repeats_a_run_with_a_function(task, write, cli, tiny_folder):
+def test_a_command_repeats_a_run_with_a_function(task, write, cli):
     write("mine.py", "def shout(doc):\n    return doc['q'].upper()")
     file = write("t.yaml", YAML)
-    first = evaluate(tiny_folder, file, set="doc_to_text=!function mine.shout", layer=np.arange(1))
+    first = evaluate("scripted", file, set="doc_to_text=!function mine.shout", layer=np.arange(1))
     assert first["samples"]["t"][0]["prompt"] == "SAY ONE"
     assert cli(*shlex.split(first["run"]["command"])[1:])[0] == 0
     assert "SAY ONE" in next(Path("results").rglob("samples_*")).read_text()
-    assert evaluate(tiny_folder, file, set={"doc_to_text": lambda doc: "x"})["run"].get("command") is None
+    assert evaluate("scripted", file, set={"doc_to_text": lambda doc: "x"})["run"].get("command") is None
 
 
 def holding_itself():
