@@ -118,5 +118,6 @@ class SteeredLM(LM):  # type: ignore[misc]
 
     def _answers(self, requests: Sequence[Request[Any]]) -> list[Any]:
         self._engine.backend.refresh()
+        self._intervention = self._intervention and self._intervention.refreshed()
         steered = [replace(request, intervention=self._intervention) for request in requests]
         return self._engine.run(steered, self._condition.weights)

@@ -1,6 +1,5 @@
 """Cutting requests into batches that fit in memory, keeping together the rows that share the most."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -28,8 +27,9 @@ class Capacity:
 
 def halved(rows: int, error: RuntimeError) -> int:
     """How many rows to try after `error` in a batch of `rows`. It is raised again unless memory ran out."""
-    # Only CUDA has an error class for it. Apple's GPUs and the CPU say so in words.
-    if not re.search("OutOfMemoryError|out of memory|allocate memory", repr(error)):
+    from steering_harness.steering.checked_operator import is_out_of_memory  # It imports torch.
+
+    if not is_out_of_memory(error):
         raise error
     if rows == 1:
         raise RunFailed("memory ran out even for one request") from error

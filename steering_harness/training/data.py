@@ -84,9 +84,9 @@ class TrainingData:
         """This reads the concepts' vectors and writes the replay text, on the base model."""
         engine, recipe = self._engine, self.recipe
         states = read_states(engine, self._vectors.examples)
-        (method,) = recipe.steering.vector.method
+        (method,) = recipe.steering.vector.methods
         vectors = {
-            word: self._vectors.vector(contrast, method, self.layer, states)
+            word: self._vectors.fit(contrast, method, self.layer, states).vector
             for word, contrast in self._contrasts.items()
         }
         examples = [

@@ -42,10 +42,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 
-ModelSource = ModelInfo
-
-
-class TransformersBackend(ModelInfo, Backend):
+class TransformersBackend(Backend):
     has_own_code = False
     """Whether its owner has added hooks or modules, of which nothing can be assumed."""
 
@@ -64,8 +61,7 @@ class TransformersBackend(ModelInfo, Backend):
         """`own_adapters` are the configurations of those that are on the model already."""
         self._adapter = adapter = Adapter(args.peft, args.plain_token) if args.peft else None
         self._adapter_configs = [adapter.config] if adapter else own_adapters
-        ModelInfo.__init__(
-            self,
+        self.info = ModelInfo(
             model,
             tokenizer,
             args,
@@ -78,7 +74,6 @@ class TransformersBackend(ModelInfo, Backend):
             adapter=NamedAdapter(adapter.name, adapter.digest) if adapter else None,
             training_record=adapter.record if adapter else None,
         )
-        self.info = self
 
     def check_variant(self, variant: ModelVariant) -> None:
         if variant.adapter_scale not in (0, 1) and not all(map(scales_linearly, self._adapter_configs)):

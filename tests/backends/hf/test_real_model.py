@@ -25,7 +25,7 @@ def checkpoint():
 
 @pytest.mark.parametrize(("lora", "batch_sizes"), [(False, [1, None]), (True, [4])], ids=["base", "lora"])
 def test_smollm2_matches_a_plain_hook(checkpoint, lora, batch_sizes):
-    codec = checkpoint.codec
+    codec = checkpoint.info.codec
     model = AutoModelForCausalLM.from_pretrained(NAME, dtype="float32")
     if lora:
         model = with_lora(model, target_modules=["q_proj", "v_proj", "down_proj"])
