@@ -112,6 +112,6 @@ def matrix_limit():
     # This hook only counts, so it need not turn sharing off.
     with (
         torch.nn.modules.module.register_module_forward_pre_hook(count),
-        mock.patch("steering_harness.backends.hf.source._has_own_code", return_value=False),
+        mock.patch("steering_harness.backends.hf.loaded_model._has_own_code", return_value=False),
     ):
         yield lambda: float(sum(amount / peak_flops(*kind) for kind, amount in flops.items()))

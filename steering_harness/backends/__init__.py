@@ -36,7 +36,7 @@ def open_backend(model: Any, args: ModelArgs, cache: Cache | None = None, tokeni
         return model
     if tokenizer is None:
         raise InputError("a loaded model needs tokenizer=")
-    from steering_harness.backends.hf.source import LoadedModel
+    from steering_harness.backends.hf.loaded_model import LoadedModel
 
     return LoadedModel(model, tokenizer, _as_taken_by(LoadedModel, args))
 

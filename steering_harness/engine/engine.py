@@ -1,8 +1,7 @@
 """The engine's front: checks requests, answers what it can from the cache, and computes the rest once."""
 
-import math
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,27 +14,21 @@ from steering_harness.base.processes import ProcessReplicas, process_count
 from steering_harness.base.progress import notify, progress_bar
 from steering_harness.engine.backend import Backend, Drafts, Executor
 from steering_harness.engine.batching import split_among
+from steering_harness.engine.checks import check_request, positions_fault
 from steering_harness.engine.requests import (
     AS_LOADED,
-    Capture,
     Generate,
     ModelVariant,
     Observation,
-    Phase,
     Request,
-    Score,
 )
 from steering_harness.plugins.fingerprint import fingerprint
 from steering_harness.plugins.function import blaming
-from steering_harness.steering.intervention import vector_fault
-from steering_harness.steering.positions import Positions
 
 Answer = TypeVar("Answer")
 
 ANSWER_VERSION = 4
 """Raise this with any change that alters an answer or its raw form, so that cached ones are not reused."""
-_LARGEST_ANSWER = 990_000_000
-"""In bytes. SQLite's limit is 10⁹."""
 
 
 class _Share(NamedTuple):
@@ -93,8 +86,7 @@ class Engine:
         self, requests: Sequence[Request[Answer]], variant: ModelVariant, label: str | None
     ) -> list[Observation[Answer]]:
         """Each answer, with what steering did to the states on the way to it, and any that were watched."""
-        with self._blamed():
-            self.backend.check_variant(variant)
+        self.check_variant(variant)
         # A run without sharing is a check, so it takes no answer that was computed with it.
         keys = [self.key(request, variant) + ("" if self._sharing else "-unshared") for request in requests]
         raw = self._raw_answers(dict(zip(keys, requests, strict=True)), variant, label)
@@ -167,7 +159,7 @@ class Engine:
         self, groups: Sequence[Sequence[Generate]], variant: ModelVariant, most_finished: int
     ) -> Generator[Drafts, None, None]:
         """As `Executor.drafts`. They are never cached."""
-        self.backend.check_variant(variant)
+        self.check_variant(variant)
         for group in groups:
             for request in group:
                 self.check(request)
@@ -191,77 +183,18 @@ class Engine:
 
     def check(self, request: Request[Any]) -> None:
         """Refuse a request that the model cannot answer as it was asked."""
-        source = self.source
-        if not request.prompt or (isinstance(request, Score) and not request.continuation):
-            raise InputError("there is no text to read or score")
-        if isinstance(request, Generate):
-            if request.max_new_tokens < 1:
-                raise InputError("the number of tokens to generate must be at least 1")
-            if request.sampling and not request.sampling.temperature > 0:
-                raise InputError("sampling needs a temperature above 0")
-        if source.context is not None and request.length > source.context:
-            new = request.length + 1 - len(request.prompt)
-            more = f" plus {new} to generate or score" if new > 1 else ""
-            if more and isinstance(request, Capture):
-                more = f" plus a continuation of {len(request.continuation)}"
-            raise InputError(
-                f"a prompt of {len(request.prompt)} tokens{more} is longer than the model's context "
-                f"of {source.context}"
-            )
-        tokens = request.prompt + request.continuation if isinstance(request, Score) else request.inputs
-        if max(tokens) >= source.vocabulary_size:
-            raise InputError("the tokenizer gives tokens that the model's vocabulary lacks")
-        if isinstance(request, Capture):
-            self._check_capture(request)
-        if (steering := request.intervention) is not None:
-            self._check_layers(steering.vectors)
-            if fault := steering.plugin.value.fault(steering.strength):
-                raise InputError(fault)
-            for layer, vector in steering.vectors.items():
-                if fault := vector_fault(vector, source.width):
-                    raise InputError(f"the vector for layer {layer} {fault}")
-            if fault := self.positions_fault(steering.positions, request):
-                raise InputError(fault)
+        check_request(request, self.source)
         with self._blamed():
             self.backend.check(request)
 
-    def positions_fault(self, positions: Positions, request: Request[Any]) -> str | None:
-        """Why these positions could leave the request unsteered, if they could."""
-        if positions.which == "thinking":
-            if not isinstance(request, Generate):
-                return "positions: thinking needs generated replies; a given text stands in the answer"
-            if request.thinking is None or request.thinking.phase is Phase.ANSWER:
-                return "positions: thinking needs a model that thinks, and no gen_prefix"
-            if request.thinking.phase is Phase.CLOSED or not request.thinking.limit:
-                return "positions: thinking steers nothing while thinking is off: add --set thinking=true"
-        return positions.fault(len(request.prompt), request.length)
-
-    def _check_capture(self, request: Capture) -> None:
-        if not request.layers:
-            raise InputError("no layer is listed")
-        self._check_layers(request.layers)
-        positions = request.positions
-        if positions.which == "thinking":
-            raise InputError("a given text stands in the answer, so it has no states at positions: thinking")
-        for index in () if isinstance(positions.which, str) else positions.which:
-            if not -len(request.prompt) <= index < request.length:
-                raise InputError(f"position {index} is out of range: the text has {request.length} tokens")
-        if not len(request.indices):
-            raise InputError(f"a text of {request.length} tokens has none at positions {positions}")
-        if (size := 4 * math.prod(request.shape(self.source.width))) > _LARGEST_ANSWER:
-            raise InputError(
-                f"one text's states would take {size / 1e9:.1f} GB, which is more than the cache can hold "
-                "in one entry: read fewer layers or positions at a time"
-            )
-
-    def _check_layers(self, layers: Iterable[int]) -> None:
-        count = self.source.block_count
-        for layer in layers:
-            if not 0 <= layer < count:
-                raise InputError(f"layer {layer} does not exist: the model has {count} blocks")
+    positions_fault = staticmethod(positions_fault)
 
     def check_adapter_scale(self, scale: float) -> None:
-        self.backend.check_variant(ModelVariant(scale))
+        self.check_variant(ModelVariant(scale))
+
+    def check_variant(self, variant: ModelVariant) -> None:
+        with self._blamed():
+            self.backend.check_variant(variant)
 
     @cached_property
     def _executor(self) -> Executor:

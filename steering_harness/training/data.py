@@ -6,6 +6,7 @@ from unicodedata import normalize
 
 from steering_harness.base.errors import InputError, about
 from steering_harness.base.hashing import digest, seed_from
+from steering_harness.engine.checks import positions_fault
 from steering_harness.engine.engine import Engine
 from steering_harness.files.definition import Definition
 from steering_harness.files.documents import Datasets
@@ -107,7 +108,7 @@ class TrainingData:
             for question, turns, reply in product(self.recipe.questions, kind.prompts, kind.replies):
                 values = {"question": question, "concept": words[0], "other": words[1], "options": words}
                 self._engine.check(request := wording.request(kind, turns, reply, values))
-                if kind.inject != "nothing" and (fault := self._engine.positions_fault(positions, request)):
+                if kind.inject != "nothing" and (fault := positions_fault(positions, request)):
                     raise InputError(fault)
 
 

@@ -6,7 +6,7 @@ import transformers as tf
 from peft import LoraConfig, get_peft_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-from steering_harness.backends.hf.source import LoadedModel
+from steering_harness.backends.hf.loaded_model import LoadedModel
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
 from steering_harness.steering.intervention import Intervention

@@ -8,7 +8,7 @@ from tiny import DEPTH, WIDTH, engine_for, steering, tiny_model
 from steering_harness.backends.hf import hardware
 from steering_harness.backends.hf.batch import Batch
 from steering_harness.base.errors import InputError
-from steering_harness.engine import engine as engine_module
+from steering_harness.engine import checks
 from steering_harness.engine.requests import Capture
 from steering_harness.steering.positions import Positions
 
@@ -65,7 +65,7 @@ def test_positions_that_hold_no_state_are_refused(request_, message):
 
 
 def test_states_that_the_cache_could_not_hold_are_refused_beforehand(monkeypatch):
-    monkeypatch.setattr(engine_module, "_LARGEST_ANSWER", 4 * len(LAYERS) * WIDTH * 4)
+    monkeypatch.setattr(checks, "_LARGEST_ANSWER", 4 * len(LAYERS) * WIDTH * 4)
     engine = engine_for(tiny_model())
     engine.check(states_at("after_first"))
     with pytest.raises(InputError, match="fewer layers or positions"):

@@ -131,11 +131,11 @@ def test_gradients_pass_through_quantised_layers(tmp_path, settings):
 
 
 def test_a_real_model_shares_in_8_bits_where_rounding_depends_on_the_batch():
-    source = Checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct", ModelArgs(load_in_8bit=True, device="cpu"))
-    prompt = source.codec.prompt("The capital of France is", is_chat=False)
-    with Engine(source) as engine:
+    backend = Checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct", ModelArgs(load_in_8bit=True, device="cpu"))
+    prompt = backend.info.codec.prompt("The capital of France is", is_chat=False)
+    with Engine(backend) as engine:
         paris, rome = engine.run(
-            [Score(prompt, source.codec.continuation("is", city)) for city in (" Paris", " Rome")]
+            [Score(prompt, backend.info.codec.continuation("is", city)) for city in (" Paris", " Rome")]
         )
         assert engine.why_not_sharing is None
     assert paris.log_probability > rome.log_probability + 2

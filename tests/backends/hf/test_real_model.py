@@ -6,7 +6,8 @@ import pytest
 from tiny import with_lora
 from transformers import AutoModelForCausalLM
 
-from steering_harness.backends.hf.source import Checkpoint, LoadedModel
+from steering_harness.backends.hf.loaded_model import LoadedModel
+from steering_harness.backends.hf.source import Checkpoint
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.requests import Generate, Score
@@ -30,7 +31,7 @@ def test_smollm2_matches_a_plain_hook(checkpoint, lora, batch_sizes):
     if lora:
         model = with_lora(model, target_modules=["q_proj", "v_proj", "down_proj"])
     # Long enough to change what the model says, in a residual stream whose norm is in the hundreds.
-    vector = 8 * np.random.default_rng(0).standard_normal(checkpoint.width, dtype=np.float32)
+    vector = 8 * np.random.default_rng(0).standard_normal(checkpoint.info.width, dtype=np.float32)
     prompts = [codec.prompt(text, is_chat=False) for text in TEXTS]
     continuation = codec.continuation(TEXTS[0], " a quiet morning")
     generations, scores = [], []
@@ -48,9 +49,9 @@ def test_smollm2_matches_a_plain_hook(checkpoint, lora, batch_sizes):
     replies = [oracle.greedy(model, r.prompt, 3, r.intervention, codec.end_tokens) for r in generations]
     assert len(set(replies)) > len(prompts), "steering must matter for this test to mean anything"
     expected = plain(copies=1)
-    source = LoadedModel(model, codec.tokenizer, ModelArgs()) if lora else checkpoint
+    backend = LoadedModel(model, codec.tokenizer, ModelArgs()) if lora else checkpoint
     for batch_size in batch_sizes:
-        with Engine(source, batch_size=batch_size) as engine:
+        with Engine(backend, batch_size=batch_size) as engine:
             assert engine.run(generations) == replies
             found = np.array([answer.log_probability for answer in engine.run(scores)]) / len(continuation)
             assert engine.why_not_sharing is None

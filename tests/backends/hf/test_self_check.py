@@ -85,11 +85,11 @@ def test_in_16_bits_an_owners_hook_sees_one_row_at_a_time():
 def test_global_hooks_and_patched_classes_are_the_owners_code(monkeypatch):
     model = tiny_model()
     model(torch.tensor([[1, 2]]), output_hidden_states=True)
-    assert not engine_for(with_lora(model)).source.has_own_code
+    assert not engine_for(with_lora(model)).backend.has_own_code
     with torch.nn.modules.module.register_module_forward_hook(lambda *_: None):
-        assert engine_for(model).source.has_own_code
+        assert engine_for(model).backend.has_own_code
     monkeypatch.setattr(type(model.model.norm), "forward", lambda _, states: states)
-    assert engine_for(model).source.has_own_code
+    assert engine_for(model).backend.has_own_code
 
 
 def test_steered_lm_serves_no_answer_from_before_a_hook_changed(write):

@@ -1,0 +1,85 @@
+"""Refuses a request that no back end could answer as it was asked."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from steering_harness.base.errors import InputError
+from steering_harness.engine.model_info import ModelInfo
+from steering_harness.engine.requests import Capture, Generate, Phase, Request, Score
+from steering_harness.steering.intervention import vector_fault
+from steering_harness.steering.positions import Positions
+
+_LARGEST_ANSWER = 990_000_000
+"""In bytes. SQLite's limit is 10⁹."""
+
+
+def check_request(request: Request[Any], info: ModelInfo) -> None:
+    if not request.prompt or (isinstance(request, Score) and not request.continuation):
+        raise InputError("there is no text to read or score")
+    if isinstance(request, Generate):
+        if request.max_new_tokens < 1:
+            raise InputError("the number of tokens to generate must be at least 1")
+        if request.sampling and not request.sampling.temperature > 0:
+            raise InputError("sampling needs a temperature above 0")
+    if info.context is not None and request.length > info.context:
+        new = request.length + 1 - len(request.prompt)
+        more = f" plus {new} to generate or score" if new > 1 else ""
+        if more and isinstance(request, Capture):
+            more = f" plus a continuation of {len(request.continuation)}"
+        raise InputError(
+            f"a prompt of {len(request.prompt)} tokens{more} is longer than the model's context "
+            f"of {info.context}"
+        )
+    tokens = request.prompt + request.continuation if isinstance(request, Score) else request.inputs
+    if max(tokens) >= info.vocabulary_size:
+        raise InputError("the tokenizer gives tokens that the model's vocabulary lacks")
+    if isinstance(request, Capture):
+        _check_capture(request, info)
+    if (steering := request.intervention) is not None:
+        _check_layers(steering.vectors, info)
+        if fault := steering.plugin.value.fault(steering.strength):
+            raise InputError(fault)
+        for layer, vector in steering.vectors.items():
+            if fault := vector_fault(vector, info.width):
+                raise InputError(f"the vector for layer {layer} {fault}")
+        if fault := positions_fault(steering.positions, request):
+            raise InputError(fault)
+
+
+def positions_fault(positions: Positions, request: Request[Any]) -> str | None:
+    """Why these positions could leave the request unsteered, if they could."""
+    if positions.which == "thinking":
+        if not isinstance(request, Generate):
+            return "positions: thinking needs generated replies; a given text stands in the answer"
+        if request.thinking is None or request.thinking.phase is Phase.ANSWER:
+            return "positions: thinking needs a model that thinks, and no gen_prefix"
+        if request.thinking.phase is Phase.CLOSED or not request.thinking.limit:
+            return "positions: thinking steers nothing while thinking is off: add --set thinking=true"
+    return positions.fault(len(request.prompt), request.length)
+
+
+def _check_capture(request: Capture, info: ModelInfo) -> None:
+    if not request.layers:
+        raise InputError("no layer is listed")
+    _check_layers(request.layers, info)
+    positions = request.positions
+    if positions.which == "thinking":
+        raise InputError("a given text stands in the answer, so it has no states at positions: thinking")
+    for index in () if isinstance(positions.which, str) else positions.which:
+        if not -len(request.prompt) <= index < request.length:
+            raise InputError(f"position {index} is out of range: the text has {request.length} tokens")
+    if not len(request.indices):
+        raise InputError(f"a text of {request.length} tokens has none at positions {positions}")
+    if (size := 4 * math.prod(request.shape(info.width))) > _LARGEST_ANSWER:
+        raise InputError(
+            f"one text's states would take {size / 1e9:.1f} GB, which is more than the cache can hold "
+            "in one entry: read fewer layers or positions at a time"
+        )
+
+
+def _check_layers(layers: Iterable[int], info: ModelInfo) -> None:
+    count = info.block_count
+    for layer in layers:
+        if not 0 <= layer < count:
+            raise InputError(f"layer {layer} does not exist: the model has {count} blocks")
