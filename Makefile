@@ -8,10 +8,13 @@ BENCH := $(BIN)/python benchmarks/
 CHAT_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
 BASE_MODEL := EleutherAI/pythia-70m
 
-.PHONY: demo test gate baseline site bench
+.PHONY: demo quick test gate baseline site bench
 
 demo: $(INSTALLED)
 	$(BIN)/steer-eval --model HuggingFaceTB/SmolLM2-135M-Instruct --tasks awareness_ood
+
+quick: $(INSTALLED)
+	$(BIN)/pytest --numprocesses 2 -m "not slow and not browser and not network"
 
 test: $(INSTALLED)
 	$(BIN)/ruff check .
