@@ -79,7 +79,7 @@ class States(Analysis):
         by_variant: dict[ModelVariant, list[Trial]] = defaultdict(list)
         for trial in trials:
             by_variant[trial.weights].append(trial)
-        found = {}
+        found: dict[Trial, TokenStates] = {}
         for variant, own in by_variant.items():
             requests = [trial.requests[0] for trial in own]
             # The run has asked for these, so they come from its cache.
