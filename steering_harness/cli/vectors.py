@@ -10,6 +10,7 @@ import numpy as np
 from steering_harness.base.errors import InputError
 from steering_harness.base.progress import notify
 from steering_harness.base.schema import parse_options, unrepeated
+from steering_harness.files.documents import Datasets
 from steering_harness.files.publishing import without_secrets
 from steering_harness.files.yaml_values import Place
 from steering_harness.reports.terminal import print_table
@@ -57,14 +58,21 @@ def _extract(
     for key in options.assignments():
         if not key.startswith("steering.vector."):
             raise InputError(f"--set {key}: only the recipe's keys, under steering.vector, shape the vector")
-    standalone = TasklessSteering(options, recipe, fields=values)
-    if standalone.steering is None or not isinstance(standalone.steering.vector, Recipe):
+    taskless = TasklessSteering(
+        [*recipe, *options.overrides()],
+        options.catalog(),
+        Datasets(options.dataset_root, options.dataset),
+        options.run_seed,
+        options.writer(),
+        values,
+    )
+    if taskless.steering is None or not isinstance(taskless.steering.vector, Recipe):
         raise InputError("--recipe takes a recipe; `vectors convert` takes a vector file")
     check_target(target)
     with open_engine(model, None, options) as engine:
-        _, steering = standalone.on(engine)
+        _, steering = taskless.on(engine)
     assert steering is not None
-    source, described = engine.source, standalone.steering.vector.model_dump(exclude_defaults=True)
+    source, described = engine.source, taskless.steering.vector.model_dump(exclude_defaults=True)
     provenance = {
         "model": source.name,
         "model_hint": source.model_type,
@@ -107,10 +115,10 @@ def _convert(
     store, source = VectorStore(file), None
     check_target(target)
     if given:
-        from steering_harness.run.opening import checkpoint_named
+        from steering_harness.backends import open_backend
 
         model = given.pop("model", "hf")
-        source = checkpoint_named(model, parse_options(SteeringOptions, given).all_model_args())
+        source = open_backend(model, parse_options(SteeringOptions, given).all_model_args()).info
     shape = (source.block_count, source.width) if source else (None, None)
     vectors = chosen_vectors(store, vector_key, layer, *shape)
     provenance = kept_provenance(store) | ({"model_hint": source.model_type} if source else {})

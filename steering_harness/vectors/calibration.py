@@ -159,22 +159,20 @@ class Calibrator:
         block_count = self._engine.source.block_count
         for goal, steering in zip(goals, steerings, strict=True):
             for prompt in self._prompts:
-                own = _for_measuring(steering, len(prompt))
-                top = max(spot.layer for spot in own.spots(block_count))
+                measured = _for_measuring(steering, len(prompt))
+                top = max(spot.layer for spot in measured.spots(block_count))
                 requests.append(
-                    MeasureKL(prompt, intervention=own)
+                    MeasureKL(prompt, intervention=measured)
                     if goal.kind == "kl"
-                    else Capture(prompt, (top,), intervention=own)
+                    else Capture(prompt, (top,), intervention=measured)
                 )
         observed, means = iter(self._engine.observe(requests, variant, None)), []
         for goal, steering in zip(goals, steerings, strict=True):
-            answers, parts, _ = zip(*(next(observed) for _ in self._prompts), strict=True)
-            achieved = EditTotals.total(parts)
-            total = (
-                sum(answers) * len(steering.spots(block_count))
-                if goal.kind == "kl"
-                else achieved.concept_score
-            )
+            own = [next(observed) for _ in self._prompts]
+            achieved = EditTotals.total(each.achieved for each in own)
+            total = achieved.concept_score
+            if goal.kind == "kl":
+                total = sum(each.answer for each in own) * len(steering.spots(block_count))
             means.append(total / achieved.edits)
         return means
 

@@ -32,9 +32,9 @@ class Assignment(NamedTuple):
 
 
 class ArmInterventions:
-    def __init__(self, prepared_task: PreparedArm, real: InterventionBuilder | None, seed: int) -> None:
-        self._sources, self._kind = prepared_task.vector_inputs, prepared_task.arm.control.like
-        self._real, self.recipe, self._seed = real, real.recipe if real else None, seed
+    def __init__(self, prepared: PreparedArm, builder: InterventionBuilder | None, seed: int) -> None:
+        self._sources, self._kind = prepared.vector_inputs, prepared.arm.control.like
+        self._builder, self.recipe, self._seed = builder, builder.recipe if builder else None, seed
         for source in self._sources if self._kind == "manifold_noise" else ():
             if (
                 isinstance(source, StoredVector)
@@ -58,7 +58,7 @@ class ArmInterventions:
         states: States,
     ) -> Iterator[tuple[Condition, list[Assignment]]]:
         """Each condition that can be met, with each document's steering."""
-        if self._real is None:
+        if self._builder is None:
             yield from (
                 (condition, [Assignment(index, None) for index in range(len(documents))])
                 for condition in conditions
@@ -89,7 +89,7 @@ class ArmInterventions:
             )
             return Assignment(index, stand_in(real, self._sources[index], which), draw)
 
-        for condition, real in zip(conditions, self._real.interventions(conditions, states), strict=True):
+        for condition, real in zip(conditions, self._builder.interventions(conditions, states), strict=True):
             if real is not None:
                 yield (
                     condition,
@@ -103,7 +103,8 @@ class ArmInterventions:
 def states_for(arms: Sequence[ArmInterventions], engine: Engine, writer: ExampleWriter) -> States:
     """Has any example replies written, and reads the states on all of the arms' texts."""
     recipes = list(dict.fromkeys(arm.recipe for arm in arms if arm.recipe))
-    replies = writer.replies(list(dict.fromkeys(order for recipe in recipes for order in recipe.orders)))
+    requests = dict.fromkeys(request for recipe in recipes for request in recipe.example_requests)
+    replies = writer.replies(list(requests))
     for recipe in recipes:
         recipe.take_replies(replies)
     return read_states(engine, (side for recipe in recipes for side in recipe.examples))

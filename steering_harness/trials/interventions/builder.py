@@ -9,7 +9,7 @@ import numpy as np
 from steering_harness.base.errors import InputError, about
 from steering_harness.base.progress import notify
 from steering_harness.engine.engine import Engine
-from steering_harness.engine.requests import Capture, ModelVariant
+from steering_harness.engine.requests import Capture, ModelVariant, Tokens
 from steering_harness.plugins.registry import Plugin
 from steering_harness.steering.intervention import Intervention, NamedTensors, Vector, vector_fault
 from steering_harness.steering.operators import Operator
@@ -29,11 +29,11 @@ class InterventionBuilder:
     """Shared by all arms and tasks that steer alike. Making it needs no weights."""
 
     def __init__(
-        self, prepared_task: PreparedArm, conditions: Sequence[Condition], engine: Engine, seed: int
+        self, prepared: PreparedArm, conditions: Sequence[Condition], engine: Engine, seed: int
     ) -> None:
-        arm, self._source = prepared_task.arm, engine.source
+        arm, self._model = prepared.arm, engine.source
         assert arm.steering is not None
-        self._spec, self._inputs = arm.steering, list(dict.fromkeys(prepared_task.vector_inputs))
+        self._spec, self._inputs = arm.steering, list(dict.fromkeys(prepared.vector_inputs))
         self._fits: dict[tuple[VectorInput, str | None, int, float | None], Fit] = {}
         self._accounted_for = {name for each in self._spec.operators.values() for name in each.value.tensors}
         """The named tensors that an operator takes, or that a note has mentioned."""
@@ -41,8 +41,8 @@ class InterventionBuilder:
         layers = sorted({layer for condition in conditions for layer in condition.layers})
 
         for head in (condition.site for condition in conditions if isinstance(condition.site, int)):
-            if head >= self._source.head_count:
-                raise InputError(f"head {head} does not exist: a block has {self._source.head_count}")
+            if head >= self._model.head_count:
+                raise InputError(f"head {head} does not exist: a block has {self._model.head_count}")
         for caution in _cautions(self._spec):
             notify(f"Note: {arm.spec.task} {caution}")
         self.recipe: RecipeVectors | None = None
@@ -58,23 +58,25 @@ class InterventionBuilder:
                 self._fit(stored, None, layer, {}, None)
 
         with about("steering.calibration"):
-            is_chat = self._spec.calibration.prompt_format == "chat"
-            texts = prepared_task.calibration.texts if prepared_task.calibration else ()
-            prompts = [self._source.codec.question(text, is_chat) for text in texts]
-            spans = {
-                c.positions for c in conditions if c.positions and isinstance(self._spec.strength, Targets)
-            }
+            texts = prepared.calibration.texts if prepared.calibration else ()
+            prompts = self._calibration_prompts(texts, conditions)
             for prompt in prompts:
                 engine.check(Capture(prompt, tuple(layers)))
-                for fault in filter(None, (span.fault(len(prompt), len(prompt)) for span in spans)):
-                    raise InputError(fault)
-            lengths = set(map(len, prompts))
-            for span in spans:
-                if not any(measured_positions(span, n).mask(n, n).any() for n in lengths):
-                    raise InputError(f"positions {span} steer no token of these texts: give longer ones")
-            if self._spec.scale == "residual" and lengths == {1}:
-                raise InputError("each text is one token, whose norm is not typical: give longer ones")
         self._calibrator = Calibrator(engine, prompts, layers)
+
+    def _calibration_prompts(self, texts: Sequence[str], conditions: Sequence[Condition]) -> list[Tokens]:
+        is_chat = self._spec.calibration.prompt_format == "chat"
+        prompts = [self._model.codec.question(text, is_chat) for text in texts]
+        lengths = dict.fromkeys(map(len, prompts))
+        spans = {c.positions for c in conditions if c.positions and isinstance(self._spec.strength, Targets)}
+        for span in spans:
+            for fault in filter(None, (span.fault(n, n) for n in lengths)):
+                raise InputError(fault)
+            if not any(measured_positions(span, n).mask(n, n).any() for n in lengths):
+                raise InputError(f"positions {span} steer no token of these texts: give longer ones")
+        if self._spec.scale == "residual" and list(lengths) == [1]:
+            raise InputError("each text is one token, whose norm is not typical: give longer ones")
+        return prompts
 
     def interventions(
         self, conditions: Sequence[Condition], states: States
@@ -99,9 +101,9 @@ class InterventionBuilder:
         for (each, at), steering in made.items():
             goals[at.weights][each, at] = CalibrationTarget(steering, str(at.scale), at.strength)
         calibrated: dict[_Setting, Intervention | None] = {}
-        for weights, own in goals.items():
+        for variant, own in goals.items():
             for setting, strength in zip(
-                own, self._calibrator.strengths(list(own.values()), weights), strict=True
+                own, self._calibrator.strengths(list(own.values()), variant), strict=True
             ):
                 calibrated[setting] = None if strength is None else replace(made[setting], strength=strength)
         for at in dict.fromkeys(at for (_, at), steering in calibrated.items() if steering is None):
@@ -147,10 +149,10 @@ class InterventionBuilder:
 
     def _stored_vector(self, stored: StoredVector, layer: int) -> Vector:
         try:
-            vector = vector_at(stored.saved, layer, self._source.block_count)
+            vector = vector_at(stored.saved, layer, self._model.block_count)
         except InputError as error:
             raise InputError(f"{stored.name} {error}") from error
-        if fault := vector_fault(vector, self._source.width):
+        if fault := vector_fault(vector, self._model.width):
             raise InputError(f"{stored.name} {fault}")
         is_additive = all(plugin.value.is_additive for plugin in self._spec.operators.values())
         is_only_added = self._spec.strengths[0] == "raw" and is_additive

@@ -1,4 +1,4 @@
-"""Deals a random arm's directions out over the documents, so that many directions cost little."""
+"""Spreads a random arm's directions over the documents, so that many directions cost little."""
 
 import math
 from collections import defaultdict

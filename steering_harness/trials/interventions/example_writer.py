@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends import open_backend
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import RunFailed, about
 from steering_harness.base.hashing import digest
@@ -21,12 +21,12 @@ from steering_harness.trials.prompts import generate_request
 
 
 class ExampleRequest(NamedTuple):
-    request: str
+    text: str
     writing: Writing
 
     @property
     def message(self) -> str:
-        return f"{self.request}\n\n{self.writing.instruction}".strip()
+        return f"{self.text}\n\n{self.writing.instruction}".strip()
 
 
 def writer_of(options: Any) -> WriterModel:
@@ -43,32 +43,32 @@ class ExampleWriter:
         self.description: Mapping[str, Any] | None = None
         """Of a writer other than the evaluated model, once it has written."""
 
-    def replies(self, orders: Sequence[ExampleRequest]) -> dict[ExampleRequest, str]:
+    def replies(self, requests: Sequence[ExampleRequest]) -> dict[ExampleRequest, str]:
         """A reply that is broken, or that ends while reasoning, is empty."""
-        if not orders:
+        if not requests:
             return {}
         if (name := self._model.name) is None:
-            return dict(_locally(orders, self._evaluated))
+            return dict(_locally(requests, self._evaluated))
         with about("--writer_model"), Cache(self._model.cache_dir) as cache:
             if name.startswith(API_PREFIX):
-                return self._remotely(orders, name.removeprefix(API_PREFIX), cache)
+                return self._remotely(requests, name.removeprefix(API_PREFIX), cache)
             settings = parse_options(ModelArgs, {"device": self._model.device, **self._model.args})
-            with Engine(Checkpoint(name, settings), cache) as engine:
+            with Engine(open_backend(name, settings), cache) as engine:
                 self.description = {"name": engine.source.name, "revision": engine.source.revision}
-                return dict(_locally(orders, engine))
+                return dict(_locally(requests, engine))
 
     def _remotely(
-        self, orders: Sequence[ExampleRequest], model: str, cache: Cache
+        self, requests: Sequence[ExampleRequest], model: str, cache: Cache
     ) -> dict[ExampleRequest, str]:
         from steering_harness.judges.llm.api import ApiJudgeModel
         from steering_harness.judges.llm.writing import Prompt, Reply
 
-        backend = ApiJudgeModel(model, self._model.args, cache)
-        self.description = backend.description
-        prompts = {order: Prompt(order.message, order.writing.max_gen_toks) for order in orders}
+        api = ApiJudgeModel(model, self._model.args, cache)
+        self.description = api.description
+        prompts = {request: Prompt(request.message, request.writing.max_gen_toks) for request in requests}
         keys = {prompt: digest("written", self.description, *prompt) for prompt in prompts.values()}
         stored, failures = cache.get(keys.values()), []
-        for prompt, reply in backend.write([prompt for prompt, key in keys.items() if key not in stored]):
+        for prompt, reply in api.write([prompt for prompt, key in keys.items() if key not in stored]):
             if isinstance(reply, Exception):
                 failures.append(reply)
             else:
@@ -78,21 +78,23 @@ class ExampleWriter:
             raise RunFailed(f"{len(failures)} example replies could not be written, such as: {failures[0]}")
         codec = self._evaluated.source.codec
         return {
-            order: Reply(*json.loads(stored[keys[prompt]])).within(prompt.max_gen_toks, codec)
-            for order, prompt in prompts.items()
+            request: Reply(*json.loads(stored[keys[prompt]])).within(prompt.max_gen_toks, codec)
+            for request, prompt in prompts.items()
         }
 
 
-def _locally(orders: Sequence[ExampleRequest], engine: Engine) -> Iterator[tuple[ExampleRequest, str]]:
+def _locally(requests: Sequence[ExampleRequest], engine: Engine) -> Iterator[tuple[ExampleRequest, str]]:
     codec = engine.source.codec
     is_chat = codec.uses_chat("auto")
-    requests = []
-    for order in orders:
-        asked = codec.as_asked(order.message, is_chat, at_answer=True) + "\n\n" * (not is_chat)
-        settings = Generation(max_gen_toks=order.writing.max_gen_toks)
-        requests.append(generate_request(engine.source, asked + order.writing.opening, is_chat, settings))
-    written = engine.run(requests, ModelVariant(0.0), "Writing example replies")
-    for order, request, tokens in zip(orders, requests, written, strict=True):
-        reply = read_reply(tokens, request, codec)
+    generations = []
+    for request in requests:
+        asked = codec.as_asked(request.message, is_chat, at_answer=True) + "\n\n" * (not is_chat)
+        settings = Generation(max_gen_toks=request.writing.max_gen_toks)
+        generations.append(
+            generate_request(engine.source, asked + request.writing.opening, is_chat, settings)
+        )
+    written = engine.run(generations, ModelVariant(0.0), "Writing example replies")
+    for request, generation, tokens in zip(requests, generations, written, strict=True):
+        reply = read_reply(tokens, generation, codec)
         is_usable = reply.answer is not None and reply.stop_reason != "not_finite"
-        yield order, f"{order.writing.opening}{reply.answer}" if is_usable else ""
+        yield request, f"{request.writing.opening}{reply.answer}" if is_usable else ""

@@ -38,7 +38,7 @@ class RecipeVectors:
     ) -> None:
         source, self._seed, self._methods = engine.source, seed, recipe.methods
         self._read_at = {layer: _read_layer(recipe, layer, source.block_count) for layer in steered_layers}
-        if recipe.adapter is True and not source.adapter_configs:
+        if recipe.adapter is True and not source.has_adapter:
             raise InputError("adapter: true needs --adapter")
         is_chat = source.codec.uses_chat(recipe.prompt_format or prompt_format)
         layers = tuple(sorted(set(self._read_at.values())))
@@ -67,7 +67,7 @@ class RecipeVectors:
             self._read_as(side, TextSet(side.texts, stand_ins))
 
     @property
-    def orders(self) -> list[ExampleRequest]:
+    def example_requests(self) -> list[ExampleRequest]:
         """The replies that must be written before states are read."""
         return [
             ExampleRequest(text, writing) for side, writing in self._unwritten.items() for text in side.texts

@@ -1,8 +1,7 @@
-"""One steering setting with no task around it, for `vectors extract` and for lm-eval's own evaluator."""
+"""One steering setting with no task around it, for `vectors extract`, `SteeredLM` and reading states."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from steering_harness.base.errors import InputError
 from steering_harness.engine.engine import Engine
@@ -18,8 +17,9 @@ from steering_harness.tasks.reading import DocumentReader
 from steering_harness.tasks.task import load_task
 from steering_harness.trials.interventions.arms import ArmInterventions, states_for
 from steering_harness.trials.interventions.builder import InterventionBuilder
-from steering_harness.trials.interventions.example_writer import ExampleWriter, writer_of
+from steering_harness.trials.interventions.example_writer import ExampleWriter
 from steering_harness.trials.interventions.vector_inputs import VectorInputs
+from steering_harness.trials.interventions.writer_model import WriterModel
 from steering_harness.trials.planning import conditions_on
 from steering_harness.trials.preparing import PreparedArm
 
@@ -33,28 +33,18 @@ class TasklessSteering:
 
     def __init__(
         self,
-        overrides: Sequence[Override] | Any,
-        catalog: Any = None,
-        datasets: Any = None,
-        seed: int = 0,
-        writer: Any = None,
+        overrides: Sequence[Override],
+        catalog: Catalog,
+        datasets: Datasets,
+        seed: int,
+        writer: WriterModel,
         fields: Row | None = None,
     ) -> None:
-        if datasets is None:
-            # For callers that still pass the run's options.
-            options: Any = overrides
-            overrides, seed, writer = (
-                [*(catalog or ()), *options.overrides()],
-                options.run_seed,
-                writer_of(options),
-            )
-            catalog = Catalog(options.include_path, options.recipe_files)
-            datasets = Datasets(options.dataset_root, options.dataset)
         (arm,) = load_task(_EMPTY_TASK, overrides, catalog).arms
         self.steering, self._writer, self._seed = arm.steering, writer, seed
         self._documents = [Document(0, fields or {}, "")]
         inputs = VectorInputs(datasets, seed)
-        self._material = PreparedArm(
+        self._arm = PreparedArm(
             arm,
             DocumentReader(arm.spec, []),
             [],
@@ -63,17 +53,17 @@ class TasklessSteering:
         )
 
     def on(self, engine: Engine) -> tuple[Condition, Intervention | None]:
-        conditions = conditions_on(engine, self._material.arm)
+        conditions = conditions_on(engine, self._arm.arm)
         if len(conditions) > 1:
             raise InputError(
                 "give one setting here, not a sweep. Several layers at once are written 10-14 or 10+14"
             )
-        real = InterventionBuilder(self._material, conditions, engine, self._seed) if self.steering else None
-        vectors = ArmInterventions(self._material, real, self._seed)
-        ((condition, (assignment,)),) = vectors.interventions(
+        builder = InterventionBuilder(self._arm, conditions, engine, self._seed) if self.steering else None
+        arm = ArmInterventions(self._arm, builder, self._seed)
+        ((condition, (assignment,)),) = arm.interventions(
             conditions,
             self._documents,
             [(0, None)],
-            states_for([vectors], engine, ExampleWriter(engine, self._writer)),
+            states_for([arm], engine, ExampleWriter(engine, self._writer)),
         )
         return condition, assignment.intervention
