@@ -29,17 +29,9 @@ class ExampleRequest(NamedTuple):
         return f"{self.text}\n\n{self.writing.instruction}".strip()
 
 
-def writer_of(options: Any) -> WriterModel:
-    """For callers that still pass the run's options."""
-    if isinstance(options, WriterModel):
-        return options
-    name = None if options.writer_model is None else str(options.writer_model)
-    return WriterModel(name, options.writer_model_args, options.device, options.cache)
-
-
 class ExampleWriter:
-    def __init__(self, evaluated: Engine, model: WriterModel | Any) -> None:
-        self._evaluated, self._model = evaluated, writer_of(model)
+    def __init__(self, evaluated: Engine, model: WriterModel) -> None:
+        self._evaluated, self._model = evaluated, model
         self.description: Mapping[str, Any] | None = None
         """Of a writer other than the evaluated model, once it has written."""
 
