@@ -40,7 +40,8 @@ def _named_apart(definition: Definition, shipped: list[str], *keys: str) -> dict
             with about(definition.place(*path)):
                 same = next((each for each in earlier if _is_same(each, function)), None)
                 if same is None:
-                    same = _numbered(function, 1 + len(earlier) + (function.name in taken))
+                    number = 1 + len(earlier) + (function.name in taken)
+                    same = function if number == 1 else _Numbered(function, number)
                     earlier.append(same)
             named[path] = same
     return named
@@ -50,12 +51,13 @@ def _is_same(first: Function, second: Function) -> bool:
     return first.target is second.target or first.fingerprint == second.fingerprint
 
 
-def _numbered(function: Function, number: int) -> Function:
-    if number == 1:
-        return function
-    renamed = GivenObject(function.target)
-    renamed.name = f"{function.name}#{number}"
-    return renamed
+class _Numbered(GivenObject):
+    def __init__(self, original: Function, number: int) -> None:
+        super().__init__(original.target)
+        self.name, self._original = f"{original.name}#{number}", original
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._original.__reduce__()
 
 
 def _values_of(definition: Definition, *keys: str) -> Iterator[tuple[KeyPath, Any]]:

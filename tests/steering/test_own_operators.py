@@ -1,10 +1,13 @@
 """A user's operator, against a plain hook that applies it one token at a time."""
 
+import json
+import subprocess
 import sys
 from functools import partial
 from importlib.metadata import EntryPoint
 from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import oracle
@@ -12,7 +15,8 @@ import pytest
 import torch
 from tiny import BOS, EOS, WIDTH, engine_for, tiny_model, tiny_tokenizer
 
-from steering_harness import InputError, SteeredLM, evaluate
+from steering_harness import InputError, SteeredLM, evaluate, search
+from steering_harness.backends.scripted import ScriptedBackend
 from steering_harness.engine.requests import Generate, Score
 from steering_harness.plugins.function import GivenObject
 from steering_harness.steering.checked_operator import CheckedOperator
@@ -130,9 +134,64 @@ def test_by_entry_point(run, write, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     entry = EntryPoint("their_cap", "their_package:cap", "steering_harness")
     monkeypatch.setattr("steering_harness.plugins.registry.installed", lambda: [entry])
-    (row,) = run("their_cap", -1)["samples"]["t"]
+    results = run("their_cap", -1)
+    (row,) = results["samples"]["t"]
+    assert results["configs"]["t"]["steering"]["operator"][0].startswith("their_cap (")
     del sys.modules["their_package"]
     assert (row["operator"], row["loglikelihoods"]) == ("their_cap", likelihood(cap, -1))
+
+
+def test_an_edit_to_a_module_that_it_imports_is_recorded(run, write, monkeypatch):
+    write("mine.py", "import helper\n\ndef push(s, v, a):\n    return s + helper.GAIN * a * v\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+
+    def recorded(gain):
+        write("helper.py", f"GAIN = {gain}")
+        controls = [{"name": "other", "set": {"steering.operator": "!function mine.push"}}]
+        config = run("!function mine.push", changes={"controls": controls})["configs"]["t"]
+        del sys.modules["helper"]
+        (own,) = config["steering"]["operator"]
+        assert config["controls"][0]["set"] == {"steering.operator": own}
+        return own
+
+    assert recorded(1) == recorded(1) != recorded(20)
+
+
+def test_a_search_steers_with_it(write):
+    def reply(asked):
+        return (
+            "I like my cats." if asked.strength > 1 and asked.intervention.plugin.name == "cap" else "Hello."
+        )
+
+    given = {"vector": {1: VECTOR}, "operator": cap, "strength": [1, 2], "prompt": "Hi", "pattern": "cats"}
+    (found,) = search(ScriptedBackend(reply=reply, width=WIDTH), **given)
+    assert (found["status"], found["strength"]) == ("found", 2)
+
+
+UNDER_TORCHRUN = """
+    import json, sys
+    import numpy as np
+    from steering_harness import evaluate
+
+    def halved(states, vectors, strengths):
+        return states + strengths * vectors / 2
+
+    operators = ["!function mine.cap", halved, lambda s, v, a: s - a * v, lambda s, v, a: s + a * v]
+    results = evaluate(sys.argv[1], "t.yaml", vector=np.load("v.npy"), layer=1, operator=operators, strength=-2)
+    if results:
+        with open("seen.json", "w") as file:
+            json.dump([results["run"]["processes"], [r["loglikelihoods"] for r in results["samples"]["t"]]], file)
+"""
+
+
+def test_other_processes_receive_it(one_question, write, tiny_folder):
+    np.save("v.npy", VECTOR)
+    write("mine.py", CAP)
+    launcher = sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"
+    script = write("script.py", UNDER_TORCHRUN)
+    subprocess.run([*launcher, "--nproc_per_node", "2", script, tiny_folder], check=True, timeout=300)
+    expected = [likelihood(cap, -2), likelihood(add, -1), likelihood(add, 2), likelihood(add, -2)]
+    assert json.loads(Path("seen.json").read_text()) == [2, expected]
 
 
 class Resting(Operator):
@@ -175,13 +234,11 @@ def test_inputs_may_be_edited_in_place(run):
 
 def test_a_steered_model_follows_a_module_that_is_trained(write):
     module = Learned(0)
-    first = steering(module, 1)
-    assert first.refreshed().digest == first.digest
-    torch.nn.init.zeros_(module.linear.bias)
-    assert first.refreshed().digest != first.digest
     with SteeredLM(MODEL, TOKENIZER, vector=VECTOR, layer=1, operator=module) as model:
-        ((value, _),) = model.loglikelihood([type("Request", (), {"args": ("Say it", " now")})])
-    assert [value] == likelihood(module, 1)
+        for _ in range(2):
+            ((value, _),) = model.loglikelihood([SimpleNamespace(args=("Say it", " now"))])
+            assert [value] == likelihood(module, 1)
+            torch.nn.init.ones_(module.linear.bias)
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,12 @@ import json
 import numpy as np
 import pytest
 import torch
-from tiny import DEPTH, WIDTH, tiny_model, tiny_tokenizer
 
 from steering_harness import InputError, SteeredLM, evaluate
+from steering_harness.backends.scripted import ScriptedBackend
 
-MODEL, TOKENIZER = tiny_model(), tiny_tokenizer()
+DEPTH, WIDTH = 4, 32
+MODEL = ScriptedBackend(block_count=DEPTH, width=WIDTH)
 # Whole numbers, which every dtype holds exactly.
 ROWS = torch.randint(-3, 4, (DEPTH + 1, WIDTH), generator=torch.Generator().manual_seed(0)).float()
 VECTOR = ROWS[0]
@@ -17,7 +18,7 @@ VECTOR = ROWS[0]
 
 @pytest.fixture
 def run(one_question):
-    return lambda tasks="t.yaml", **options: evaluate(MODEL, tasks, tokenizer=TOKENIZER, **options)
+    return lambda tasks="t.yaml", **options: evaluate(MODEL, tasks, **options)
 
 
 def task(**keys):
@@ -61,6 +62,7 @@ def test_a_mapping_gives_its_layers(run):
     expected = from_file(run, {0: ROWS[0], 2: ROWS[1]}, layer="0+2")
     assert run(vector=given)["samples"] == expected
     assert run(task(steering={"vector": given}))["samples"] == expected
+    assert run(task(steering={"vector": VECTOR, "layer": 3}), vector=given)["samples"] == expected
     assert run(vector=given, layer=2)["samples"] == from_file(run, ROWS[1], layer=2)
 
 
@@ -68,6 +70,10 @@ def test_a_key_picks_among_named_tensors(run):
     vector = {"tensor": {"Say it": ROWS[1], "other": ROWS[2]}, "key": "{{q}}"}
     results = run(task(steering={"vector": vector, "layer": 1}))
     assert results["samples"] == from_file(run, ROWS[1], layer=1)
+
+
+def test_a_key_picks_a_row_for_any_layer(run):
+    assert run(vector=ROWS, vector_key=4, layer=0)["samples"] == from_file(run, ROWS[4], layer=0)
 
 
 def test_results_record_a_shape_and_a_hash(run):
@@ -87,10 +93,10 @@ def test_results_record_a_shape_and_a_hash(run):
 
 def test_a_steered_model_keeps_the_vector_that_it_was_given(write):
     given = VECTOR.clone()
-    with SteeredLM(MODEL, TOKENIZER, vector=given, layer=1) as model:
+    with SteeredLM(MODEL, vector=given, layer=1) as model:
         given.zero_()
         torch.save(VECTOR, "v.pt")
-        with SteeredLM(MODEL, TOKENIZER, vector="v.pt", layer=1) as expected:
+        with SteeredLM(MODEL, vector="v.pt", layer=1) as expected:
             assert model.get_model_info()["steering"] == expected.get_model_info()["steering"]
 
 

@@ -8,6 +8,7 @@ from safetensors.numpy import load_file
 from tiny import WIDTH, tiny_model, tiny_tokenizer
 
 from steering_harness import InputError, evaluate
+from steering_harness.backends.scripted import ScriptedBackend
 from steering_harness.plugins.function import GivenObject
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.operators import OPERATORS, Operator
@@ -64,6 +65,35 @@ def test_a_sweep_keeps_each_method_s_length_and_input(run):
     assert {row["method"]: row["loglikelihoods"] for row in rows} == {
         name: likelihood(Intervention({1: vector})) for name, vector in expected.items()
     }
+
+
+@pytest.mark.parametrize("random_methods", [None, "mean_diff"])
+def test_a_verdict_takes_random_directions_of_the_method_s_own_length(write, random_methods):
+    def tenfold(positive, negative):
+        return 10 * (positive.mean(0) - negative.mean(0))
+
+    def log_likelihood(asked, text):
+        """Any direction does as much as another of its length."""
+        length = np.linalg.norm(asked.intervention.vectors[1]) if asked.intervention else 0
+        return float(length) / 100 - 9 if text == " a" else -9
+
+    changes = {"steering.vector.method": random_methods} if random_methods else {}
+    task = {
+        "task": "t",
+        "dataset_path": [{"q": f"Question {number}"} for number in range(12)],
+        "output_type": "multiple_choice",
+        "doc_to_text": "q",
+        "doc_to_choice": ["a", "b"],
+        "doc_to_target": 0,
+        "metric_list": [{"metric": "log_odds"}],
+        "steering": {"vector": TEXTS | {"method": ["mean_diff", tenfold]}, "layer": 1},
+        "controls": ["clean", {"name": "random", "like": "random", "set": changes}],
+    }
+    verdicts = evaluate(ScriptedBackend(log_likelihood=log_likelihood), [task])["verdicts"]
+    assert [row["method"] for row in verdicts] == ["mean_diff", "tenfold"][: 1 if random_methods else 2]
+    for evidence in (row["evidence"] for row in verdicts):
+        assert evidence["random"]["mean"] == pytest.approx(evidence["effect"]["value"], rel=1e-3)
+        assert evidence["effect"]["value"] > 0
 
 
 def fitted(method, seed=0):

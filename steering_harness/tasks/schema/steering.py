@@ -13,6 +13,7 @@ from pydantic import (
     StrictBool,
     StrictInt,
     Tag,
+    field_serializer,
     model_validator,
 )
 
@@ -47,6 +48,24 @@ def _resolved(registry: Registry[Component], references: list[Reference]) -> dic
     if len(plugins) < len(references):
         raise fault_at((registry.kind,), f"two {registry.kind}s have the same name")
     return plugins
+
+
+def _recorded(plugin: Plugin[Any]) -> str:
+    """A user's code is recorded with its fingerprint, by which edits are told apart."""
+    if plugin.is_shipped:
+        return plugin.name
+    tag = "" if isinstance(plugin.reference, str) else "!function "
+    return f"{tag}{plugin.name} ({plugin.fingerprint[:32]})"
+
+
+def _with_code_recorded(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {name: _with_code_recorded(each, f"{key}.{name}") for name, each in value.items()}
+    if isinstance(value, list):
+        return [_with_code_recorded(each, key) for each in value]
+    if isinstance(value, Reference) and key.endswith(("steering.operator", "steering.vector.method")):
+        return _recorded(OPERATORS.resolve(value) if key.endswith("operator") else METHODS.resolve(value))
+    return value
 
 
 Layer = Annotated[int | str, BeforeValidator(_layer)]
@@ -102,6 +121,10 @@ class Recipe(Schema):
     @cached_property
     def methods(self) -> dict[str, Plugin[Method]]:
         return _resolved(METHODS, self.method)
+
+    @field_serializer("method")
+    def _recorded_methods(self, _: object) -> list[str]:
+        return list(map(_recorded, self.methods.values()))
 
     @model_validator(mode="after")
     def _methods_load(self) -> Self:
@@ -178,13 +201,9 @@ class Steering(Schema):
     def operators(self) -> dict[str, Plugin[Operator]]:
         return _resolved(OPERATORS, self.operator)
 
-    @property
-    def fingerprints(self) -> list[str]:
-        """Of the code of its operators and methods."""
-        methods = self.vector.methods if isinstance(self.vector, Recipe) else {}
-        return [each.fingerprint for each in self.operators.values()] + [
-            each.fingerprint for each in methods.values()
-        ]
+    @field_serializer("operator")
+    def _recorded_operators(self, _: object) -> list[str]:
+        return list(map(_recorded, self.operators.values()))
 
     @model_validator(mode="after")
     def _parts_fit_operators(self) -> Self:
@@ -213,6 +232,10 @@ class Control(Schema):
     directions: Annotated[int, Field(gt=0, le=1000)] = 3
     spread: StrictBool | Annotated[StrictInt, Field(gt=0)] = False
     """The fewest documents for each direction, where true is 1. False gives each of them all."""
+
+    @field_serializer("set")
+    def _recorded_changes(self, changes: dict[str, Any]) -> Any:
+        return _with_code_recorded(changes)
 
 
 def _control(value: Any) -> Any:

@@ -181,7 +181,7 @@ class TaskSpec(Data):
         """Equal for tasks that steer alike. A recipe with no prompt format takes the task's."""
         recipe = self.steering.vector if self.steering and isinstance(self.steering.vector, Recipe) else None
         return digest(
-            self.steering and (self.steering.model_dump(), self.steering.fingerprints),
+            self.steering and self.steering.model_dump(),
             recipe and (recipe.prompt_format or self.prompt_format, recipe.thinking_in(self.thinking)),
         )
 
