@@ -177,10 +177,12 @@ UNDER_TORCHRUN = """
         return states + strengths * vectors / 2
 
     operators = ["!function mine.cap", halved, lambda s, v, a: s - a * v, lambda s, v, a: s + a * v]
-    results = evaluate(sys.argv[1], "t.yaml", vector=np.load("v.npy"), layer=1, operator=operators, strength=-2)
+    steering = {"vector": np.load("v.npy"), "layer": 1, "operator": operators, "strength": -2}
+    results = evaluate(sys.argv[1], "t.yaml", **steering)
     if results:
+        values = [row["loglikelihoods"] for row in results["samples"]["t"]]
         with open("seen.json", "w") as file:
-            json.dump([results["run"]["processes"], [r["loglikelihoods"] for r in results["samples"]["t"]]], file)
+            json.dump([results["run"]["processes"], values], file)
 """
 
 
