@@ -41,7 +41,7 @@ examples:
 
 exit status: 0 done, 1 failed or regressed, 2 bad input"""
 
-_KINDS = "groups", "tasks", "tags", "judges", "vectors", "recipes", "boards"
+_KINDS = "groups", "tasks", "tags", "judges", "vectors", "recipes", "boards", "plugins"
 _RESULTS = Flag("results RESULTS", "results files or folders", nargs="+")
 _FEATURES = [
     Flag("results RESULTS", "results files or folders, or the study's features__*.npz", nargs="+"),

@@ -6,7 +6,8 @@ They are not generated from the option models, because `--help` would then wait 
 from pathlib import Path
 from typing import Any
 
-from steering_harness.steering.operators import OPERATORS
+# The registry's `shipped`, without the 80 modules that importing it would add to `--help`.
+_OPERATORS = sorted(file.stem for file in Path(__file__).parents[1].glob("steering/operators/[!_]*.py"))
 
 
 class Flag:
@@ -90,7 +91,7 @@ RUN = {
         Flag("--layer L,...", "a block (12), a depth (67%%), several (10-20, 10+14) or all"),
         Flag("--strength A,...", "numbers; or what to calibrate to, as kl=0.1 or concept_score=0.3"),
         Flag("--scale NAME", "the vector's length: raw, unit, or residual (the layer's typical norm)"),
-        Flag("--operator NAME,...", ", ".join(OPERATORS)),
+        Flag("--operator NAME,...", f"{', '.join(_OPERATORS)}, a plug-in, or '!function module.name'"),
         Flag("--norm_scale B,...", "multiplies the norm after rotate_to_score"),
         Flag("--site S,...", "output, attention, mlp, embedding, every_write or {head: N}"),
         Flag(

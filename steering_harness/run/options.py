@@ -9,13 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PlainSerializer, PositiveInt
 
 from steering_harness.base.errors import InputError, about
-from steering_harness.base.options import DEFAULT_SEED as DEFAULT_SEED
-from steering_harness.base.options import Names as Names
-from steering_harness.base.options import OutputOptions
-from steering_harness.base.options import Places as Places
-from steering_harness.base.options import ResultsOptions as ResultsOptions
-from steering_harness.base.options import UserPath as UserPath
-from steering_harness.base.options import comma_separated as comma_separated
+from steering_harness.base.options import DEFAULT_SEED, OutputOptions, UserPath, comma_separated
 from steering_harness.base.redaction import keep_secret
 from steering_harness.base.schema import OneOrMore, unrepeated
 from steering_harness.engine.model_args import Dtype, GivenModelArgs, ModelArgs

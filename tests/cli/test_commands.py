@@ -70,6 +70,7 @@ def test_quick_commands_import_no_heavy_library(arguments):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "argparse" in imported
     assert not imported & {"torch", "transformers", "datasets", "lm_eval", "scipy", "pandas"}
+    assert arguments != ["--help"] or not imported & {"pydantic", "numpy", "yaml", "importlib.metadata"}
 
 
 def test_a_cached_rerun_on_the_cpu_does_without_torch(cli, one_question, tiny_folder):

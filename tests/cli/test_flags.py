@@ -9,6 +9,7 @@ from steering_harness import InputError
 from steering_harness.cli.arguments import parse_arguments
 from steering_harness.predictor.search_options import SearchOptions
 from steering_harness.run.options import JudgeOptions, Options
+from steering_harness.steering.operators import OPERATORS
 from steering_harness.training.options import TrainOptions
 
 # `name/x` has the short flag -x, `name!` takes no value, and the values of `name+` add up.
@@ -54,6 +55,12 @@ def test_help_lists_these_flags_and_no_others(command, capsys):
         parsed(f"{command} --help")
     listed = set(re.findall(r"(?m)^  (?:-\w, )?--(\w+)", capsys.readouterr().out))
     assert listed == {"help", *(name for name, _, _ in flags_of(command))}
+
+
+def test_help_lists_the_operators(capsys):
+    with pytest.raises(SystemExit):
+        parsed("--help")
+    assert f"NAME,... {', '.join(OPERATORS.shipped)}, a plug-in" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize("command", FLAGS)
