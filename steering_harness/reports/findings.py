@@ -49,7 +49,7 @@ def findings_of(subject: str, run: RunRecord, figures: FiguresByTask) -> list[Fi
             found += [
                 Finding(f"{task}: {f.lead}", f.detail) for f in islice(_each_metric(task, run, figures), 1)
             ]
-    else:
+    elif run.state_files.keys().isdisjoint(tasks):
         found.append(Finding(f"{subject} reports no figures", ""))
     return found + [
         Finding(f"The states of {task} are saved", f"They are in {file}, beside the results.")

@@ -1,18 +1,14 @@
-"""What a user's analysis adds, in tables, plots and the gate: axes of its own, or states and no figure."""
+"""What an analysis adds, in tables, plots and the gate: axes of its own, or states and no figure."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
 
-import numpy as np
 import pytest
 
 from steering_harness import compare, evaluate
 from steering_harness.analyses.protocol import Analysis
 from steering_harness.cli.run import report
 from steering_harness.reports.run_report import run_sections
-from steering_harness.results.states import TokenStates
 
 ROWS = [{"text": f"Row {n}"} for n in range(4)]
 STEERING = {"vector": {"positive": ["yes"], "negative": ["no"]}, "layer": 1, "strength": [1, 2]}
@@ -35,14 +31,6 @@ class Along(Analysis):
 class Relates(Analysis):
     metrics: list[str]
     across: str
-
-
-class SavesStates(Analysis):
-    output_types: ClassVar = ("hidden_states",)
-
-    def collect(self, context):
-        states = TokenStates(np.ones((1, 1, 16), np.float32), *np.zeros((3, 1), np.int64))
-        return [replace(sample, states=states) for sample in context.scored.scored_by({})]
 
 
 @pytest.fixture
@@ -133,7 +121,7 @@ def test_any_analysis_of_two_metrics_across_an_axis_gets_their_plot(run, metrics
 
 
 def test_a_run_that_only_saves_states_is_no_failure(run, capsys):
-    record = run(SavesStates(), output_type="hidden_states")
+    record = run("states", output_type="hidden_states")
     report(record, [])
     (file,) = Path("out").rglob("*.safetensors")
     assert capsys.readouterr().out.splitlines() == [
@@ -149,7 +137,7 @@ def test_a_run_that_only_saves_states_is_no_failure(run, capsys):
 
 def test_the_gate_fails_if_the_states_are_no_longer_saved(run):
     for folder in "baseline", "new":
-        run(SavesStates(), folder=folder, output_type="hidden_states")
+        run("states", folder=folder, output_type="hidden_states")
     (path,) = Path("new").rglob("results_*.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"state_files": {}}))
     assert [row["status"] for row in compare("baseline", "new")["changes"]] == ["missing"]
