@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from steering_harness.predictor.commands import evaluate_predictor as evaluate_predictor
     from steering_harness.predictor.commands import train_predictor as train_predictor
     from steering_harness.reports.commands import write_reports as write_reports
+    from steering_harness.results.estimates import MetricEstimate as MetricEstimate
     from steering_harness.results.results import Results as Results
     from steering_harness.results.results import load_results as load_results
     from steering_harness.results.samples import Sample as Sample
@@ -38,6 +39,7 @@ _LATE = {
     "judges": ["Judge", "Judgement", "judge_metrics"],
     "predictor.commands": ["evaluate_predictor", "train_predictor"],
     "reports.commands": ["write_reports"],
+    "results.estimates": ["MetricEstimate"],
     "results.results": ["Results", "load_results"],
     "results.samples": ["Sample"],
     "states": ["HiddenStates", "hidden_states"],

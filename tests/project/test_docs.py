@@ -6,6 +6,7 @@ A page's folder starts with the stand-ins of doc_stand_ins.py. Add one there if 
 import re
 import shlex
 import shutil
+import sys
 from contextlib import chdir
 from functools import partial
 from itertools import pairwise
@@ -41,6 +42,9 @@ SHORT = ["--gen_kwargs", "max_gen_toks=2"]
 GRID = ["--set", "cross.limit=4", "--set", "where={rank: 1}"]
 FEW_STRENGTHS = ["--strength", "0.5,2,8", "--gen_kwargs", "max_gen_toks=6"]
 PLAIN_RECIPE = ["--set", "steering.vector={positive: '{{concept}}', negative: plain}"]
+
+# A block is a file if the paragraph before it names one.
+FILE_NAMED = {"csv": r"`([\w-]+\.csv)`", "python": r"`(\w+\.py)`:$"}
 
 # What a fragment of YAML is a part of, by its first key.
 AROUND = {
@@ -219,6 +223,8 @@ def one_subject(text):
 def test_the_examples_of_a_page_run(page, stand_ins, earlier, tmp_path, monkeypatch):
     folder, url = stand_ins
     monkeypatch.chdir(shutil.copytree(folder, tmp_path / "work", symlinks=True))
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
     small = partial(steering_harness.evaluate, limit=1, gen_kwargs="max_gen_toks=2")
     monkeypatch.setattr(steering_harness, "evaluate", small)
     if "import lm_eval" in page.read_text(encoding="utf-8"):
@@ -233,8 +239,7 @@ def test_the_examples_of_a_page_run(page, stand_ins, earlier, tmp_path, monkeypa
         if token.type == "fence" and token.info != "text":
             print(f"Running {named(page)}:{token.map[0] + 1}")
             assert token.info in ("sh", "python", "yaml", "csv"), "mark a block that is no example as `text`"
-            if token.info == "csv":
-                name = re.search(r"`([\w-]+\.csv)`", before.content)[1]
-                Path(name).write_text(token.content, encoding="utf-8")
+            if file := re.search(FILE_NAMED.get(token.info, "^$"), before.content):
+                Path(file[1]).write_text(token.content, encoding="utf-8")
             else:
                 getattr(reader, token.info)(token.content)
