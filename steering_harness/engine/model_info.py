@@ -69,9 +69,5 @@ class ModelInfo:
         """Also true of an adapter that was on the model already, and so has no name."""
 
     @property
-    def adapter_configs(self) -> bool:
-        return self.has_adapter
-
-    @property
     def device_type(self) -> str:
         return self.device.partition(":")[0]

@@ -1,6 +1,6 @@
 """A sample: one document under one condition, with the model's answer and its scores."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -150,32 +150,3 @@ Samples = Mapping[str, Sequence[Sample]]
 
 def judge_suffix(metric: str) -> str:
     return "".join(metric.partition(":")[1:])
-
-
-# OLD
-_OF_STEERING = "layer", "operator", "strength", "scale", "norm_scale", "positions", "site", "method"
-AXES = *_OF_STEERING, "adapter_scale", "direction", "read_layer", "ablated_heads"
-ACHIEVED = "coefficient", "concept_score", "norm_ratio"
-_NAMES = {"operator": "", "method": "", "concept_score": "concept score", "kl": "KL"}
-Row = Mapping[str, Any]
-
-
-def axis_text(value: object) -> str:
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def varying_axes(rows: Sequence[Row]) -> list[str]:
-    """A clean arm's strength of 0 is no point of a sweep."""
-    steered = [row for row in rows if row.get("layer") is not None]
-    return [
-        a for a in AXES if len({row.get(a) for row in (steered if a == "strength" else rows)} - {None}) > 1
-    ]
-
-
-def setting_text(row: Row, axes: Iterable[str]) -> str:
-    """As in `layer 12, rotate, strength 2`. A name speaks for itself."""
-    names = _NAMES | {"strength": _NAMES.get(str(row.get("scale")), "strength")}
-    values = [
-        (names.get(axis, axis.replace("_", " ")), row[axis]) for axis in axes if row.get(axis) is not None
-    ]
-    return ", ".join(f"{name} {axis_text(value)}".strip() for name, value in values)

@@ -1,9 +1,7 @@
 """A run's files: written in a folder per model, whole or not at all, and never over another run's."""
 
-import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -11,24 +9,13 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from steering_harness.base.errors import InputError, first_line
 from steering_harness.base.folders import make_writable, write_whole
-from steering_harness.base.progress import notify
 from steering_harness.base.redaction import without_keys
 from steering_harness.files.publishing import redacted_record
-from steering_harness.files.text import read_text
 from steering_harness.results.run_record import Layout, RunRecord
 from steering_harness.results.samples import Sample, Samples
 from steering_harness.results.states import states_as_bytes
 from steering_harness.results.traces import traces_as_bytes
-
-FORMAT_VERSION = 2
-"""Of results and their samples. Those of version 1 lack a sample's answer and why it stopped."""
-_SEARCH_VERSION = 1
-METRICS_FILE = "metrics.json"
-"""A predictor's results."""
-MAX_MEGABYTES = 10_000
-
 
 # JSON allows these raw, but `str.splitlines` breaks a line at them.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
@@ -90,85 +77,9 @@ def with_redacted_reasons(samples: Sequence[Sample]) -> Sequence[Sample]:
     ]
 
 
-# OLD
-def saved_results(places: Iterable[Path], with_metrics: bool = False) -> dict[Path, dict[str, Any]]:
-    """The files named, and those under the folders named, less any that a rescored one there replaces."""
-    saved: dict[Path, dict[str, Any]] = {}
-    for place in places:
-        patterns = ["results_*.json", *["metrics*.json"] * with_metrics]
-        found = [place]
-        if place.is_dir():
-            # An output path that ends in .json gives its own name to the results.
-            named = (
-                path for path in place.rglob("*_????-??-??T*.json") if not path.name.startswith("search_2")
-            )
-            found = sorted({*named, *(path for each in patterns for path in place.rglob(each))})
-        if not found:
-            raise InputError(f"{place} holds no {' or '.join(patterns)}")
-        own = {path: read_results(path, with_metrics) for path in found}
-        replaced = {record.get("rescored_from") for record in own.values()}
-        saved |= {path: record for path, record in own.items() if path.name not in replaced}
-    return saved
-
-
-def is_metrics(record: Mapping[str, Any]) -> bool:
-    return "macro_f1" in record
-
-
 def report_name(results_file: Path) -> str:
     stem = results_file.stem.removeprefix("results_").removeprefix("metrics").strip("_")
     return f"report_{stem}.html" if stem else "report.html"
-
-
-@contextmanager
-def understood(path: Path | str) -> Iterator[None]:
-    """A file that was edited by hand can lack anything."""
-    try:
-        yield
-    except (AttributeError, LookupError, TypeError) as error:
-        raise InputError(f"{path} is damaged: {type(error).__name__}: {first_line(error)}") from error
-
-
-def read_samples(
-    path: Path, results: Mapping[str, Any], only: Collection[str] | None = None
-) -> dict[str, Any]:
-    from steering_harness.results import reading
-
-    return reading.read_samples(path, reading.read_run(path), only)
-
-
-def read_results(path: Path, with_metrics: bool = False) -> dict[str, Any]:
-    results = read_versioned(path, "results", FORMAT_VERSION)
-    if "conditions" not in results and not (with_metrics and is_metrics(results)):
-        raise InputError(f"{path} is not a results file of steer-eval")
-    # Version 1 could hold secrets, which would pass into all that is made from it.
-    return redacted_record(results)
-
-
-def read_versioned(path: Path, kind: str, latest: int) -> dict[str, Any]:
-    text = read_text(path, MAX_MEGABYTES)
-    try:
-        record = json.loads(text)
-    except ValueError:
-        record = None
-    if not isinstance(record, dict) or "format_version" not in record:
-        raise InputError(f"{path} is not a {kind} file of steer-eval")
-    if record["format_version"] not in range(1, latest + 1):
-        raise InputError(
-            f"{path} has format version {record['format_version']}: upgrade steer-eval to read it"
-        )
-    return record
-
-
-def write_search(folder: Path, found: Sequence[Mapping[str, Any]]) -> None:
-    path = folder / f"search_{timestamp()}.json"
-    searches = [
-        {**each, "tries": [one | {"reason": without_keys(one["reason"])} for one in each["tries"]]}
-        for each in found
-    ]
-    content = json_line({"format_version": _SEARCH_VERSION, "searches": searches}, indent=2)
-    write_whole(path, [content], is_private=any(each["sensitive"] for each in found))
-    notify(f"Wrote {path}")
 
 
 def timestamp() -> str:

@@ -1,14 +1,11 @@
 """From the `model` option to an engine. No weights are read here."""
 
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from steering_harness.backends import open_backend
 from steering_harness.base.cache import Cache
 from steering_harness.engine.engine import Engine
-from steering_harness.engine.model_args import ModelArgs
-from steering_harness.engine.model_info import ModelInfo
 from steering_harness.run.options import SteeringOptions
 
 
@@ -18,7 +15,3 @@ def open_engine(model: Any, tokenizer: Any, options: SteeringOptions) -> Engine:
         backend = open_backend(model, options.all_model_args(), cache, tokenizer)
         on_failure.pop_all()
     return Engine(backend, cache, options.batch_size, sharing=not options.no_sharing)
-
-
-def checkpoint_named(model: str | Path, args: ModelArgs) -> ModelInfo:
-    return open_backend(model, args).info

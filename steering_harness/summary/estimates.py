@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -102,22 +102,3 @@ def _mean_over_tasks(statistic: Statistic, scores: list[_Score]) -> float:
         by_task[score.task].append(score.value)
     weights = [len(values) if statistic.weight_by_size else 1 for values in by_task.values()]
     return fmean([_aggregated(statistic, task, values) for task, values in by_task.items()], weights)
-
-
-# OLD
-from steering_harness.results.estimates import finite  # noqa: E402
-
-__all__ = [
-    "FIGURE_KEYS",
-    "RESAMPLES",
-    "estimate_in",
-    "estimates_of",
-    "finite",
-    "interval_of",
-    "metric_estimate",
-]
-FIGURE_KEYS = "value", "ci_low", "ci_high", "n", "n_unscored"
-
-
-def estimate_in(row: Mapping[str, Any]) -> Estimate:
-    return Estimate(row["value"], row.get("stderr"), row["ci_low"], row["ci_high"])

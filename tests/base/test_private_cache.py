@@ -14,7 +14,7 @@ from scripted import chat_task, scripted_model
 from steering_harness import evaluate
 from steering_harness.base.cache import Cache
 from steering_harness.base.cache_files import default_cache_dir
-from steering_harness.results.store import write_search
+from steering_harness.predictor.search_results import SearchResult, write_search
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def test_only_the_owner_can_read_a_file_that_holds_a_sensitive_reply(cli):
 
 
 def test_a_sensitive_search_is_private():
-    write_search(Path(), [{"sensitive": True, "reply": "harm", "tries": []}])
+    write_search(Path(), [SearchResult.model_construct(sensitive=True, reply="harm", tries=[])])
     assert [mode(path) for path in Path().glob("search_*")] == [0o600]
 
 

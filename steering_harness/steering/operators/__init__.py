@@ -12,11 +12,4 @@ from steering_harness.steering.operators._protocol import Operator, as_operator
 __all__ = ["OPERATORS", "Operator"]
 
 
-class _AlsoByName(Registry[Operator]):
-    """For callers that still take it for a dictionary."""
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.shipped)
-
-
-OPERATORS = _AlsoByName("operator", __name__, as_operator)
+OPERATORS = Registry("operator", __name__, as_operator)
