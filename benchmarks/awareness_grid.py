@@ -24,7 +24,7 @@ from peft import PeftModel
 
 from steering_harness import evaluate
 from steering_harness.backends.hf import hardware
-from steering_harness.backends.hf.source import LoadedModel
+from steering_harness.backends.hf.loaded_model import LoadedModel
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.requests import Generate
@@ -71,7 +71,7 @@ class Grid:
         return engine
 
     def with_engine(self, engine, tokens):
-        codec = engine.source.codec
+        codec = engine.info.codec
         prompt = codec.question(QUESTION, codec.uses_chat("auto"))
         steer = partial(Intervention, positions=Positions("last_prompt"))
         requests = [

@@ -92,7 +92,7 @@ def hidden_states(
         settings.writer(),
     )
     with open_engine(model, tokenizer, settings) as engine:
-        codec, layers = engine.source.codec, reading.layers(engine.source.block_count)
+        codec, layers = engine.info.codec, reading.layers(engine.info.block_count)
         captures = []
         for index in range(len(reading.texts)):
             with about(f"text {index}"):
@@ -100,7 +100,7 @@ def hidden_states(
                 engine.check(captures[-1])
         condition, intervention = steering.on(engine)
         steered = [replace(each, intervention=intervention) for each in captures]
-        states = engine.run(steered, condition.weights, "Reading states")
+        states = engine.run(steered, condition.variant, "Reading states")
 
     positions = [tuple(each.indices.tolist()) for each in captures]
     token_ids = [tuple(each.inputs[at] for at in own) for each, own in zip(captures, positions, strict=True)]

@@ -45,7 +45,7 @@ class SteeredLM(LM):  # type: ignore[misc]
             settings.overrides(), settings.catalog(), datasets, settings.run_seed, settings.writer()
         )
         self._engine, self._seed = open_engine(model, tokenizer, settings), settings.run_seed
-        self._info, self._codec = self._engine.source, self._engine.source.codec
+        self._info, self._codec = self._engine.info, self._engine.info.codec
         self._conversations: dict[str, Messages] = {}
         self._condition, self._intervention = steering.on(self._engine)
 
@@ -120,4 +120,4 @@ class SteeredLM(LM):  # type: ignore[misc]
         self._engine.backend.refresh()
         self._intervention = self._intervention and self._intervention.refreshed()
         steered = [replace(request, intervention=self._intervention) for request in requests]
-        return self._engine.run(steered, self._condition.weights)
+        return self._engine.run(steered, self._condition.variant)

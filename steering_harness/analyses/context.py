@@ -34,13 +34,13 @@ class ConditionTrials:
     @property
     def layers(self) -> tuple[int, ...]:
         """From the last steered block to the top."""
-        return tuple(range(self.trials[0].condition.layers[-1], self.engine.source.block_count))
+        return tuple(range(self.trials[0].condition.layers[-1], self.engine.info.block_count))
 
     @cached_property
     def injected(self) -> Floats:
         """[documents, width]: strength times the vector, at the last steered block."""
         steerings = [trial.requests[0].intervention for trial in self.trials]
-        nothing = np.zeros(self.engine.source.width)
+        nothing = np.zeros(self.engine.info.width)
         return np.array(
             [each.strength * each.vectors[self.layers[0]] if each else nothing for each in steerings]
         )
@@ -67,7 +67,7 @@ class ConditionTrials:
         return self._finite_states(requests, None)
 
     def _finite_states(self, requests: Sequence[Capture], label: str | None) -> list[NDArray[np.float32]]:
-        answers = self.engine.run(requests, self.trials[0].weights, label)
+        answers = self.engine.run(requests, self.trials[0].variant, label)
         if not all(np.isfinite(answer).all() for answer in answers):
             raise RunFailed("the model's states held NaN or infinity")
         return answers
@@ -93,7 +93,7 @@ class ConditionTrials:
     def run_as(self, arm: str, changed: Iterable[Trial], **axes: AxisValue) -> list[Sample]:
         """The samples of altered trials, under the task's own metrics."""
         answered = run_trials(list(changed), self.engine, label=None)
-        samples = (sample_of(each, self.engine.source.codec) for each in answered)
+        samples = (sample_of(each, self.engine.info.codec) for each in answered)
         return [replace(sample, arm=arm, axes=sample.axes.changed(**axes)) for sample in samples]
 
 

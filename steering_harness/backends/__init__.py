@@ -48,7 +48,7 @@ def _named(model: str | Path, args: ModelArgs, cache: Cache | None) -> Backend:
     elif not _is_a_backend(model):
         if args.pretrained not in (None, name):
             raise InputError(f"--model is {name!r}, but pretrained= goes with a back end, as in --model hf")
-        from steering_harness.backends.hf.source import Checkpoint
+        from steering_harness.backends.hf.checkpoint import Checkpoint
 
         return Checkpoint(name, _as_taken_by(Checkpoint, args), cache)
     plugin = BACKENDS.resolve(name)

@@ -72,11 +72,11 @@ def _extract(
     with open_engine(model, None, options) as engine:
         _, steering = taskless.on(engine)
     assert steering is not None
-    source, described = engine.source, taskless.steering.vector.model_dump(exclude_defaults=True)
+    info, described = engine.info, taskless.steering.vector.model_dump(exclude_defaults=True)
     provenance = {
-        "model": source.name,
-        "model_hint": source.model_type,
-        "revision": source.revision,
+        "model": info.name,
+        "model_hint": info.model_type,
+        "revision": info.revision,
         "recipe": json.dumps(publishable(described | {"fields": values}), ensure_ascii=False),
         "prompt_format": described.get("prompt_format")
         or ("chat" if options.apply_chat_template else "plain"),
@@ -112,16 +112,16 @@ def _show(file: Path, vector_key: str | None = None) -> None:
 def _convert(
     file: Path, target: Path, vector_key: str | None = None, layer: str | None = None, **given: Any
 ) -> None:
-    store, source = VectorStore(file), None
+    store, info = VectorStore(file), None
     check_target(target)
     if given:
         from steering_harness.backends import open_backend
 
         model = given.pop("model", "hf")
-        source = open_backend(model, parse_options(SteeringOptions, given).all_model_args()).info
-    shape = (source.block_count, source.width) if source else (None, None)
+        info = open_backend(model, parse_options(SteeringOptions, given).all_model_args()).info
+    shape = (info.block_count, info.width) if info else (None, None)
     vectors = chosen_vectors(store, vector_key, layer, *shape)
-    provenance = kept_provenance(store) | ({"model_hint": source.model_type} if source else {})
+    provenance = kept_provenance(store) | ({"model_hint": info.model_type} if info else {})
     _write(target, vectors, provenance)
 
 

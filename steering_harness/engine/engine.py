@@ -49,7 +49,7 @@ class Engine:
         batch_size: int | None = None,
         sharing: bool = True,
     ) -> None:
-        self.backend, self.source = backend, backend.info
+        self.backend, self.info = backend, backend.info
         self._is_shipped = type(backend).__module__.startswith("steering_harness.")
         self._code = "" if self._is_shipped else fingerprint(type(backend))
         self.computed = 0
@@ -151,7 +151,7 @@ class Engine:
         return raw
 
     def _encoded(self, request: Request[Any], observed: Observation[Any]) -> bytes:
-        if not self._is_shipped and (fault := request.fault_in(observed, self.source.width)):
+        if not self._is_shipped and (fault := request.fault_in(observed, self.info.width)):
             raise InputError(f"{self._label} answered a {type(request).__name__} with {fault}")
         return request.encode(observed)
 
@@ -167,14 +167,14 @@ class Engine:
 
     def key(self, request: Request[Any], variant: ModelVariant = AS_LOADED) -> str:
         """Two requests with one key are the same trial."""
-        source, adapter_scale = self.source, variant.adapter_scale
-        is_adapted = source.has_adapter and adapter_scale != 0
+        info, adapter_scale = self.info, variant.adapter_scale
+        is_adapted = info.has_adapter and adapter_scale != 0
         return digest(
             ANSWER_VERSION,
-            source.identity + self._code,
-            (source.adapter and source.adapter.digest, float(adapter_scale)) if is_adapted else None,
+            info.identity + self._code,
+            (info.adapter and info.adapter.digest, float(adapter_scale)) if is_adapted else None,
             sorted(variant.ablated_heads),
-            source.codec.digest if isinstance(request, Generate) else None,
+            info.codec.digest if isinstance(request, Generate) else None,
             type(request).__name__,
             request.prompt,
             request.settings(),
@@ -183,7 +183,7 @@ class Engine:
 
     def check(self, request: Request[Any]) -> None:
         """Refuse a request that the model cannot answer as it was asked."""
-        check_request(request, self.source)
+        check_request(request, self.info)
         with self._blamed():
             self.backend.check(request)
 
@@ -198,7 +198,7 @@ class Engine:
 
     @cached_property
     def _executor(self) -> Executor:
-        notify(f"Loading {self.source.name}")
+        notify(f"Loading {self.info.name}")
         with self._blamed():
             return self._resources.enter_context(self.backend.loaded(self._batch_size, self._sharing))
 

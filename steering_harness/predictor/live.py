@@ -60,7 +60,7 @@ class PromptSearch:
 
 def _busy_rows(engine: Engine) -> int:
     """With fewer rows than this, most of a step's time goes on reading the weights."""
-    return 24 if engine.source.device_type == "cpu" else 128
+    return 24 if engine.info.device_type == "cpu" else 128
 
 
 def request_of(trial: Trial) -> Generate:
@@ -91,7 +91,7 @@ def by_bisection(
                 for search in lacking
                 for request in unwritten([*search.queue, *upcoming(search)])[: max(rows, len(search.queue))]
             ]
-            replies |= zip(wanted, engine.run(wanted, searches[0].clean.weights, None), strict=True)
+            replies |= zip(wanted, engine.run(wanted, searches[0].clean.variant, None), strict=True)
         _judge_in_order(remaining, replies, judged)
         advance(sum(not search.is_open for search in remaining))
         remaining = [search for search in remaining if search.is_open]
@@ -128,7 +128,7 @@ def by_rank(
 
     def run(taken: Sequence[PromptSearch]) -> None:
         groups = [search.requests for search in taken]
-        with closing(engine.drafts(groups, taken[0].clean.weights, top_k + 1)) as batches:
+        with closing(engine.drafts(groups, taken[0].clean.variant, top_k + 1)) as batches:
             for drafts in batches:
                 finish([search for search in taken if request_of(search.clean) in drafts], drafts)
                 del drafts

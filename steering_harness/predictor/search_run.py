@@ -125,7 +125,7 @@ def _searches(trials: Sequence[Trial]) -> list[PromptSearch]:
 
 
 def _sample(trial: Trial, tokens: Tokens, engine: Engine) -> Sample:
-    return sample_of(TrialAnswers(trial, "", [tokens], EditTotals.total([])), engine.source.codec)
+    return sample_of(TrialAnswers(trial, "", [tokens], EditTotals.total([])), engine.info.codec)
 
 
 def _labelled(trial: Trial, sample: Sample, metric: str) -> JudgedReply:

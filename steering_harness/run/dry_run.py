@@ -48,8 +48,7 @@ def describe(plan: RunPlan, engine: Engine) -> DryRun:
         for prompt in side.prompts
     }
     examples = {
-        task: _example(next(own), engine.source.codec)
-        for task, own in groupby(plan.arms, lambda arm: arm.task)
+        task: _example(next(own), engine.info.codec) for task, own in groupby(plan.arms, lambda arm: arm.task)
     }
     return DryRun(arms=arms, vector_texts=len(texts), examples=examples)
 

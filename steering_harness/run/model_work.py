@@ -30,7 +30,7 @@ class ModelWork:
         for each in run_trials(trials, self.engine):
             answered[each.trial.task].append(each)
         for task, own in answered.items():
-            self._samples[task] = [answered_sample(each, self.engine.source.codec) for each in own]
+            self._samples[task] = [answered_sample(each, self.engine.info.codec) for each in own]
         for task, own in answered.items():
             self._samples[task] = list(map(with_metrics, self._samples[task], own))
         fitting_arms = [arm for arm in self._plan.fitting_arms if arm.task in answered]

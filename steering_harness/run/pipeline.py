@@ -29,7 +29,7 @@ def run(model: Any, tokenizer: Any, prepared: PreparedRun, options: Options) -> 
             if options.dry_run:
                 return describe(plan, engine)
             judge_set.prepare()
-            path, model_info = options.output_path, engine.source
+            path, model_info = options.output_path, engine.info
             files = RunFiles(path, model_info.name, model_info.args.peft) if path else None
             store = until_saved.enter_context(SampleStore(files, plan.layout))
 

@@ -25,13 +25,13 @@ class RunPlan:
 
 
 def plan_run(prepared: PreparedRun, engine: Engine, options: Options) -> RunPlan:
-    check_adapter_use(prepared.tasks, engine.source, options.adapter_scale is not None)
+    check_adapter_use(prepared.tasks, engine.info, options.adapter_scale is not None)
     planner = Planner(engine, options.run_seed, options.fewshot_seed)
     arms, fitting_arms = [], []
-    for task in (without_trained(each, engine.source) for each in prepared.tasks):
+    for task in (without_trained(each, engine.info) for each in prepared.tasks):
         arms += (own := planner.plan(task))
         fitting_arms += planner.plan(task.fitting) if task.fitting else []
         with about(f"task {task.task.name}"):
             prepared.analyses[task.task.name].check_plans(own, engine)
     check_candidates(arms)
-    return RunPlan(arms, fitting_arms, prepared.analyses, layout_of(prepared, arms, engine.source))
+    return RunPlan(arms, fitting_arms, prepared.analyses, layout_of(prepared, arms, engine.info))

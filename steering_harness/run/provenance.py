@@ -71,7 +71,7 @@ def _hashes(task: PreparedTask, trials: Sequence[Trial]) -> TaskHashes:
 
 
 def _invocation(work: ModelWork, judge_set: JudgeSet, options: Options) -> Invocation:
-    engine, model = work.engine, work.engine.source.model_option
+    engine, model = work.engine, work.engine.info.model_option
     invocation = Invocation(
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         **options.model_dump(include={"tasks", "batch_size"}),
@@ -90,19 +90,17 @@ def _invocation(work: ModelWork, judge_set: JudgeSet, options: Options) -> Invoc
 
 
 def model_record(engine: Engine) -> ModelRecord:
-    source, record = engine.source, engine.source.training_record
+    info, record = engine.info, engine.info.training_record
     return ModelRecord(
-        name=source.name,
-        revision=source.revision,
-        adapter=AdapterRecord(name=source.adapter.name, hash=source.adapter.digest)
-        if source.adapter
-        else None,
+        name=info.name,
+        revision=info.revision,
+        adapter=AdapterRecord(name=info.adapter.name, hash=info.adapter.digest) if info.adapter else None,
         training=AdapterTraining(**record.model_dump(exclude={"concepts", "questions"})) if record else None,
-        has_adapter=source.has_adapter,
-        dtype=source.dtype,
-        device=source.device,
-        blocks=source.block_count,
-        chat_template=source.codec.tokenizer.chat_template,
-        template_date=source.codec.template_date,
-        args=publishable(source.args.model_dump(exclude_defaults=True)),
+        has_adapter=info.has_adapter,
+        dtype=info.dtype,
+        device=info.device,
+        blocks=info.block_count,
+        chat_template=info.codec.tokenizer.chat_template,
+        template_date=info.codec.template_date,
+        args=publishable(info.args.model_dump(exclude_defaults=True)),
     )

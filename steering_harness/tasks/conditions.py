@@ -35,7 +35,7 @@ class Condition:
     direction: int | None = None
 
     @property
-    def weights(self) -> ModelVariant:
+    def variant(self) -> ModelVariant:
         return ModelVariant(1.0 if self.adapter_scale is None else self.adapter_scale)
 
     def axes(self) -> dict[str, Any]:

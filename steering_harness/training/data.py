@@ -30,7 +30,7 @@ class TrainingData:
     def __init__(self, definition: Definition, datasets: Datasets, engine: Engine, seed: int) -> None:
         self.recipe = recipe = definition.parse(TrainingRecipe)
         self._engine, self._seed = engine, seed
-        self.layer = _layer(recipe, definition, engine.source.block_count)
+        self.layer = _layer(recipe, definition, engine.info.block_count)
         query = partial(queried_texts, datasets=datasets, seed=SPLIT_SEED)
         with about(definition.place("concepts")):
             concepts = list(dict.fromkeys(normalize("NFC", text).strip() for text in query(recipe.concepts)))
@@ -43,7 +43,7 @@ class TrainingData:
                 *concepts,
                 *(text for source in recipe.vocabulary.avoid.values() for text in query(source)),
             ]
-            vocabulary = vocabulary_words(engine.source.codec, recipe.vocabulary.count, avoid, SPLIT_SEED)
+            vocabulary = vocabulary_words(engine.info.codec, recipe.vocabulary.count, avoid, SPLIT_SEED)
         self._words = {"concepts": concepts, "vocabulary": vocabulary}
         self.concepts = concepts + vocabulary
 
@@ -70,7 +70,7 @@ class TrainingData:
             )
             with about(definition.place("replay", name)):
                 texts = replay_texts(replay, concepts, datasets, own_seed)
-                self._replay[name] = replay_requests(replay, texts, is_chat, engine.source.codec, own_seed)
+                self._replay[name] = replay_requests(replay, texts, is_chat, engine.info.codec, own_seed)
                 for request in self._replay[name]:
                     engine.check(request)
 
@@ -95,12 +95,12 @@ class TrainingData:
             for name, replay in recipe.replay.items()
             for example in replay_examples(replay, self._replay[name], engine)
         ]
-        return Curriculum(recipe, self._words, vectors, examples, self.layer, engine.source.codec, self._seed)
+        return Curriculum(recipe, self._words, vectors, examples, self.layer, engine.info.codec, self._seed)
 
     def _check(self, kind: Examples) -> None:
         """Every question, prompt and reply, filled with the shortest words and with the longest."""
         wording, positions = (
-            Wording(self.recipe, self._engine.source.codec),
+            Wording(self.recipe, self._engine.info.codec),
             positions_of(self.recipe.steering.positions),
         )
         by_length = sorted(self.concepts, key=len)

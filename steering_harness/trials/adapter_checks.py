@@ -10,11 +10,9 @@ from steering_harness.judges.words import fold, single_spaced
 from steering_harness.trials.preparing import PreparedTask
 
 
-def check_adapter_use(
-    prepared_tasks: Sequence[PreparedTask], source: ModelInfo, is_scale_given: bool
-) -> None:
-    specs, record = [prepared_task.task.spec for prepared_task in prepared_tasks], source.training_record
-    if not source.has_adapter:
+def check_adapter_use(prepared_tasks: Sequence[PreparedTask], info: ModelInfo, is_scale_given: bool) -> None:
+    specs, record = [prepared_task.task.spec for prepared_task in prepared_tasks], info.training_record
+    if not info.has_adapter:
         if is_scale_given:
             raise InputError("--adapter_scale needs --adapter")
         for spec in specs:
@@ -24,17 +22,17 @@ def check_adapter_use(
         if any(spec.held_out for spec in specs):
             notify("The adapter has no training record, so its layer and trained concepts are unknown")
     else:
-        if source.revision != record.model_revision and source.name != record.model:
-            notify(f"Note: the adapter was trained on {record.model}, not {source.name}")
+        if info.revision != record.model_revision and info.name != record.model:
+            notify(f"Note: the adapter was trained on {record.model}, not {info.name}")
         if others := [s.task for s in specs if s.held_out and s.prompt_format != record.prompt_format]:
             notify(
                 f"Note: the adapter was trained on {record.prompt_format} prompts, unlike {', '.join(others)}"
             )
 
 
-def without_trained(prepared_task: PreparedTask, source: ModelInfo) -> PreparedTask:
+def without_trained(prepared_task: PreparedTask, info: ModelInfo) -> PreparedTask:
     """Without each document that has a `held_out` text, or an alias, in the adapter's record."""
-    name, record, reader = prepared_task.task.name, source.training_record, prepared_task.arms[0].reader
+    name, record, reader = prepared_task.task.name, info.training_record, prepared_task.arms[0].reader
     if not prepared_task.task.spec.held_out or record is None:
         return prepared_task
     trained = set(map(_plain, [*record.concepts, *record.questions]))

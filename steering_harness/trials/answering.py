@@ -38,14 +38,14 @@ def run_trials(
 ) -> list[TrialAnswers]:
     requests: dict[ModelVariant, list[Request[Any]]] = defaultdict(list)
     for trial in trials:
-        requests[trial.weights] += trial.requests
+        requests[trial.variant] += trial.requests
     answers = {}
-    for weights, own in requests.items():
-        which = f" at adapter scale {weights.adapter_scale:g}" if len(requests) > 1 else ""
-        answers[weights] = iter(engine.observe(own, weights, label and label + which))
+    for variant, own in requests.items():
+        which = f" at adapter scale {variant.adapter_scale:g}" if len(requests) > 1 else ""
+        answers[variant] = iter(engine.observe(own, variant, label and label + which))
     answered = []
     for trial in trials:
-        observed = [next(answers[trial.weights]) for _ in trial.requests]
+        observed = [next(answers[trial.variant]) for _ in trial.requests]
         own_answers = [each.answer for each in observed]
         achieved = EditTotals.total(each.achieved for each in observed)
         geometry = next((each.geometry for each in observed), None)
@@ -54,4 +54,4 @@ def run_trials(
 
 
 def trial_key(trial: Trial, engine: Engine) -> str:
-    return digest([engine.key(request, trial.weights) for request in trial.requests])[:20]
+    return digest([engine.key(request, trial.variant) for request in trial.requests])[:20]

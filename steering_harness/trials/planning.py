@@ -40,8 +40,8 @@ class Trial:
         return self.plan.task
 
     @property
-    def weights(self) -> ModelVariant:
-        return self.condition.weights._replace(ablated_heads=self.ablated_heads)
+    def variant(self) -> ModelVariant:
+        return self.condition.variant._replace(ablated_heads=self.ablated_heads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class ArmPlan:
 
     @property
     def adapter_scales(self) -> list[float]:
-        return sorted({condition.weights.adapter_scale for condition in self.conditions})
+        return sorted({condition.variant.adapter_scale for condition in self.conditions})
 
     def require_adapter_scales(self, scales: Iterable[float], of: "ArmPlan") -> None:
         """For keys that set the other arm's replies beside this one's on the same weights."""
@@ -151,7 +151,7 @@ class Planner:
 
     def _watch(self, arm: Arm, at: Condition) -> Watch:
         assert arm.spec.features is not None
-        blocks = arm.spec.features.blocks(at.layers[0], self._engine.source.block_count)
+        blocks = arm.spec.features.blocks(at.layers[0], self._engine.info.block_count)
         if len(at.layers) > 1 or len(blocks) < 2:
             raise InputError("features need one steered layer, with a block above it to read")
         return Watch(tuple(arm.spec.features.tokens), blocks)
@@ -159,24 +159,24 @@ class Planner:
     def _build_prompts(
         self, prepared_task: PreparedTask, own: PreparedArm
     ) -> tuple[LmEvalTask, list[Prompt]]:
-        spec, source = own.arm.spec, self._engine.source
+        spec, info = own.arm.spec, self._engine.info
         if spec.generation_kwargs.temperature and not spec.generation_kwargs.samples:
             notify(f"{spec.task}: do_sample is false, so replies are greedy and the temperature is unused")
-        if spec.lm_eval_task and spec.output_type == "generate_until" and source.has_repetition_penalty:
+        if spec.lm_eval_task and spec.output_type == "generate_until" and info.has_repetition_penalty:
             notify(f"{spec.task}: lm-eval would apply the checkpoint's repetition penalty, and this does not")
         if spec.prompt_format == "chat":
-            source.codec.as_asked("?", is_chat=True)
-        if spec.output_type == "generate_until" and source.codec.template.wanted(spec.thinking):
-            if source.codec.markers is None:
+            info.codec.as_asked("?", is_chat=True)
+        if spec.output_type == "generate_until" and info.codec.template.wanted(spec.thinking):
+            if info.codec.markers is None:
                 notify(f"{spec.task}: thinking is asked for, but the model shows no sign that it can think")
-            elif not source.codec.uses_chat(spec.prompt_format):
+            elif not info.codec.uses_chat(spec.prompt_format):
                 notify(f"{spec.task}: a plain prompt cannot ask for thinking; add --apply_chat_template")
         first = prepared_task.documents[0].fields
         lm_task = LmEvalTask(spec, own.reader, prepared_task.metrics, first, own.examples, self._fewshot_seed)
         prompts = []
         for document in prepared_task.documents:
             with about(document):
-                prompts.append(build_prompt(document, spec, lm_task, own.reader, source))
+                prompts.append(build_prompt(document, spec, lm_task, own.reader, info))
                 for request in prompts[-1].requests:
                     self._engine.check(request)
         return lm_task, prompts
@@ -192,8 +192,8 @@ class Planner:
 
 
 def conditions_on(engine: Engine, arm: Arm) -> list[Condition]:
-    source, record = engine.source, engine.source.training_record
-    conditions = conditions_of(arm, source.block_count, source.has_adapter, record.layer if record else None)
+    info, record = engine.info, engine.info.training_record
+    conditions = conditions_of(arm, info.block_count, info.has_adapter, record.layer if record else None)
     for scale in arm.spec.adapter_scale or []:
         engine.check_adapter_scale(scale)
     return conditions

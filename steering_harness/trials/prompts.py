@@ -37,9 +37,9 @@ class Prompt:
 
 
 def build_prompt(
-    document: Document, spec: TaskSpec, lm_task: LmEvalTask, reader: DocumentReader, source: ModelInfo
+    document: Document, spec: TaskSpec, lm_task: LmEvalTask, reader: DocumentReader, info: ModelInfo
 ) -> Prompt:
-    codec, doc = source.codec, document.fields
+    codec, doc = info.codec, document.fields
     is_chat = codec.uses_chat(spec.prompt_format)
     is_given = spec.output_type not in ("generate_until", "hidden_states")
     chat = partial(codec.template.render, thinking=spec.thinking, at_answer=is_given)
@@ -50,11 +50,11 @@ def build_prompt(
         case "generate_until":
             # A chat reply ends by itself, while plain text would run on into another example.
             stops = [spec.fewshot_delimiter] if not is_chat or spec.lm_eval_task else []
-            requests = [generate_request(source, text, is_chat, spec.generation_kwargs, spec.thinking, stops)]
+            requests = [generate_request(info, text, is_chat, spec.generation_kwargs, spec.thinking, stops)]
         case "loglikelihood_rolling":
-            requests = [*rolling_requests(source, text, spec.window)]
+            requests = [*rolling_requests(info, text, spec.window)]
         case "hidden_states":
-            tokens, layers = codec.prompt(text, is_chat), tuple(range(source.block_count))
+            tokens, layers = codec.prompt(text, is_chat), tuple(range(info.block_count))
             requests = [Capture(tokens, layers, "last"), Capture(tokens, layers, "norms")]
         case _:
             is_from_lm_eval = spec.lm_eval_task is not None
@@ -81,21 +81,21 @@ def score_request(codec: TextCodec, context: str, text: str, is_chat: bool, as_l
     return Score(codec.prompt(context, is_chat), codec.continuation(context, text))
 
 
-def rolling_requests(source: ModelInfo, text: str, window: int | None) -> list[Score]:
-    tokens = source.codec.continuation("", text)
-    length = min(filter(None, (window, source.context, len(tokens) + 1)))
-    return rolling_windows(tokens, source.codec.prefix_token, length)
+def rolling_requests(info: ModelInfo, text: str, window: int | None) -> list[Score]:
+    tokens = info.codec.continuation("", text)
+    length = min(filter(None, (window, info.context, len(tokens) + 1)))
+    return rolling_windows(tokens, info.codec.prefix_token, length)
 
 
 def generate_request(
-    source: ModelInfo,
+    info: ModelInfo,
     text: str,
     is_chat: bool,
     settings: Generation,
     thinking: bool | None = None,
     usual_stops: Sequence[str] = (),
 ) -> Generate:
-    codec, template = source.codec, source.codec.template
+    codec, template = info.codec, info.codec.template
     prompt, length = codec.prompt(text, is_chat), settings.max_new_tokens or settings.max_gen_toks
     until = usual_stops if settings.until is None else settings.until
     sampling = None
@@ -105,9 +105,9 @@ def generate_request(
     phase = template.phase_after(text)
     is_off = phase is Phase.CLOSED or (phase is Phase.UNDECIDED and template.wanted(thinking) is False)
     room = codec.block_overhead + (0 if is_off else settings.max_thinking_toks)
-    if source.context is not None:
+    if info.context is not None:
         # The answer comes first, and thinking has what is left of the context.
-        room = max(0, min(room, source.context + 1 - len(prompt) - length))
+        room = max(0, min(room, info.context + 1 - len(prompt) - length))
     if phase is Phase.UNDECIDED:
         has_room = is_chat and template.expects_thinking(thinking)
     else:

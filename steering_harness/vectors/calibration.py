@@ -156,7 +156,7 @@ class Calibrator:
     ) -> list[float]:
         """For each, the mean over its steered tokens."""
         requests: list[Request[Any]] = []
-        block_count = self._engine.source.block_count
+        block_count = self._engine.info.block_count
         for goal, steering in zip(goals, steerings, strict=True):
             for prompt in self._prompts:
                 measured = _for_measuring(steering, len(prompt))

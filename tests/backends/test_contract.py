@@ -89,7 +89,7 @@ def test_steering_changes_every_kind_of_answer(engine):
 
 
 def test_a_reply_keeps_its_limit_its_stop_string_and_its_stream(engine):
-    codec, request = engine.source.codec, Generate(PROMPT, 12)
+    codec, request = engine.info.codec, Generate(PROMPT, 12)
     whole, short = engine.run([request, Generate(PROMPT, 3)])
     assert (len(whole), short) == (12, whole[:3])
     stop = next(piece for token in whole[1:] if (piece := codec.decode([token])).isascii())
@@ -104,7 +104,7 @@ def test_likelihoods_are_those_of_one_distribution(engine):
         [Score(PROMPT, MORE[:1]), Score(PROMPT + MORE[:1], MORE[1:]), Score(PROMPT, MORE)]
     )
     assert whole.log_probability == pytest.approx(first.log_probability + rest.log_probability, abs=1e-4)
-    tokens, last = range(engine.source.vocabulary_size), steering(strength=2.0, positions="last_prompt")
+    tokens, last = range(engine.info.vocabulary_size), steering(strength=2.0, positions="last_prompt")
     clean, steered = (
         engine.run([Score(PROMPT, (token,), intervention=each) for token in tokens]) for each in (None, last)
     )

@@ -71,13 +71,13 @@ def test_a_script_may_think_and_is_cut_as_a_model_is(script, limit, response, an
     steering = Intervention({1: np.ones(16, np.float32)}, positions=Positions("thinking"))
     request = Generate((40,), 2, thinking=Thinking(Phase.UNDECIDED, limit, limit + 6), intervention=steering)
     (observed,) = engine.observe([request], AS_LOADED, None)
-    reply = read_reply(observed.answer, request, engine.source.codec)
+    reply = read_reply(observed.answer, request, engine.info.codec)
     assert (reply.response, reply.answer, observed.achieved.edits) == (response, answer, thinking_edits)
 
 
 def test_no_reply_stands_for_logits_that_are_not_finite():
     engine, request = Engine(ScriptedBackend(reply=lambda _: None)), Generate((40,), 5)
-    assert read_reply(engine.run([request])[0], request, engine.source.codec).stop_reason == "not_finite"
+    assert read_reply(engine.run([request])[0], request, engine.info.codec).stop_reason == "not_finite"
 
 
 def test_a_command_opens_the_script_that_is_installed(cli):

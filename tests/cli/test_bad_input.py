@@ -9,7 +9,7 @@ from places import DATA
 from safetensors.numpy import save_file
 from tiny import WIDTH
 
-from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends.hf.checkpoint import Checkpoint
 
 CITY = DATA / "city"
 

@@ -22,7 +22,7 @@ from tiny import (
 )
 
 from steering_harness import SteeredLM
-from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends.hf.checkpoint import Checkpoint
 from steering_harness.base.cache import Cache
 from steering_harness.base.errors import InputError
 from steering_harness.base.hashing import digest

@@ -97,8 +97,8 @@ def test_a_short_prompt_keeps_its_learnt_positions_beside_a_long_one(sharing):
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_only_each_rows_last_token_is_steered_whichever_side_the_tokenizer_pads(side, sharing):
     engine, last = engine_for(tiny_model(), sharing=sharing), steering(positions="last_prompt")
-    engine.source.codec.tokenizer.padding_side = side
-    prompts = [engine.source.codec.prompt(word, is_chat=False) for word in WORDS[:3]]
+    engine.info.codec.tokenizer.padding_side = side
+    prompts = [engine.info.codec.prompt(word, is_chat=False) for word in WORDS[:3]]
     clean, steered = (
         engine.run([Capture(prompt, (1,), "none", intervention=each) for prompt in prompts])
         for each in (None, last)
@@ -177,7 +177,7 @@ def test_a_deeper_vision_tower_is_not_taken_for_the_text_blocks():
     model = tf.Gemma3ForConditionalGeneration(config).eval()
     assert 2 * DEPTH in [len(module) for module in model.modules() if isinstance(module, nn.ModuleList)]
     engine = engine_for(model)
-    assert engine.source.block_count == DEPTH
+    assert engine.info.block_count == DEPTH
     assert_steers_like_a_plain_hook(engine, model)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from places import ROOT
 
-from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends.hf.checkpoint import Checkpoint
 
 PAGE = ROOT / "docs" / "limits.md"
 TASK = """

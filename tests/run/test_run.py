@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 from tiny import EOS, WIDTH, tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import evaluate
-from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends.hf.checkpoint import Checkpoint
 from steering_harness.run import model_work
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions

@@ -1,4 +1,4 @@
-"""A mirror with a few made-up rows of each hub dataset that the shipped and stock tasks read."""
+"""A mirror with a few made-up rows of each hub dataset that our tasks and lm-eval's read."""
 
 import json
 

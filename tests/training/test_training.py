@@ -15,7 +15,7 @@ from transformers import AutoTokenizer
 from transformers.utils import chat_template_utils
 
 from steering_harness import InputError, evaluate, train
-from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends.hf.checkpoint import Checkpoint
 from steering_harness.engine.text import TextCodec
 from steering_harness.files.catalog import SHIPPED
 from steering_harness.training import pipeline

@@ -69,8 +69,8 @@ class Decodability(Analysis):
         if others or not isinstance(fitting, ContrastTexts) or not isinstance(recipe, Recipe):
             raise InputError("needs one vector for all documents")
         sides = fitting.positive, fitting.negative, self._held_out.positive, self._held_out.negative
-        layers = tuple(range(engine.source.block_count))
-        is_chat = engine.source.codec.uses_chat(recipe.prompt_format or spec.prompt_format)
+        layers = tuple(range(engine.info.block_count))
+        is_chat = engine.info.codec.uses_chat(recipe.prompt_format or spec.prompt_format)
         thinking = recipe.thinking_in(spec.thinking)
 
         def read(texts: Iterable[TextSet], pooling: Pooling) -> _Sides:
@@ -89,7 +89,7 @@ class Decodability(Analysis):
         views = self._views(plans[0], engine)
         states = read_states(engine, (side for sides in views.values() for side in sides))
         for name, sides in views.items():
-            for layer in range(engine.source.block_count):
+            for layer in range(engine.info.block_count):
                 positive, negative, *held_out = (states[side][layer] for side in sides)
                 labels = np.repeat([1, 0], [len(positive), len(negative)])
                 probe = fitted_probe(np.vstack([positive, negative]), labels)

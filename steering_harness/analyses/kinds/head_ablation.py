@@ -34,13 +34,13 @@ class HeadAblation(Analysis):
 
     def fitting_passes(self, plan: ArmPlan, engine: Engine) -> int:
         blocks_above = sum(
-            engine.source.block_count - 1 - condition.layers[-1] for condition in plan.conditions
+            engine.info.block_count - 1 - condition.layers[-1] for condition in plan.conditions
         )
-        return blocks_above * engine.source.head_count
+        return blocks_above * engine.info.head_count
 
     def collect(self, context: AnalysisContext) -> Iterator[Sample]:
         """Ablate the heads whose loss, one at a time, lowers the metric most, and as many at random."""
-        count = context.scored.engine.source.head_count
+        count = context.scored.engine.info.head_count
         heads = [Head(layer, number) for layer in context.scored.layers[1:] for number in range(count)]
         remaining = {}
         with progress_bar("Ranking attention heads", len(heads)) as advance:

@@ -65,7 +65,7 @@ class States(Analysis):
                     if fault := engine.positions_fault(positions_of(self.read_positions), request):
                         raise InputError(fault)
                     engine.check(capture := self._capture(request, reply, plan, engine))
-                    longest += len(capture.layers) * len(capture.indices) * engine.source.width
+                    longest += len(capture.layers) * len(capture.indices) * engine.info.width
             numbers += longest * plan.trial_count // len(plan.prompts)
         if (gigabytes := 4 * numbers / 1e9) > MAX_GIGABYTES:
             raise InputError(
@@ -78,7 +78,7 @@ class States(Analysis):
     ) -> Iterator[Sample]:
         by_variant: dict[ModelVariant, list[Trial]] = defaultdict(list)
         for trial in trials:
-            by_variant[trial.weights].append(trial)
+            by_variant[trial.variant].append(trial)
         found: dict[Trial, TokenStates] = {}
         for variant, own in by_variant.items():
             requests = [trial.requests[0] for trial in own]
@@ -102,7 +102,7 @@ class States(Analysis):
             length = len(request.prompt) + len(reply)
             positions = _before(length, positions)
             steering = steering and replace(steering, positions=_before(length, steering.positions))
-        count = engine.source.block_count
+        count = engine.info.block_count
         layers = {layer for each in self.read_layers for layer in layers_of(each, count, "read_layers")}
         return Capture(
             request.prompt,

@@ -4,8 +4,6 @@ A state's concept score is its cosine to the vector. The short names in brackets
 Account of Activation Steering through Angle–Norm Decomposition" (arXiv 2606.06735).
 """
 
-from collections.abc import Iterator
-
 from steering_harness.plugins.registry import Registry
 from steering_harness.steering.operators._protocol import Operator, as_operator
 

@@ -31,7 +31,7 @@ class InterventionBuilder:
     def __init__(
         self, prepared: PreparedArm, conditions: Sequence[Condition], engine: Engine, seed: int
     ) -> None:
-        arm, self._model = prepared.arm, engine.source
+        arm, self._model = prepared.arm, engine.info
         assert arm.steering is not None
         self._spec, self._inputs = arm.steering, list(dict.fromkeys(prepared.vector_inputs))
         self._fits: dict[tuple[VectorInput, str | None, int, float | None], Fit] = {}
@@ -99,7 +99,7 @@ class InterventionBuilder:
     def _calibrated(self, made: dict[_Setting, Intervention]) -> dict[_Setting, Intervention | None]:
         goals: dict[ModelVariant, dict[_Setting, CalibrationTarget]] = defaultdict(dict)
         for (each, at), steering in made.items():
-            goals[at.weights][each, at] = CalibrationTarget(steering, str(at.scale), at.strength)
+            goals[at.variant][each, at] = CalibrationTarget(steering, str(at.scale), at.strength)
         calibrated: dict[_Setting, Intervention | None] = {}
         for variant, own in goals.items():
             for setting, strength in zip(

@@ -46,7 +46,7 @@ class ExampleWriter:
                 return self._remotely(requests, name.removeprefix(API_PREFIX), cache)
             settings = parse_options(ModelArgs, {"device": self._model.device, **self._model.args})
             with Engine(open_backend(name, settings), cache) as engine:
-                self.description = {"name": engine.source.name, "revision": engine.source.revision}
+                self.description = {"name": engine.info.name, "revision": engine.info.revision}
                 return dict(_locally(requests, engine))
 
     def _remotely(
@@ -68,7 +68,7 @@ class ExampleWriter:
                 cache.put({keys[prompt]: stored[keys[prompt]]})
         if failures:
             raise RunFailed(f"{len(failures)} example replies could not be written, such as: {failures[0]}")
-        codec = self._evaluated.source.codec
+        codec = self._evaluated.info.codec
         return {
             request: Reply(*json.loads(stored[keys[prompt]])).within(prompt.max_gen_toks, codec)
             for request, prompt in prompts.items()
@@ -76,15 +76,13 @@ class ExampleWriter:
 
 
 def _locally(requests: Sequence[ExampleRequest], engine: Engine) -> Iterator[tuple[ExampleRequest, str]]:
-    codec = engine.source.codec
+    codec = engine.info.codec
     is_chat = codec.uses_chat("auto")
     generations = []
     for request in requests:
         asked = codec.as_asked(request.message, is_chat, at_answer=True) + "\n\n" * (not is_chat)
         settings = Generation(max_gen_toks=request.writing.max_gen_toks)
-        generations.append(
-            generate_request(engine.source, asked + request.writing.opening, is_chat, settings)
-        )
+        generations.append(generate_request(engine.info, asked + request.writing.opening, is_chat, settings))
     written = engine.run(generations, ModelVariant(0.0), "Writing example replies")
     for request, generation, tokens in zip(requests, generations, written, strict=True):
         reply = read_reply(tokens, generation, codec)

@@ -36,7 +36,7 @@ class RecipeVectors:
         adapter_scales: Iterable[float] = (),
         thinking: bool | None = None,
     ) -> None:
-        source, self._seed, self._methods = engine.source, seed, recipe.methods
+        source, self._seed, self._methods = engine.info, seed, recipe.methods
         self._read_at = {layer: _read_layer(recipe, layer, source.block_count) for layer in steered_layers}
         if recipe.adapter is True and not source.has_adapter:
             raise InputError("adapter: true needs --adapter")
@@ -148,7 +148,7 @@ def examples_of(
     thinking: bool | None = None,
 ) -> Examples:
     """A reply stands where the model's own answer would, and a mean is then over the reply alone."""
-    codec = engine.source.codec
+    codec = engine.info.codec
     shown = [codec.as_asked(text, is_chat, thinking, at_answer=bool(side.replies)) for text in side.texts]
     prompts, starts = (
         [codec.prompt(text, is_chat) for text in shown],

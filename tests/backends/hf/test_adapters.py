@@ -10,7 +10,7 @@ from peft import IA3Config, PeftModel, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file
 from tiny import GROUPED, engine_for, steering, tiny_model, tiny_tokenizer, with_lora
 
-from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends.hf.checkpoint import Checkpoint
 from steering_harness.base.errors import InputError
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
@@ -39,7 +39,7 @@ KINDS = {
 
 def assert_behaves_like(model, engine, scale=1.0):
     reply, likelihood = engine.run(REQUESTS, ModelVariant(scale))
-    assert reply == oracle.greedy(model, PROMPT, 5, STEERED, engine.source.codec.end_tokens)
+    assert reply == oracle.greedy(model, PROMPT, 5, STEERED, engine.info.codec.end_tokens)
     expected, _ = oracle.log_likelihood(model, PROMPT, CONTINUATION, STEERED)
     assert likelihood.log_probability == pytest.approx(expected, abs=3e-4)
 

@@ -14,7 +14,7 @@ from tiny import engine_for, steering, tiny_model, tiny_tokenizer, with_lora
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 from steering_harness import InputError, evaluate
-from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends.hf.checkpoint import Checkpoint
 from steering_harness.base.cache import Cache
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs

@@ -6,8 +6,8 @@ import pytest
 from tiny import with_lora
 from transformers import AutoModelForCausalLM
 
+from steering_harness.backends.hf.checkpoint import Checkpoint
 from steering_harness.backends.hf.loaded_model import LoadedModel
-from steering_harness.backends.hf.source import Checkpoint
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.requests import Generate, Score

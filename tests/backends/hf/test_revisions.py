@@ -8,7 +8,7 @@ from huggingface_hub import constants
 from tiny import tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import evaluate
-from steering_harness.backends.hf.source import Checkpoint
+from steering_harness.backends.hf.checkpoint import Checkpoint
 
 OLD, NEW = "a" * 40, "b" * 40
 

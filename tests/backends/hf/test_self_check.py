@@ -26,7 +26,7 @@ def requests_of(*lengths):
 def assert_matches_a_plain_hook(model, *lengths):
     scores, generations = requests_of(*lengths)
     engine = engine_for(model)
-    ends = engine.source.codec.end_tokens
+    ends = engine.info.codec.end_tokens
     assert engine.run(generations) == [
         oracle.greedy(model, r.prompt, 12, r.intervention, ends) for r in generations
     ]
@@ -59,7 +59,7 @@ def test_a_wrapper_of_the_owners_is_neither_shared_nor_cached():
     model = tiny_model()
     model.model.layers[2].mlp = Pushed(model.model.layers[2].mlp)
     assert "of your own" in assert_matches_a_plain_hook(model, 12, 30)
-    assert engine_for(model).source.identity != engine_for(model).source.identity
+    assert engine_for(model).info.identity != engine_for(model).info.identity
 
 
 def test_falling_back_works_with_the_adapter_off():

@@ -16,7 +16,6 @@ import transformers
 
 from steering_harness.backends.hf.backend import TransformersBackend
 from steering_harness.backends.hf.description import auto_class_of, describe
-from steering_harness.backends.hf.loaded_model import LoadedModel as LoadedModel
 from steering_harness.backends.hf.loading import (
     device_named,
     load_weights,
