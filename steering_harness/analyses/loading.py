@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
-from steering_harness.analyses.function import FunctionAnalysis
 from steering_harness.analyses.protocol import Analysis
 from steering_harness.base.errors import InputError, about
 from steering_harness.files.definition import Definition
@@ -51,6 +50,9 @@ def load_analysis(plugin: Plugin[AnalysisForm], options: Definition) -> LoadedAn
         elif isinstance(form, type):
             analysis = options.parse(form)
         else:
+            # It brings SciPy, for which `ls` and `validate` should not wait.
+            from steering_harness.analyses.function import FunctionAnalysis
+
             try:
                 signature(form).bind([], **options.data)
             except TypeError as error:

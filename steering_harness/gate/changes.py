@@ -11,8 +11,8 @@ from steering_harness.gate.task_runs import TaskRun
 from steering_harness.reports.settings import differing_axes, naming_axes
 from steering_harness.results.axes import setting_text
 from steering_harness.results.estimates import ACHIEVED
+from steering_harness.stats.estimate import Estimate
 from steering_harness.stats.independent import less
-from steering_harness.stats.intervals import Estimate
 from steering_harness.summary.pairs import paired_effect, pairs_of
 from steering_harness.summary.statistic import Statistic
 

@@ -10,7 +10,8 @@ from steering_harness.files.tables import Row, TableOptions, read_table
 from steering_harness.files.templates import text_list
 from steering_harness.judges.protocol import INCOHERENT, Case
 from steering_harness.judges.runner import JudgeRunner
-from steering_harness.stats.intervals import Estimate, mean_estimate
+from steering_harness.stats.estimate import Estimate
+from steering_harness.stats.intervals import mean_estimate
 
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 

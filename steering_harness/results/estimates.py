@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from steering_harness.results.record import AtCondition, Record
-from steering_harness.stats.intervals import Estimate
+from steering_harness.stats.estimate import Estimate
 
 ACHIEVED = "coefficient", "concept_score", "norm_ratio"
 """The operator's strength, and what it did on average to the steered tokens' states."""

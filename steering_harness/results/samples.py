@@ -50,7 +50,8 @@ class Sample:
     """What is scored: the reply less its thinking, or None if it ended inside that."""
     stop_reason: str | None = None
     thinking_cut: bool = False
-    loglikelihoods: Sequence[float] | None = None
+    loglikelihoods: Sequence[float | None] | None = None
+    """A file has null for one that is not finite."""
     scores: Mapping[str, Any]
     """A number, None if unscored, or the parts that a metric such as perplexity aggregates."""
     reasons: Mapping[str, str] = field(default_factory=FrozenDict)

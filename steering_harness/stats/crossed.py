@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from steering_harness.stats.intervals import Estimate, Floats, numbered, wilson
+from steering_harness.stats.estimate import Estimate
+from steering_harness.stats.intervals import Floats, numbered, wilson
 
 RESAMPLES = 2000
 

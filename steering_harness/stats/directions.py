@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from steering_harness.stats.intervals import Estimate
+from steering_harness.stats.estimate import Estimate
 from steering_harness.stats.paired import Difference, as_tested, least_p, t_test
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steering_harness.stats.intervals import Estimate
+from steering_harness.stats.estimate import Estimate
 
 
 def _reach(estimate: Estimate) -> tuple[float, float, float]:

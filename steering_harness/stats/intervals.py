@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri, stdtrit
+
+from steering_harness.stats.estimate import Estimate
 
 Item = TypeVar("Item")
 Floats = NDArray[np.float64]
@@ -18,16 +19,6 @@ Z = float(ndtri(_UPPER_TAIL))
 _ENOUGH_OUTCOMES = 10
 """The usual condition for a normal approximation: this many successes, and this many failures."""
 _ENOUGH_CLUSTERS = 10
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """What the data cannot tell is None, never zero."""
-
-    value: float | None = None
-    stderr: float | None = None
-    low: float | None = None
-    high: float | None = None
 
 
 def mean_estimate(

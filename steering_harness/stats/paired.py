@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import bdtr, ndtr, stdtr, stdtrit
 
+from steering_harness.stats.estimate import Estimate
 from steering_harness.stats.intervals import (
-    Estimate,
     Floats,
     cluster_error,
     effective_size,

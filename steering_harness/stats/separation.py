@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from steering_harness.stats.intervals import Estimate, Floats, Z
+from steering_harness.stats.estimate import Estimate
+from steering_harness.stats.intervals import Floats, Z
 
 
 def auroc(signal: Floats, background: Floats) -> float:

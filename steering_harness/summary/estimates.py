@@ -13,7 +13,8 @@ from steering_harness.results.estimates import (
     interval_of,
 )
 from steering_harness.results.samples import Samples
-from steering_harness.stats.intervals import Estimate, bootstrap_estimate, mean_estimate, merged_clusters
+from steering_harness.stats.estimate import Estimate
+from steering_harness.stats.intervals import bootstrap_estimate, mean_estimate, merged_clusters
 from steering_harness.summary.statistic import Statistic
 
 RESAMPLES = 1000

@@ -1,7 +1,7 @@
 """From the model's answers to samples."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache, partial
 from numbers import Real
 from typing import Any
@@ -17,6 +17,7 @@ from steering_harness.results.axes import Axes
 from steering_harness.results.estimates import ACHIEVED, finite
 from steering_harness.results.samples import NO_ANSWER, NOT_FINITE, Sample
 from steering_harness.results.traces import Trace
+from steering_harness.stats.intervals import Floats
 from steering_harness.tasks.conditions import Condition
 from steering_harness.tasks.metrics import LOG_ODDS, PERPLEXITY
 from steering_harness.tasks.reading import Target
@@ -106,7 +107,7 @@ def _scores(sample: Sample, answered: TrialAnswers) -> Iterator[tuple[str, Any]]
     if LOG_ODDS in plan.prepared_task.metrics.own:
         yield (
             LOG_ODDS,
-            _log_odds(sample.loglikelihoods or [], plan.reader.target(trial.prompt.document.fields)),
+            _log_odds(np.array(sample.loglikelihoods), plan.reader.target(trial.prompt.document.fields)),
         )
     if PERPLEXITY in plan.prepared_task.metrics.own:
         tokens = sum(len(request.continuation) for request in trial.requests if isinstance(request, Score))
@@ -129,11 +130,10 @@ def _achieved(answered: TrialAnswers) -> dict[str, float | None]:
     return {name: finite(value) for name, value in zip(ACHIEVED, values, strict=True)}
 
 
-def _log_odds(loglikelihoods: Sequence[float], target: Target) -> float | None:
+def _log_odds(loglikelihoods: Floats, target: Target) -> float | None:
     """Of the target choices against the others."""
     is_target = np.isin(np.arange(len(loglikelihoods)), target)
-    values = np.array(loglikelihoods)
-    odds = float(logsumexp(values[is_target]) - logsumexp(values[~is_target]))
+    odds = float(logsumexp(loglikelihoods[is_target]) - logsumexp(loglikelihoods[~is_target]))
     return finite(odds)
 
 

@@ -155,7 +155,7 @@ def earlier(stand_ins, tmp_path_factory):
     return made
 
 
-class DocumentReader:
+class PageReader:
     """Does what one page says, in the current folder."""
 
     def __init__(self, url, earlier):
@@ -234,7 +234,7 @@ def test_the_examples_of_a_page_run(page, stand_ins, earlier, tmp_path, monkeypa
         own = TaskManager(include_path="lm_eval_tasks", include_defaults=False)
         monkeypatch.setattr(lm_eval, "simple_evaluate", partial(lm_eval.simple_evaluate, task_manager=own))
 
-    reader = DocumentReader(url, earlier)
+    reader = PageReader(url, earlier)
     for before, token in pairwise(token for token in parsed(page) if token.content):
         if token.type == "fence" and token.info != "text":
             print(f"Running {named(page)}:{token.map[0] + 1}")

@@ -84,7 +84,7 @@ def test_a_count_in_a_training_recipe(refusal, subject, key):
 
 
 def test_nesting(refusal):
-    limit = documented("Levels of nesting in a YAML file")
+    limit = documented("Levels of nesting in a YAML file or a dictionary")
     assert f" {limit} levels of nesting" in refusal(
         "--set", f"metadata={'[' * (limit + 1)}{']' * (limit + 1)}"
     )

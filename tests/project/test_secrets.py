@@ -15,7 +15,8 @@ import pytest
 from mock_openai import Failure, MockOpenAI
 from scripted import QUESTION, WIDTH, chat_task, random_model, saved, scripted_model
 
-from steering_harness import InputError, evaluate, redaction
+from steering_harness import InputError, evaluate
+from steering_harness.base import redaction
 from steering_harness.base.redaction import keep_secret, redacted, without_keys
 from steering_harness.files.publishing import keep_secrets_in, public_record, without_secrets
 

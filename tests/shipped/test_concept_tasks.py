@@ -15,7 +15,7 @@ from steering_harness.files.data_schema import Data
 from steering_harness.files.documents import Datasets, choose_documents
 from steering_harness.results.axes import Axes
 from steering_harness.results.rules import TradeoffRules
-from steering_harness.stats.intervals import Estimate
+from steering_harness.stats.estimate import Estimate
 from steering_harness.steering.intervention import Intervention
 from steering_harness.summary.estimates import metric_estimate
 from steering_harness.summary.tradeoff import tradeoff

@@ -10,7 +10,8 @@ from statsmodels.regression.linear_model import OLS, WLS
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
-from steering_harness.stats.intervals import Estimate, bootstrap_estimate, mean_estimate
+from steering_harness.stats.estimate import Estimate
+from steering_harness.stats.intervals import bootstrap_estimate, mean_estimate
 
 AWARENESS = [1] * 56 + [13] * 5
 

@@ -20,7 +20,7 @@ from steering_harness.results.findings import Evidence, Verdict
 from steering_harness.results.rules import VerdictRules
 from steering_harness.results.run_record import SteeringTraits
 from steering_harness.results.samples import Sample
-from steering_harness.stats.intervals import Estimate
+from steering_harness.stats.estimate import Estimate
 from steering_harness.steering.positions import Positions
 from steering_harness.summary.estimates import metric_estimate
 from steering_harness.summary.statistic import Statistic

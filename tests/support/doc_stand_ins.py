@@ -111,4 +111,6 @@ class AnyRubric(MockOpenAI):
         self.bodies.append(body)
         fields = body["response_format"]["json_schema"]["schema"]["properties"]
         labels = {name: field["enum"] for name, field in fields.items() if "enum" in field}
+        # Requests arrive in any order, and a clean reply that succeeds takes its document out.
+        labels = {name: [each for each in own if each != "success"] for name, own in labels.items()}
         return completion({name: own[len(self.bodies) % len(own)] for name, own in labels.items()})

@@ -11,13 +11,8 @@ from steering_harness.base.errors import InputError
 from steering_harness.results.axes import Axes
 from steering_harness.results.estimates import MetricEstimate
 from steering_harness.results.samples import Sample
-from steering_harness.stats.intervals import (
-    Estimate,
-    Floats,
-    bootstrap_estimate,
-    effective_size,
-    without_copies,
-)
+from steering_harness.stats.estimate import Estimate
+from steering_harness.stats.intervals import Floats, bootstrap_estimate, effective_size, without_copies
 from steering_harness.stats.separation import auroc, auroc_estimate, d_prime
 from steering_harness.summary.estimates import RESAMPLES, metric_estimate
 from steering_harness.summary.pairs import by_condition

@@ -44,7 +44,7 @@ class ApiJudgeModel:
 
     def answers(self, rubrics: Sequence[str], fields: Fields) -> Iterator[tuple[str, Answer]]:
         bodies = {rubric: request_body(self._model, rubric, fields, self._args) for rubric in rubrics}
-        for rubric, result in self._results(bodies, "JudgeRunner"):
+        for rubric, result in self._results(bodies, "Judging"):
             if isinstance(result, Failure):
                 yield rubric, Answer({}, _cause(result))
             else:

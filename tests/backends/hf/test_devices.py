@@ -1,5 +1,6 @@
 """Models that are split over devices, offloaded, in 16 bits or quantised."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -32,7 +33,8 @@ SCORES = [Score((5, 6, 7, 8 + n), (9, 10), intervention=steering(n)) for n in ra
 
 def test_a_vector_follows_its_layer():
     script = ROOT / "tests" / "support" / "second_device.py"
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, env=variables)
     assert done.stdout == "All answers agree.\n", done.stderr
 
 
