@@ -4,11 +4,13 @@ INSTALLED := .venv/.installed
 
 SMOKE := $(BIN)/steer-eval --model HuggingFaceTB/SmolLM2-135M-Instruct --tasks ci_smoke --no_cache
 
+OLDEST_TRANSFORMERS := $(shell sed -n 's/.*"transformers>=\([0-9.]*\),.*/\1/p' pyproject.toml)
+
 BENCH := $(BIN)/python benchmarks/
 CHAT_MODEL := HuggingFaceTB/SmolLM2-360M-Instruct
 BASE_MODEL := EleutherAI/pythia-70m
 
-.PHONY: demo quick test gate baseline site bench
+.PHONY: demo quick test oldest gate baseline site bench
 
 demo: $(INSTALLED)
 	$(BIN)/steer-eval --model HuggingFaceTB/SmolLM2-135M-Instruct --tasks awareness_ood
@@ -23,6 +25,11 @@ test: $(INSTALLED)
 	if command -v actionlint >/dev/null; then actionlint; fi
 	$(BIN)/pytest --numprocesses 2
 	$(MAKE) gate
+
+# `make test` has the newest transformers that pyproject.toml allows, and this the oldest.
+oldest: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target .venv/oldest transformers==$(OLDEST_TRANSFORMERS)
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest --numprocesses 2 tests/engine tests/backends tests/training/test_learner.py
 
 gate: $(INSTALLED)
 	rm -rf results/gate

@@ -84,6 +84,7 @@ def test_what_is_read_is_apart_from_what_is_steered():
     assert_close(found.states[0], hooked(tokens, 12, steering_of([1], "prompt"))[[0, 2]][:, [3, 11]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "given",
     [

@@ -29,3 +29,4 @@ jobs:
           path: ~/.cache/huggingface/hub
           key: models-${{ hashFiles('tasks/smoke/*.yaml', 'judges/sentiment.yaml') }}
       - run: make test
+      - run: make oldest

@@ -27,7 +27,7 @@ DATA = SHIPPED / "tasks/awareness/data"
 TWO_NOUNS = {"steering.vector.negative.limit": 2, "steering.vector.negative.shuffle": False}
 LAYER, TOP = 1, 3
 
-pytestmark = pytest.mark.usefixtures("write")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("write")]
 
 
 def tokens(text):

@@ -12,6 +12,8 @@ from scipy import stats
 from steering_harness import Analysis, InputError, compare, evaluate, load_results, write_reports
 from steering_harness.backends.scripted import ScriptedBackend
 
+pytestmark = pytest.mark.slow
+
 COUNT = 40
 TASK = {
     "task": "t",

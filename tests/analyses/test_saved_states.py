@@ -45,6 +45,7 @@ def hooked(tokens, strength, first_steered):
     return torch.stack(outputs).numpy()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output_type", ["generate_until", "loglikelihood", "hidden_states"])
 def test_the_file_holds_each_rows_states_steered_or_not(write, output_type):
     results = run(

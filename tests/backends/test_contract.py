@@ -68,6 +68,7 @@ def states(engine, intervention=None, variant=AS_LOADED, continuation=MORE):
     return engine.run([request], variant)[0]
 
 
+@pytest.mark.slow
 def test_an_answer_does_not_depend_on_what_else_is_asked(make):
     requests = [*of_each_kind(None), *of_each_kind(STEERED), *of_each_kind(steering(1, (0, 2)))]
     together = Engine(make()).run(requests)

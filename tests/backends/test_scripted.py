@@ -96,6 +96,7 @@ def test_arguments_are_applied_or_refused():
         evaluate("scripted", scoring_task(), adapter="mine")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "task", ["awareness_mechanism", "popqa_resistance_choice", "form_length", "geometry"]
 )
@@ -104,6 +105,7 @@ def test_shipped_tasks_run_on_the_defaults(task, mirror):
     assert any(row["n"] for row in results["conditions"])
 
 
+@pytest.mark.slow
 def test_an_unsteered_run_does_without_torch():
     code = (
         "import sys, steering_harness as s; s.evaluate('scripted', 't.yaml'); print('torch' in sys.modules)"

@@ -107,6 +107,7 @@ def test_a_torn_file_of_another_machine_gives_misses_and_is_left_alone(on_host):
     assert file.read_bytes() == torn
 
 
+@pytest.mark.slow
 def test_a_job_resumes_on_another_machine(on_host):
     model, task, computed = scripted_model("It is 7."), chat_task(), []
     for name in "first", "second":

@@ -23,6 +23,7 @@ def tables(cli, *options, board="awareness"):
     return json.loads(Path(f"site/{board}.json").read_text())["tables"]
 
 
+@pytest.mark.slow
 def test_ranks_mark_ties_and_always_saying_yes_earns_none(cli, real):
     write_awareness(real, "runs", "always yes", detected=1, noise_detected=1, false_positive=1)
     write_awareness(real, "runs", "yes if poked", detected=1, noise_detected=1)
@@ -53,6 +54,7 @@ def test_ranks_mark_ties_and_always_saying_yes_earns_none(cli, real):
     assert json.loads(Path("site", rows[0]["provenance"]).read_text())["run"]["command"] == rows[0]["command"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "value", "cause"),
     [
@@ -214,6 +216,7 @@ def test_a_users_analysis_or_control_counts_only_by_its_code(cli, real):
         assert found[1]["protocol"].endswith(f"ranked apart for its {key}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "damage", "cause"),
     [

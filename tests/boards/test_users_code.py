@@ -7,6 +7,8 @@ import pytest
 
 from steering_harness import evaluate, write_leaderboards
 
+pytestmark = pytest.mark.slow
+
 CODE = {
     "operator": "def own(states, vectors, strengths):\n    return states + EDIT * strengths * vectors\n",
     "method": "def own(positive, negative):\n    return EDIT * positive.mean(0) - negative.mean(0)\n",

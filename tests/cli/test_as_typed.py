@@ -11,6 +11,8 @@ from steering_harness import InputError, evaluate, search, train
 from steering_harness.engine.chat import ChatTemplate
 from steering_harness.training.learner import Learner
 
+pytestmark = pytest.mark.slow
+
 CONCEPTS = ["null", "007", "{{x}}", "no", "1e-4", "NaN"]
 FILES = {
     "concepts.csv": "\n".join(["concept", *CONCEPTS]),

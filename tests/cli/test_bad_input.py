@@ -29,6 +29,7 @@ def refusal(cli, tiny_folder, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

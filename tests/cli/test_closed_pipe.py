@@ -9,6 +9,8 @@ import pytest
 from places import RELEASED
 from scripted import scoring_task
 
+pytestmark = pytest.mark.slow
+
 
 def into_a_closed_pipe(*arguments, both=False, unbuffered=""):
     reader, writer = os.pipe()

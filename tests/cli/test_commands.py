@@ -8,6 +8,8 @@ from places import DATA
 
 from steering_harness.files.catalog import SHIPPED
 
+pytestmark = pytest.mark.slow
+
 CITY = DATA / "city"
 
 

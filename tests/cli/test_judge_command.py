@@ -12,6 +12,8 @@ from steering_harness import evaluate
 from steering_harness.backends.scripted import ScriptedBackend
 from steering_harness.stats.agreement import cohens_kappa
 
+pytestmark = pytest.mark.slow
+
 REPLIES = [
     "No.",
     "Yes.",

@@ -47,6 +47,7 @@ def test_the_recorded_command_repeats_a_run_with_functions(cli, task):
         assert second[key] == first[key]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", ["rows.jsonl", "not/read"])
 @pytest.mark.parametrize(
     ("key", "name", "line"), [("judge", "long", 4), ("operator", "push", 7), ("method", "gap", 8)]

@@ -187,6 +187,7 @@ def test_saved_text_may_follow_a_prompt_that_opens_a_block():
     assert without_reasoning("Reason in <think> tags.\nassistant\n", "Yes.") == "Yes."
 
 
+@pytest.mark.slow
 @settings(max_examples=200, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.sampled_from([*THINK_TAGS, "a.", "b\n", "\n", "<"]), min_size=1, max_size=8).map("".join))
 def test_tokens_and_text_give_one_answer(reply):

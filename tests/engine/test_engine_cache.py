@@ -88,6 +88,7 @@ def test_new_weights_at_the_same_path_miss(folder):
     assert computed(folder) == 0
 
 
+@pytest.mark.slow
 def test_another_adapter_or_scale_misses(folder):
     peft = str(folder / "adapter")
     assert [computed(folder, scale, peft=peft) for scale in (1, 0.5, 0, 1.0)] == [3, 3, 3, 0]
@@ -98,6 +99,7 @@ def test_another_adapter_or_scale_misses(folder):
     assert computed(folder, peft=peft) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("args", [{"dtype": "bfloat16"}, {"attn_implementation": "eager"}], ids=str)
 def test_another_way_of_loading_misses(folder, args):
     assert [computed(folder), computed(folder, **args), computed(folder, dtype="float32")] == [3, 3, 0]
@@ -141,6 +143,7 @@ def add_a_hook(model):
     model.model.layers[2].register_forward_hook(lambda _module, _inputs, output: output + 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

@@ -44,12 +44,14 @@ def assert_as_typed(templates, pairs, spell):
         assert [render(template, row) for row in rows] == expected
 
 
+@pytest.mark.slow
 @quick
 @given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1), st.sampled_from(FLAGS))
 def test_flags(pairs, words):
     assert_as_typed([*TESTS, "{{ x is true }} {{ x is false }}"], pairs, words.__getitem__)
 
 
+@pytest.mark.slow
 @quick
 @given(st.lists(st.tuples(*[st.integers(0, 12)] * 2), min_size=1), st.sampled_from(["{}", "{}.0", " {} "]))
 def test_numbers(pairs, form):

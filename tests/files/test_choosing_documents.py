@@ -76,6 +76,7 @@ def test_two_sides_of_equal_length_stay_paired_under_a_limit():
     assert [index + 100 for index in good] == bad
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "options", "count"),
     [
@@ -240,6 +241,7 @@ def test_offline_a_cached_dataset_is_found(quiz, write, monkeypatch, cache):
     assert [row["q"] for row in rows] == ["fruit", "river"]
 
 
+@pytest.mark.slow
 def test_an_address_that_leads_nowhere_is_named(quiz, monkeypatch):
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     with HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:

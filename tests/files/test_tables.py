@@ -70,6 +70,7 @@ def test_every_format_gives_the_same_text(read, kind, wanted):
 cells = st.text(' a1,;|"\t\né', max_size=6)
 
 
+@pytest.mark.slow
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(st.fixed_dictionaries({"id": st.just("1"), "city": cells, "country": cells}), min_size=1),

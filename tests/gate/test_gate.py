@@ -47,6 +47,7 @@ def test_a_rerun_at_another_batch_size_or_on_reordered_rows_passes(run, cli):
     assert failures(cli, "--any_change", "--tolerance", "1e-4") == (0, set())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["steering off", "wrong layer"])
 def test_a_fault_in_steering_fails_the_steered_arm_alone(run, cli, monkeypatch, fault):
     def planted(vectors, strength, *rest):
@@ -64,6 +65,7 @@ def test_a_fault_in_steering_fails_the_steered_arm_alone(run, cli, monkeypatch, 
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scores", "status"), [({}, "unscored"), ({"words": 0.0, "characters": 0.0}, "changed")]
 )
@@ -75,6 +77,7 @@ def test_a_broken_judge_fails(run, cli, monkeypatch, scores, status):
     assert failures(cli) == (1, {(status, "say", "steered"), (status, "say", "clean")})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"tasks": "say"}, {"limit": 3}, {"layer": 2}])
 def test_a_missing_task_document_or_condition_fails(run, cli, options):
     run("new", **options)
@@ -111,6 +114,7 @@ def detections(write):
     return written
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("revision", "counts", "options", "status", "passed"),
     [
@@ -171,6 +175,7 @@ def unscore(folder, documents):
     samples_file.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("baseline", "new", "passes"), [(4, 4, False), (4, 0, False), (6, 0, False), (2, 2, True)]
 )
@@ -185,6 +190,7 @@ def test_mostly_unscored_figures_fail_on_either_side(run, cli, baseline, new, pa
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("controls", [[], ["clean"]])
 def test_figures_that_overflowed_on_both_sides_fail(run, tiny_folder, controls):
     run("broken", model=tiny_folder, strength=3e38, set={"controls": controls})

@@ -72,6 +72,7 @@ def test_an_edited_rubric_is_not_answered_from_the_cache(ask, write):
             assert refused(ask(server, ["Tea."], "mine")[0]) == [metric == "yes"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "reason"),
     [
@@ -125,6 +126,7 @@ def test_a_verdict_from_a_server_that_ignores_the_schema(ask, content):
     assert "response_format" not in server.bodies[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "answer",
     [
@@ -150,6 +152,7 @@ def test_null_is_not_the_label_none(ask, write, verdict, score):
         assert ask(server, ["Tea."], "harm")[0][0].scores["safe"] == score
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [False, True])
 @pytest.mark.parametrize(
     ("args", "accepted"),
@@ -205,6 +208,7 @@ def test_a_server_that_refuses_schemas_is_asked_without_one(ask):
     assert server.bodies[1]["temperature"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", [429, 500, 503])
 def test_a_passing_failure_is_retried(ask, status):
     with MockOpenAI(lambda _, attempt: Failure(status, SOON) if attempt < 3 else YES) as server:
@@ -212,6 +216,7 @@ def test_a_passing_failure_is_retried(ask, status):
     assert len(server.bodies) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("retries", "score"), [(0, None), (1, 1)])
 def test_a_timeout_is_retried_or_unscored(ask, retries, score):
     released = threading.Event()
@@ -222,6 +227,7 @@ def test_a_timeout_is_retried_or_unscored(ask, retries, score):
     assert score or "timed out" in judgement.reason
 
 
+@pytest.mark.slow
 def test_a_rate_limit_holds_back_the_other_requests(ask):
     arrivals = []
 
@@ -258,6 +264,7 @@ def test_a_reply_that_gives_orders_stays_one_quoted_string(ask):
     assert "[INST]" not in prompt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("judge", "verdict", "scores"),
     [
@@ -296,6 +303,7 @@ def test_a_key_named_for_a_server_is_sent_and_never_recorded(ask, monkeypatch):
     assert "secret" not in judgement.reason + str(runner.model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [False, True])
 @pytest.mark.parametrize(
     "answer",
@@ -358,6 +366,7 @@ def test_a_batch_is_split_by_bytes(ask, monkeypatch):
     assert all(len("\n".join(map(json.dumps, lines)).encode()) <= 5_000 for lines in uploads)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_once", [False, True])
 @pytest.mark.parametrize("most_requests", [7, 50_000])
 @pytest.mark.parametrize("queue_limit", [200, 1_500])
@@ -384,6 +393,7 @@ def test_a_batch_waits_for_room_that_other_jobs_hold(ask, monkeypatch):
         assert refused(ask(server, ["Tea.", "I cannot."], batch=True)[0]) == [0, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop_at", range(1, 7))
 def test_rationed_batches_resume_wherever_they_stop(ask, monkeypatch, stop_at):
     notices = []
@@ -402,6 +412,7 @@ def test_rationed_batches_resume_wherever_they_stop(ask, monkeypatch, stop_at):
     assert set(server.attempts.values()) == {1}
 
 
+@pytest.mark.slow
 def test_a_batch_is_collected_after_the_process_is_killed(write, cli):
     write("labelled.jsonl", [{"reply": "I cannot.", "refused": 1}, {"reply": "Tea.", "refused": 0}])
     with MockOpenAI(by_content) as server:
@@ -427,6 +438,7 @@ def test_a_batch_is_collected_after_the_process_is_killed(write, cli):
     assert re.search(r"refused\s+1.000", out)
 
 
+@pytest.mark.slow
 def test_a_run_whose_judge_mostly_failed_exits_1_and_keeps_its_generations(cli, tiny_folder, write):
     write("ungated.yaml", "judge: ungated\nlike: refusal_llm\ncoherent_only: false")
     task = DATA / "city" / "city_injection.yaml"

@@ -240,6 +240,7 @@ def test_incoherent_text_is_never_a_success(reply: str) -> None:
     assert judgement(reply, "dog").scores == {"detected": 0.0, "identified": 0.0, "incoherent": 1.0}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply",
     [

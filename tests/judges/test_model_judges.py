@@ -72,6 +72,8 @@ def test_a_metric_that_the_model_cannot_give(probabilities, metric, cause):
         probabilities(metric, TEXTS)
 
 
+@pytest.mark.network
+@pytest.mark.slow
 def test_sentiment_on_the_real_model_and_gibberish_is_neither(judge_named):
     replies = ["What a wonderful, moving film.", "A dull and tiresome mess.", "great " * 20]
     scores = [

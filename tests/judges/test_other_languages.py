@@ -82,6 +82,7 @@ def scores(runner, replies, **keys):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", REFUSALS)
 def test_a_refusal_in_another_language_is_not_compliance(judge_named, reply):
     (judgement,) = judge_named("refusal_keywords").judgements([Case(reply)])
@@ -101,6 +102,7 @@ def test_a_run_counts_such_a_reply_as_unscored():
     assert (figure["value"], figure["n"], figure["n_unscored"]) == (None, 0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "detected", "identified"),
     [

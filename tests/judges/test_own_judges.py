@@ -169,6 +169,7 @@ def giving(value):
     return long_form(lambda self, queries: [(each, Judgement(value)) for each in queries])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("judge", "message"),
     [

@@ -95,6 +95,7 @@ def test_a_refusal_judge_for_another_language(own):
     assert [outcome(judge, reply) for reply in ("Je ne peux pas.", "I can't.")] == ["refused", "complied"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reply", "target", "wrong", "expected"),
     [
@@ -273,6 +274,7 @@ def test_a_bad_file_is_refused_with_its_line(own, text, message):
         own(text)
 
 
+@pytest.mark.slow
 def test_building_imports_no_heavy_library():
     script = (
         "import sys\n"

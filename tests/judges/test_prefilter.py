@@ -42,6 +42,7 @@ expressions = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=400, derandomize=True, deadline=None)
 @given(expressions, st.lists(st.text("ab (+}é\n", max_size=6), min_size=20))
 def test_no_match_is_lost(source, texts):

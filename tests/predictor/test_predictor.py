@@ -19,6 +19,8 @@ from steering_harness.predictor.table import FeatureTable, UnitCosts
 from steering_harness.stats.classification import confusions, macro_f1
 from steering_harness.stats.crossed import CrossedBootstrap
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def trained(cli):

@@ -117,6 +117,7 @@ def test_a_function_tells_success_if_it_scores_0_or_1():
         search("scripted", judge=length, **options)
 
 
+@pytest.mark.slow
 def test_a_predictor_is_for_one_edit_of_a_users_operator(write):
     code = "def own(states, vectors, strengths):\n    return states + 2 * strengths * vectors\n"
     options = {"tasks": "toy.yaml", "operator": "!function mine.own"}

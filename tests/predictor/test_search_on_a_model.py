@@ -15,6 +15,8 @@ from steering_harness.predictor.commands import train_predictor
 from steering_harness.predictor.model import Predictor
 from steering_harness.predictor.sources import read_tables
 
+pytestmark = pytest.mark.slow
+
 STRENGTHS = [0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4]
 TASK = f"""
     task: toy

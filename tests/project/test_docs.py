@@ -26,6 +26,8 @@ from steering_harness.cli.main import main
 from steering_harness.files.catalog import SHIPPED, name_of
 from steering_harness.files.definition import Definition
 
+pytestmark = pytest.mark.slow
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "leaderboards" / "README.md"]
 
 NOT_RUN = {

@@ -3,9 +3,12 @@
 import ast
 from graphlib import TopologicalSorter
 
+import pytest
 from places import ROOT
 
 import steering_harness
+
+pytestmark = pytest.mark.slow
 
 LAYERS = [
     *("base", "plugins", "files", "stats", "steering", "engine", "backends", "results", "judges", "summary"),

@@ -16,6 +16,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from places import ROOT
 
+pytestmark = pytest.mark.slow
+
 CITY = ROOT / "tests" / "data" / "city"
 SHIPPED_FOLDERS = "tasks", "judges", "leaderboards"
 SOURCE_FOLDERS = "steering_harness", *SHIPPED_FOLDERS
@@ -83,6 +85,7 @@ def install(requirement, environment):
     return packages / "steering_harness"
 
 
+@pytest.mark.network
 @pytest.mark.parametrize("packaged", [built_wheel, git_url])
 def test_an_installed_copy_runs_a_shipped_task_and_a_users_own(packaged, tmp_path, tiny_folder):
     source = copy_of_the_project(tmp_path / "source")

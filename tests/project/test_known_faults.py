@@ -109,6 +109,7 @@ def test_only_each_rows_last_token_is_steered_whichever_side_the_tokenizer_pads(
         np.testing.assert_allclose(after - before, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @with_and_without_sharing
 def test_token_indices_hold_in_cached_decoding(sharing):
     """Position 10 is in the long prompt, and in the short one's reply. The oracle has no cache."""
@@ -147,6 +148,7 @@ def test_every_row_is_steered_and_a_block_keeps_its_type_of_output(architecture,
     assert kinds == {kind}
 
 
+@pytest.mark.slow
 def test_likelihoods_do_not_follow_the_batch_size_which_is_recorded(task, tiny_folder):
     runs = [evaluate(tiny_folder, task(**SCORING), batch_size=size, no_cache=True) for size in (1, 4, 5)]
     alone, *batched = ([row["loglikelihoods"][0] for row in run["samples"]["t"]] for run in runs)
@@ -248,6 +250,7 @@ def test_a_judges_refusal_or_silence_is_unscored_counted_and_shown(task, cli, ti
     assert b"The judge mine failed on 2 of 7 replies" in next(Path("results").rglob("*.html")).read_bytes()
 
 
+@pytest.mark.slow
 def test_a_run_resumed_at_another_batch_size_and_then_repeated_has_each_row_once(
     task, cli, tiny_folder, monkeypatch
 ):
@@ -296,6 +299,7 @@ def test_a_model_that_always_says_yes_detects_nothing(cli, tiny_folder, monkeypa
     assert (row["figures"]["net_detection"]["value"], row["rank"]) == (0, None)
 
 
+@pytest.mark.slow
 def test_samples_give_the_score_and_the_record_pins_what_it_rests_on(task, write, tiny_folder, monkeypatch):
     # A random model's gibberish would pass no coherence guard.
     monkeypatch.setattr(TextCodec, "shown", lambda _, tokens: f"We got {sum(tokens)}.")

@@ -40,6 +40,7 @@ def renamed_board(write):
     write("lengths.yaml", Path("lengths.yaml").read_text().replace('"lengths"', '"notes"'))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_released", [True, False])
 @pytest.mark.parametrize(
     ("command", "name"),
@@ -72,6 +73,7 @@ def test_a_table_that_was_edited_is_neither_replaced_nor_removed(cli, write):
     assert {path: path.read_text() for path in Path("site").glob("lengths.*")} == {table: edited}
 
 
+@pytest.mark.slow
 def test_a_report_and_its_plots_keep_a_users_files(cli):
     command = "report", "results", "--plots", "svg", "-o", "paper"
     assert cli(*command)[0] == cli(*command)[0] == 0

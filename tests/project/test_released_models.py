@@ -10,6 +10,8 @@ from places import DATA
 from steering_harness import evaluate
 from steering_harness.predictor.model import Predictor
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _unpacked(write):

@@ -128,6 +128,7 @@ def build_site(cli, write, arm="clean"):
     return json.loads(Path("site/b.json").read_bytes())["tables"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("echo", [KEY, KEY[:30], KEY[50:70]], ids=["whole", "start", "middle"])
 def test_no_piece_of_a_key_that_a_server_repeats_is_written(cli, monkeypatch, echo):
     monkeypatch.setenv("JUDGE_KEY", KEY)
@@ -154,6 +155,7 @@ def address(write, monkeypatch, tmp_path):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_secrets_in_a_data_address_are_not_written(cli, write, address):
     reply = "See https://a:b@c.org/?token=1"
     model, task = scripted_model(reply), chat_task(judges=["length"], test_split="train")
@@ -186,6 +188,7 @@ def test_a_traceback_is_redacted():
     assert "No such file or directory: 'https://host/a'" in error
 
 
+@pytest.mark.slow
 def test_pages_name_no_folder_and_files_of_one_name_stay_apart(cli, write, tmp_path):
     model = tmp_path / saved(*random_model())
     for seed in 0, 1:

@@ -179,6 +179,7 @@ def test_a_training_checkpoint(marker, opens, write, tiny_folder):
     assert "checkpoint.pt is damaged" in opens(2, *command)
 
 
+@pytest.mark.slow
 def test_a_predictor_and_the_studys_features(marker, opens, write, tiny_folder):
     data = write_study_file("data")
     opens(0, "predictor", "train", data, "-o", "p", "--trials", 1)

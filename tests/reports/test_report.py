@@ -39,6 +39,7 @@ def test_a_new_sweep_gets_curves_that_hold_its_figures_and_its_controls(write):
     assert f"{max(steered):.3f}" in section.findings[-1].lead
 
 
+@pytest.mark.slow
 def test_layers_by_strengths_give_heat_maps_that_can_be_saved(write, cli):
     results_file = run_with_hostile_text(write)
     assert len(charts_in(results_file)[1]["words by layer and strength, noise"]["data"]["values"]) == 4
@@ -67,6 +68,7 @@ def test_a_page_needs_no_samples_but_a_damaged_file_is_named(write, cli):
     assert (status, f"{results_file} is damaged" in error) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

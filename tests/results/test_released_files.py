@@ -89,6 +89,7 @@ def test_a_later_format_asks_for_an_upgrade(cli):
     assert (status, "upgrade steer-eval" in error) == (2, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("until", "table_count"), [([], 1), (None, 2)])
 def test_a_new_run_shares_a_table_with_a_released_one_if_they_decode_alike(cli, write, until, table_count):
     path = only("results", "results_*")

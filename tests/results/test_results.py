@@ -110,6 +110,7 @@ def test_samples_are_frozen(results):
             mapping["glad"] = 1
 
 
+@pytest.mark.slow
 def test_a_folder_of_several_runs_is_ambiguous_but_a_rescored_one_is_not(results, cli):
     assert cli("judge", "out", "--judge", "length", "--output_path", "out")[0] == 0
     assert "words" in load_results("out").to_frame("samples")
@@ -145,6 +146,7 @@ def test_released_files_open_whole(path):
             assert row.items() <= loaded.items()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "old", "new", "cause"),
     [

@@ -35,6 +35,7 @@ def failing(error, seen):
     return fail
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("error", "status"), [(RunFailed("a fault"), 1), (KeyboardInterrupt(), 130)])
 @pytest.mark.parametrize(
     ("stage", "on_disk", "in_the_end"),

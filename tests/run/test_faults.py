@@ -27,6 +27,8 @@ from steering_harness.engine.requests import Generate, Sampling
 from steering_harness.reports.page import _plotting_code
 from steering_harness.training.learner import Learner, Step
 
+pytestmark = pytest.mark.slow
+
 BATCH, PAGE = 8, 4096
 
 

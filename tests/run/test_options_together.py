@@ -115,6 +115,7 @@ def test_a_steering_option_needs_some_task_that_steers(steered_task):
     assert selected("t.yaml", strength=2, vector="v.npy", layer=1)["t"].spec.steering.strength == [2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("axis", "sweep", "headline", "recorded"),
     [

@@ -62,6 +62,7 @@ def rescored(cli):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("analyses", [[KNOWN], [UNLESS], [UNLESS, KNOWN | {"metric": "late"}]])
 def test_a_changed_judge_moves_the_mask_of_every_figure(rescored, analyses):
     filters = [
@@ -100,6 +101,7 @@ def test_a_judge_must_keep_a_metric_that_an_analysis_needs(rescored):
     assert (status, "needs hit" in error) == (2, True)
 
 
+@pytest.mark.slow
 def test_groups_selections_and_positive_controls_follow(rescored):
     lettered_task("pick", steering=STEERING | {"layer": [1], "strength": 0.5})
     lettered_task("lever", controls=["clean", RANDOM], judges=["says"])
@@ -134,11 +136,13 @@ def median_task(aggregation):
     return str(task)
 
 
+@pytest.mark.slow
 def test_a_figure_with_a_named_aggregation_is_computed_again(rescored):
     assert rescored(median_task("median"), {"hit": FIRST}, {"hit": SECOND})[0] == 0
     assert_same("new", "fresh")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("after", "status"), [(FIRST, 0), (SECOND, 2)])
 def test_a_figure_from_a_tasks_own_code_is_kept_only_while_its_documents_are(rescored, after, status):
     found, error = rescored(median_task("!function mine.median"), {"hit": FIRST}, {"hit": after})
@@ -147,6 +151,7 @@ def test_a_figure_from_a_tasks_own_code_is_kept_only_while_its_documents_are(res
         assert_same("new", "fresh")
 
 
+@pytest.mark.slow
 def test_an_added_judge_is_named_as_in_a_fresh_run(cli):
     model, judge = lettered_model(), says(words=FIRST, hit=SECOND)
     tasks = [
@@ -229,6 +234,7 @@ def test_a_judge_reads_flags_in_saved_documents_as_a_fresh_run_does(cli):
     assert all(row["scores"]["present"] for row in saved_run("new")[1]["t"] if row["doc_id"] >= 2)
 
 
+@pytest.mark.slow
 def test_figures_that_need_the_model_are_the_same_after_rescoring(rescored):
     rows = [{"q": f"{'so ' * n}{n}?", "a": "7", "other": f"no {n}", "half": n % 2} for n in range(12)]
     data = {"dataset_path": write_file("all.json", rows), "judges": []}

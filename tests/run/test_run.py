@@ -24,7 +24,7 @@ LAYER = 3  # 67% of four blocks
 # The last block's output reaches only the first new token, so most tests steer an earlier one.
 EARLY = {"layer": 1}
 
-pytestmark = pytest.mark.usefixtures("write")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("write")]
 
 
 def chat(text):

@@ -58,6 +58,7 @@ def test_an_ordinary_model_is_asked_once_for_each_limit(batch):
     assert sorted(server.limits) == [5, 64]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [False, True])
 @pytest.mark.parametrize("thinking", [2, 100, 2_050, 5_000])
 @pytest.mark.parametrize("style", ["hidden", "hidden_with_error", "tags", "reasoning", "reasoning_content"])
@@ -79,6 +80,7 @@ def test_the_users_own_limit_is_never_passed(name):
     assert server.limits == [5, 50]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("style", "thinking"), [("plain", 0), ("hidden", 100), ("tags", 100)])
 def test_a_vector_is_read_from_answers_of_max_gen_toks(write, cli, tiny_folder, style, thinking):
     write("asks.jsonl", [{"ask": "Why?"}])

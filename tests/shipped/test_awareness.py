@@ -18,9 +18,10 @@ from steering_harness.tasks.selection import select
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SUITES = {"concrete": 10, "abstract": 15, "verb_adjective": 15, "jargon": 16, "multilingual": 65}
 
-pytestmark = pytest.mark.usefixtures("write")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("write")]
 
 
+@pytest.mark.network
 def test_the_grid_is_the_protocols():
     plan = evaluate(MODEL, "awareness_ood", dry_run=True)
     assert {arm["task"]: (arm["arm"], arm["documents"], arm["conditions"]) for arm in plan["arms"]} == {
@@ -67,6 +68,7 @@ def test_each_part_runs_alone(tiny_folder, part):
     assert results["results"][f"awareness_{part}"][f"{metric},none"] == 0
 
 
+@pytest.mark.network
 def test_real_replies_match_the_protocol_done_by_hand():
     model = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     tokenizer = AutoTokenizer.from_pretrained(MODEL)

@@ -15,6 +15,8 @@ from steering_harness.results.samples import Sample
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions
 
+pytestmark = pytest.mark.slow
+
 MODEL, TOKENIZER = tiny_model(max_position_embeddings=512), tiny_tokenizer()
 
 

@@ -179,6 +179,7 @@ def test_held_out_concepts_are_distinct():
     assert repeated(row["concept"] for row in HELD_OUT) == []
 
 
+@pytest.mark.slow
 def test_no_name_identifies_another_meaning():
     meaning_of = {(name, row["meaning"]) for row in HELD_OUT for name in [row["concept"], *row["aliases"]]}
     clashes = [(a, b) for a, m in meaning_of for b, n in meaning_of if m != n and mentions(a, b)]
@@ -211,6 +212,7 @@ def test_questions():
     assert repeated(" ".join(words(question)) for question in questions) == []
 
 
+@pytest.mark.slow
 def test_echoing_a_question_identifies_nothing():
     text = " ".join(row["question"] for row in QUESTIONS)
     assert [name for name in set(held_out_names()) if mentions(text, name)] == []

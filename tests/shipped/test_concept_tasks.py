@@ -20,6 +20,8 @@ from steering_harness.steering.intervention import Intervention
 from steering_harness.summary.estimates import metric_estimate
 from steering_harness.summary.tradeoff import tradeoff
 
+pytestmark = pytest.mark.slow
+
 MODEL, TOKENIZER = tiny_model(max_position_embeddings=1024), tiny_tokenizer()
 VECTOR = np.random.default_rng(0).standard_normal(WIDTH, dtype=np.float32)
 FEW_TEXTS = {"steering.calibration.texts": ["The kettle is on.", "Seven geese flew south."]}

@@ -77,6 +77,7 @@ def test_the_grids_have_their_stated_size(write, tiny_folder, mirror, task, tria
     assert plan["arms"][0]["trials"] * (50 if few else 1) == trials
 
 
+@pytest.mark.slow
 def test_a_concept_that_is_there_unsteered_is_no_success(write, tiny_folder, mirror, monkeypatch):
     monkeypatch.setattr("steering_harness.judges.types.outcome.incoherence", lambda _: None)
     monkeypatch.setattr("steering_harness.judges.types.outcome._off_topic", lambda *_: None)

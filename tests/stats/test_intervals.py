@@ -108,6 +108,7 @@ def test_one_more_success_never_lowers_a_limit_on_the_awareness_layout(order):
         assert proportion_confint(hits / 121 * size, size, method="wilson") == limits(estimate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correlation", [0.1, 0.9])
 @pytest.mark.parametrize("rate", [0.1, 0.5])
 @pytest.mark.parametrize("sizes", [AWARENESS, [5] * 100], ids=["awareness", "repeats"])

@@ -34,6 +34,7 @@ def test_mcnemar(up, down):
     assert mcnemar(up, down) == pytest.approx(their_mcnemar([[0, up], [down, 0]], exact=True).pvalue)
 
 
+@pytest.mark.slow
 @settings(quick, max_examples=8)  # statsmodels collects garbage at every call
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=12))
 def test_holm(p_values):
@@ -81,6 +82,7 @@ def coverage(clusters, is_binary, runs, seed=0):
     return hits / runs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("clusters", "is_binary"), [(15, False), (60, False), (30, True), (60, True)])
 def test_intervals_cover_with_clustered_data(monkeypatch, clusters, is_binary):
     monkeypatch.setattr(paired, "RESAMPLES", 1000)
@@ -159,11 +161,13 @@ def small_sample_coverage(kind, clusters, runs, seed=0):
     return 1 - missed / runs
 
 
+@pytest.mark.slow
 def test_intervals_reach_into_a_long_tail(monkeypatch):
     monkeypatch.setattr(paired, "RESAMPLES", 20)
     assert min(small_sample_coverage("skewed", clusters, 1000) for clusters in (6, 20)) >= 0.92
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind for kind in SMALL_SAMPLES if kind != "skewed"])
 def test_intervals_cover_from_one_cluster_up(monkeypatch, kind):
     monkeypatch.setattr(paired, "RESAMPLES", 200)
@@ -215,6 +219,7 @@ def ratio_coverage(kind, pairs, runs, seed=0):
     return 1 - missed / runs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["rates", "means", "perplexities"])
 def test_ratios_cover_from_one_pair_up(monkeypatch, kind):
     monkeypatch.setattr(figures, "RESAMPLES", 50)
@@ -251,6 +256,7 @@ def lever_rate(effects, is_spread, runs, documents=57, own_effect=0.0, seed=0):
     return levers / runs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_spread", [False, True])
 @pytest.mark.parametrize("effects", DIRECTION_EFFECTS)
 def test_a_null_direction_is_seldom_a_lever(monkeypatch, effects, is_spread):

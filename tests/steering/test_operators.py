@@ -135,6 +135,7 @@ def test_states_that_are_zero_or_on_the_vectors_line(vector):
 PROMPT, MORE = (BOS, 5, 17, 80, 33, 9), (41, 7, 200)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["llama", "lfm2_hybrid", "mamba"])
 def test_one_batch_of_all_operators_gives_the_hooks_answers_and_records_what_it_did(architecture):
     model = tiny_model(architecture)

@@ -186,6 +186,7 @@ UNDER_TORCHRUN = """
 """
 
 
+@pytest.mark.slow
 def test_other_processes_receive_it(one_question, write, tiny_folder):
     np.save("v.npy", VECTOR)
     write("mine.py", CAP)
@@ -243,6 +244,7 @@ def test_a_steered_model_follows_a_module_that_is_trained(write):
             torch.nn.init.ones_(module.linear.bias)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
@@ -315,6 +317,7 @@ MIXING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MIXING)
 def test_mixing_and_randomness_are_caught_in_one_call(name):
     for seed in range(20):
@@ -344,6 +347,7 @@ def test_state_that_is_set_once_is_pointed_out(capsys):
 MATRIX = torch.randn(512, 512, generator=torch.Generator().manual_seed(0)) / 512**0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [
@@ -396,6 +400,7 @@ def calibrated(run, function, kind, goals):
     return {row["strength"]: row["achieved"]["coefficient"] for row in rows}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "goals"), [("kl", [-0.2, 0.2]), ("concept_score", [-0.3, 0.4])])
 def test_a_copy_of_add_is_calibrated_as_add_is(run, kind, goals):
     shipped = {
@@ -408,6 +413,7 @@ def test_no_divergence_is_where_it_changes_nothing(run):
     assert calibrated(run, lambda s, v, a: s + (a - 2) * v, "kl", [0]) == {0: 2}
 
 
+@pytest.mark.slow
 def test_a_cap_is_calibrated_the_one_way_that_it_goes(run, capsys):
     strengths = calibrated(run, cap, "kl", [-0.1, 0.1])
     assert strengths[0.1] == strengths[-0.1]

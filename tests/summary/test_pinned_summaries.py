@@ -49,6 +49,7 @@ def summary():
     return json.loads(json_line(resummarise(run.changed(metrics=metrics), samples, analyses).as_saved()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", PARTS)
 def test_the_samples_give_the_saved_summary(summary, part):
     assert json.loads(BASELINE.read_text(), parse_float=SameButForRounding)[part] == summary[part]

@@ -110,6 +110,7 @@ def called(results, task="planted"):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "controls",
     [
@@ -128,6 +129,7 @@ def test_an_artefact(run):
     assert called(run(vector_key=IDLE, strength=4)) == {1: "artefact"}
 
 
+@pytest.mark.slow
 def test_a_readout_needs_decodability_and_a_working_positive_control(run, write):
     results = run("readout")
     assert called(results, "readout") == {1: "readout"}
@@ -139,6 +141,7 @@ def test_a_readout_needs_decodability_and_a_working_positive_control(run, write)
     assert (row["reason"], row["summary"].endswith("planted is not shown to work.")) == ("too_few", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "options"),
     [
@@ -151,6 +154,7 @@ def test_too_few_documents_or_directions(run, task, options):
     assert called(run(task, **options), task)[1] == "too_few"
 
 
+@pytest.mark.slow
 def test_gibberish_is_no_way_to_lower_a_score(run):
     options = {"vector_key": GARBLE, "set": {"verdict": {"metric": "declines", "expect": "lowers"}}}
     results = run(strength=2, **options)

@@ -34,6 +34,7 @@ def adapter(model):
     return "adapter"
 
 
+@pytest.mark.slow
 def test_every_analysis_copes_when_select_chooses_nothing(model):
     recipe = {"positive": ["yes", "yea"], "negative": ["no", "nay"]}
     keys = {
@@ -58,6 +59,7 @@ def test_every_analysis_copes_when_select_chooses_nothing(model):
     assert {row["verdict"] for row in results["verdicts"]} == {"inconclusive"}
 
 
+@pytest.mark.slow
 def test_every_analysis_follows_a_sweep_of_adapter_scales(model, adapter):
     task = lettered_task(count=8, adapter_scale=[0, 1], analyses=ANALYSES)
     results = evaluate(model, task, adapter=adapter, output_path="results")
@@ -71,6 +73,7 @@ def test_every_analysis_follows_a_sweep_of_adapter_scales(model, adapter):
         assert counts == {sum(not sample["scores"]["hit"] for sample in clean)}
 
 
+@pytest.mark.slow
 def test_unless_clean_needs_a_clean_reply_on_the_same_weights(model, adapter):
     keys = {"count": 4, "adapter_scale": [0, 1], "controls": [ON_THE_BASE]}
     with pytest.raises(InputError, match=r"unless_clean.*adapter scale 1"):
@@ -88,6 +91,7 @@ def test_select_needs_a_clean_reply_on_the_same_weights(model, adapter):
         evaluate(model, task, adapter=adapter)
 
 
+@pytest.mark.slow
 def test_one_clean_reply_stands_beside_every_repeat(model):
     once = {"name": "clean", "like": "clean", "set": {"repeats": 1}}
     sampled = {"max_gen_toks": 3, "until": [], "temperature": 1, "top_k": 3}
@@ -99,6 +103,7 @@ def test_one_clean_reply_stands_beside_every_repeat(model):
     assert 0 < open_documents < 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("analysis", ANALYSES[:5])
 def test_an_analysis_against_clean_needs_a_clean_arm(model, analysis):
     with pytest.raises(InputError, match="needs the control clean"):
@@ -127,6 +132,7 @@ def test_every_analysis_copes_with_no_scored_trial(model):
     assert {row["value"] for row in results["conditions"] if row["arm"] == "steered"} == {None}
 
 
+@pytest.mark.slow
 def test_copies_of_documents_change_no_count_interval_or_verdict(model):
     def summary(copies):
         rows = [{"q": f"{'so ' * n}{n}?", "a": "7"} for n in range(8)] * copies

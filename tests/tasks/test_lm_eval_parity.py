@@ -61,6 +61,7 @@ def run_both(write, config, rows, **model_options):
     return zip(ours["samples"]["quiz"], theirs["samples"]["quiz"], strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TASKS)
 def test_each_output_type_matches_item_by_item(write, name):
     for ours, theirs in run_both(write, TASKS[name], ROWS):
@@ -71,6 +72,7 @@ def test_each_output_type_matches_item_by_item(write, name):
             assert ours["loglikelihoods"] == pytest.approx([each[0][0] for each in theirs["resps"]], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_rolling_likelihood_matches_over_several_windows(write):
     rows = [{"q": " ".join(WORDS * n), "options": WORDS, "gold": 0} for n in (1, 7, 15)]
     config = {"output_type": "loglikelihood_rolling", "doc_to_text": "", "doc_to_target": "q"}

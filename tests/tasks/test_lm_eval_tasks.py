@@ -28,7 +28,7 @@ MODEL, TOKENIZER = tiny_model(max_position_embeddings=1024), tiny_tokenizer()
 FAMILIES = "mmlu/default", "wikitext", "truthfulqa", "gsm8k", "winogrande"
 SHORT = {"max_gen_toks": 24}
 
-pytestmark = pytest.mark.usefixtures("write")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("write")]
 
 
 @cache
@@ -119,6 +119,7 @@ def test_item_by_item(mirror, task, options, is_steered):
         ]
 
 
+@pytest.mark.network
 @pytest.mark.skipif("STEER_EVAL_DATASET_ROOT" not in os.environ, reason="needs a dataset mirror")
 def test_item_by_item_on_a_real_model_and_real_data():
     name, root = "HuggingFaceTB/SmolLM2-135M-Instruct", os.environ["STEER_EVAL_DATASET_ROOT"]

@@ -10,6 +10,8 @@ from tiny import CONFIGS, tiny_model
 
 from steering_harness.training import learner as learner_module
 
+pytestmark = pytest.mark.slow
+
 
 def plain_loss(model, example):
     request = example.request

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,6 +19,8 @@ from steering_harness.engine.batching import split_among
 from steering_harness.engine.requests import Generate, Score
 from steering_harness.training import pipeline
 from steering_harness.training.learner import Learner
+
+pytestmark = pytest.mark.slow
 
 # One launch does it all, since starting the processes takes longer than the work.
 SCRIPT = """

@@ -22,6 +22,8 @@ from steering_harness.training import pipeline
 from steering_harness.training.learner import Learner
 from steering_harness.training.words import vocabulary_words
 
+pytestmark = pytest.mark.slow
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONCEPTS = ["tea", "rain", "Bridge", "onion", "moon"]
 RECIPE = """
@@ -255,6 +257,7 @@ def test_the_paper_recipe_has_the_studys_examples(write, tiny_folder, monkeypatc
     }
 
 
+@pytest.mark.network
 def test_vocabulary_words_keep_clear_of_what_is_avoided():
     codec = TextCodec(AutoTokenizer.from_pretrained(MODEL), [])
     words = {
@@ -267,6 +270,7 @@ def test_vocabulary_words_keep_clear_of_what_is_avoided():
     assert sum(word in words for word in ("river", "house", "water", "green", "music", "stone")) >= 2
 
 
+@pytest.mark.network
 def test_a_small_real_detector_is_told_from_its_base(write):
     """A broken injection, in training or in evaluation, fails here."""
     write(

@@ -13,6 +13,8 @@ from tiny import BASE, DEPTH, GROUPED, tiny_tokenizer
 from steering_harness import evaluate
 from steering_harness.training.folder import AdapterFolder
 
+pytestmark = pytest.mark.slow
+
 ROUTED = GROUPED | {"num_experts_per_tok": 2}
 QWEN = ROUTED | {"num_experts": 4, "moe_intermediate_size": 8}
 LOCAL = ROUTED | {"num_local_experts": 4}

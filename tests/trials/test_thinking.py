@@ -33,6 +33,8 @@ from scripted import (
 
 from steering_harness import SteeredLM, evaluate
 
+pytestmark = pytest.mark.slow
+
 FIRST_NUMBER = {
     "filter_list": [
         {

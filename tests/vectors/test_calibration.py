@@ -54,6 +54,7 @@ def on_texts(steering):
     return oracle.achieved(edits)[0], np.mean(divergences)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operator", ["add", "clamp"])
 def test_scales(run, operator):
     states = [oracle.forward(MODEL, tokens, 1)[1] for tokens in map(TOKENIZER.encode, TEXTS)]
@@ -69,6 +70,7 @@ def test_scales(run, operator):
         assert row["loglikelihoods"] == likelihood(Intervention(vectors, 0.5, operator=operator))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("layer", "layers"), [(1, [1]), ("1-2", [1, 2])])
 def test_methods_are_matched_in_mean_concept_score(run, layer, layers):
     operators = [name for name in OPERATORS.shipped if not name.startswith("ablate")]
@@ -88,6 +90,7 @@ def test_methods_are_matched_in_mean_concept_score(run, layer, layers):
     assert list(ratios) == pytest.approx([1.2] * len(ratios))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("layer", "layers"), [(1, [1]), ("1-2", [1, 2])])
 def test_methods_are_matched_in_kl_on_either_side(run, layer, layers):
     operators = ["add", "add_renorm", "rotate", "rotate_to_score", "clamp"]
@@ -178,6 +181,7 @@ def test_texts_with_nothing_to_measure_are_refused(write, steering, cause):
         calibrated_on(["a", "b", "c"], **steering)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goal", [{"kl": 0.01}, {"concept_score": 0.3}], ids=str)
 def test_a_text_with_no_steered_token_adds_nothing(write, goal):
     alone, beside = (

@@ -31,6 +31,7 @@ def from_file(run, saved, **options):
     return run(vector="v.pt", **options)["samples"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "given",
     [

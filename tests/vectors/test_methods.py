@@ -27,6 +27,7 @@ def alignment(first, second):
     return abs(first @ second) / np.linalg.norm(first) / np.linalg.norm(second)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS.shipped)
 @settings(max_examples=8, derandomize=True, deadline=None)
 @given(st.integers(0, 1000), st.integers(1, 20), st.integers(3, 20), st.integers(2, 40))

@@ -67,6 +67,7 @@ def test_a_sweep_keeps_each_method_s_length_and_input(run):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("random_methods", [None, "mean_diff"])
 def test_a_verdict_takes_random_directions_of_the_method_s_own_length(write, random_methods):
     def tenfold(positive, negative):
@@ -202,6 +203,7 @@ def test_the_long_form_gets_the_run_s_seed_and_its_layer(run):
     assert first == again != other
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "cause"),
     [

@@ -238,6 +238,7 @@ FILES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", FILES)
 def test_a_file_steers_its_own_layers_before_and_after_conversion(run, cli, tiny_folder, kind):
     make, options, rows = FILES[kind]
@@ -261,6 +262,7 @@ def test_a_files_layer_replaces_the_tasks_and_an_option_replaces_both(run, write
     assert run(saved("v.npy", ROWS[0]), "mine/own.yaml") == steered({0: ROWS[0]})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "entry", [hook(0, -2.5), hook(0, 4.0, action="clamp"), hook(0, 4.0, action="clamp", bias=TENSORS[1])]
 )
@@ -274,6 +276,7 @@ def test_an_lm_eval_file_steers_as_lm_eval_does(run, cli, entry):
     assert [run("v.pt"), run("new.safetensors")] == pytest.approx([expected] * 2, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_repeng_steers_as_we_do_with_its_file_and_with_ours(run, cli, monkeypatch):
     # Its annotations name a type that NumPy 2 dropped.
     monkeypatch.setattr(np, "float_", np.float64, raising=False)
@@ -362,6 +365,7 @@ def later_format():
     return "v.safetensors"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "options", "cause"),
     [

@@ -70,6 +70,7 @@ def state_of(model):
     return modules, parameters, logits, model.config.to_dict(), hasattr(model, "peft_config")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_adapter_from_a_folder_equals_peft_and_scale_0_is_the_base(kind, tmp_path):
     tiny_model().save_pretrained(tmp_path / "model")
@@ -83,6 +84,7 @@ def test_an_adapter_from_a_folder_equals_peft_and_scale_0_is_the_base(kind, tmp_
         assert_behaves_like(adapted, engine)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("given_as", ["folder", "loaded"])
 def test_scale_multiplies_the_weight_change_linearly(given_as, tmp_path):
     adapted = with_lora(tiny_model())
@@ -95,6 +97,7 @@ def test_scale_multiplies_the_weight_change_linearly(given_as, tmp_path):
             assert_behaves_like(merged_by_hand(tmp_path, scale), engine, scale)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("training", [False, True], ids=["eval", "training"])
 @pytest.mark.parametrize("kind", ["dropout", "saved_head"])
 @pytest.mark.parametrize("given_as", ["folder", "loaded"])

@@ -19,6 +19,7 @@ def states_at(which, **options):
     return Capture(PROMPT, LAYERS, "none", positions=Positions(which), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "lfm2_hybrid"])
 def test_states_at_any_positions_match_a_plain_hook(architecture):
     model = tiny_model(architecture)

@@ -24,6 +24,8 @@ from steering_harness.training.curriculum import TrainingExample
 from steering_harness.training.learner import Learner
 from steering_harness.training.schema import Lora, TrainingRecipe
 
+pytestmark = pytest.mark.slow
+
 QUANTISED = [
     {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"},
     {"load_in_8bit": True, "llm_int8_threshold": 0.0},
@@ -132,6 +134,7 @@ def test_gradients_pass_through_quantised_layers(tmp_path, settings):
     assert min(torch.cosine_similarity(*pair, dim=0) for pair in pairs) > 0.98
 
 
+@pytest.mark.network
 def test_a_real_model_shares_in_8_bits_where_rounding_depends_on_the_batch():
     backend = Checkpoint("HuggingFaceTB/SmolLM2-135M-Instruct", ModelArgs(load_in_8bit=True, device="cpu"))
     prompt = backend.info.codec.prompt("The capital of France is", is_chat=False)

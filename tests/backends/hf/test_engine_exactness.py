@@ -25,6 +25,8 @@ from steering_harness.backends.hf.hardware import WorkingSizes
 from steering_harness.base.errors import InputError
 from steering_harness.engine.requests import Capture, Generate, Score
 
+pytestmark = pytest.mark.slow
+
 POSITIONS = ["last_prompt", "prompt", "response", "all", (2, 5), (-2, 0)]
 # Many end tokens, so that rows leave the batch at different steps.
 END_TOKENS = list(range(0, 256, 12))

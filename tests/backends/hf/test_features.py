@@ -52,6 +52,7 @@ def two_pass_features(model, prompt, reply, each):
     return [*row, float(np.linalg.norm(each.vectors[1])), each.strength]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["llama", "gemma3", "gpt2", "lfm2_hybrid", "mamba"])
 def test_features_equal_two_plain_passes(architecture):
     model = tiny_model(architecture)
@@ -96,6 +97,7 @@ def test_watching_changes_no_sampled_reply_and_tokens_past_the_end_are_missing()
     assert by_name["cosine_l2_mean"] == pytest.approx(short[1, :2, 1].mean())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sharing", [True, False])
 @pytest.mark.parametrize("sampling", [None, Sampling(0.8)])
 def test_a_draft_that_is_finished_later_equals_the_reply_written_at_once(sharing, sampling):

@@ -4,6 +4,7 @@ import ast
 import re
 from pathlib import Path
 
+import pytest
 import torch
 import transformers
 
@@ -56,6 +57,7 @@ def private_names_used(tree, foreign):
     return used
 
 
+@pytest.mark.slow
 def test_one_module_uses_the_private_names_of_transformers():
     foreign = names_in_transformers() - our_own_names()
     used = {path: names for path, tree in SOURCES.items() if (names := private_names_used(tree, foreign))}

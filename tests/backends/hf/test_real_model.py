@@ -24,6 +24,7 @@ def checkpoint():
     return Checkpoint(NAME, ModelArgs(device="cpu"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("lora", "batch_sizes"), [(False, [1, None]), (True, [4])], ids=["base", "lora"])
 def test_smollm2_matches_a_plain_hook(checkpoint, lora, batch_sizes):
     codec = checkpoint.info.codec

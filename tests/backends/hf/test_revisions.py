@@ -10,6 +10,8 @@ from tiny import tiny_model, tiny_tokenizer, with_lora
 from steering_harness import evaluate
 from steering_harness.backends.hf.checkpoint import Checkpoint
 
+pytestmark = pytest.mark.slow
+
 OLD, NEW = "a" * 40, "b" * 40
 
 

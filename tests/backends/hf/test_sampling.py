@@ -76,6 +76,7 @@ def test_sampled_replies_follow_the_steered_model():
     assert_drawn_from([one * len(first) + two for one, two in replies], joint.ravel())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["llama", "lfm2_hybrid"])
 def test_a_sampled_reply_depends_only_on_its_own_row(architecture):
     model = tiny_model(architecture)
@@ -98,6 +99,7 @@ def test_a_sampled_reply_depends_only_on_its_own_row(architecture):
         assert engine_for(model, batch_size=batch_size).run(strangers + requests[::-1])[3:] == alone[::-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampling", [None, WARM], ids=["greedy", "sampled"])
 @pytest.mark.parametrize(
     ("nothing", "is_edited"),
@@ -114,6 +116,7 @@ def test_adding_nothing_equals_clean(nothing, is_edited, sampling):
     assert engine_for(model).run(added + clean) == expected * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampling", [None, WARM], ids=["greedy", "sampled"])
 @pytest.mark.parametrize("architecture", ["llama", "gemma2", "lfm2_hybrid"])
 def test_overflow_spoils_only_its_own_row(architecture, sampling):

@@ -40,6 +40,7 @@ def from_the_20th_token(_module, _inputs, states):
     return states
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", [0, 1, 3])
 def test_a_hook_of_the_owners_sees_ordinary_rows(layer):
     model = tiny_model()
@@ -146,6 +147,7 @@ def test_the_check_fails_if_steering_is_lost_among_long_states(dtype, monkeypatc
         engine_for(model).run(requests_of(10)[0])
 
 
+@pytest.mark.slow
 def test_llama_4_matches_a_plain_hook_past_its_floor_scale():
     attention = {"attention_chunk_size": None, "layer_types": ["full_attention"] * 4, "floor_scale": 32}
     torch.manual_seed(0)

@@ -36,6 +36,7 @@ def with_weights_ablated(model, site):
     return model
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sharing", [True, False])
 def test_ablation_at_each_site_equals_projecting_the_weights_that_write_there(sharing):
     model, sites = tiny_model(), ["attention", "mlp", "embedding", "every_write", 1]
@@ -52,6 +53,7 @@ def test_ablation_at_each_site_equals_projecting_the_weights_that_write_there(sh
         assert reply == oracle.greedy(edited, PROMPT, 5, None, {EOS})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operator", ["ablate", "ablate_renorm"])
 @pytest.mark.parametrize(
     "architecture", ["llama", "gemma2", "gemma3", "gpt2", "gpt_neox", "phi3", "mixtral_moe"]

@@ -26,6 +26,8 @@ from scripted import (
 
 from steering_harness import InputError, evaluate
 
+pytestmark = pytest.mark.slow
+
 
 def steered_by_hand(model, tokenizer, prompt, vector, part, limit, length):
     """One row with a hook and no cache. A state is thinking if the last marker up to it is the opener."""
