@@ -54,7 +54,7 @@ def read_run(path: Path) -> RunRecord:
     saved = redacted_record(read_versioned(path, "results", FORMAT_VERSION))
     if "conditions" not in saved:
         raise InputError(f"{path} is not a results file of steer-eval")
-    if "metrics" not in saved:
+    if saved["format_version"] == 1:
         try:
             saved = upgraded_results(saved)
         except (LookupError, TypeError, AttributeError) as error:

@@ -27,13 +27,15 @@ def final_specs(
     specs: Sequence[MetricSpec], samples: Sequence[Sample], analyses: TaskAnalyses
 ) -> list[MetricSpec]:
     """A metric with other scores than 0 and 1 is no rate in any part of its task either."""
+
+    def is_scale(spec: MetricSpec) -> bool:
+        scores = (sample.scores.get(spec.name) for sample in samples)
+        return spec.is_scale or (
+            spec.aggregation is None and any(each not in (0, 1, None) for each in scores)
+        )
+
     return analyses.with_subsets(
-        [
-            spec
-            if spec.aggregation or all(sample.scores.get(spec.name) in (0, 1, None) for sample in samples)
-            else spec.changed(is_scale=True)
-            for spec in specs
-        ]
+        [MetricSpec(name=each.name, is_scale=is_scale(each), aggregation=each.aggregation) for each in specs]
     )
 
 

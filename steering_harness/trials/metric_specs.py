@@ -23,6 +23,6 @@ def is_a_mean(name: str, plan: ArmPlan) -> bool:
 def _computed(name: str, plan: ArmPlan) -> MetricSpec:
     metrics = plan.prepared_task.metrics
     if name == PERPLEXITY and name in metrics.own:
-        return MetricSpec(name=name, is_scale=False, aggregation="token_perplexity")
+        return MetricSpec(name=name, aggregation="token_perplexity")
     is_of_an_analysis = name not in metrics.names and not plan.lm_task.gives(name)
     return MetricSpec(name=name, is_scale=is_of_an_analysis, aggregation=plan.lm_task.aggregation_name(name))

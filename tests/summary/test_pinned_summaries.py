@@ -11,7 +11,6 @@ from steering_harness.results.reading import read_run, read_samples
 from steering_harness.results.store import json_line
 from steering_harness.summary.resummarising import resummarise
 
-AGGREGATIONS = {"smoke_perplexity": "token_perplexity", "smoke_geometry": "variation"}
 (BASELINE,) = (ROOT / "tests" / "baseline").glob("results_*.json")
 PARTS = (
     "results",
@@ -36,20 +35,9 @@ class SameButForRounding(float):
 def summary():
     run = read_run(BASELINE)
     analyses = {task: TaskAnalyses.recorded(run.task(task)) for task in run.metrics}
-    samples = {task: analyses[task].counted(own) for task, own in read_samples(BASELINE, run).items()}
-    scored = {name for own in samples.values() for sample in own for name in sample.as_counted().scores}
-    metrics = {
-        task: [
-            each.changed(aggregation=each.aggregation and AGGREGATIONS[task])
-            for each in own
-            if each.name in scored
-        ]
-        for task, own in run.metrics.items()
-    }
-    return json.loads(json_line(resummarise(run.changed(metrics=metrics), samples, analyses).as_saved()))
+    return json.loads(json_line(resummarise(run, read_samples(BASELINE, run), analyses).as_saved()))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("part", PARTS)
 def test_the_samples_give_the_saved_summary(summary, part):
     assert json.loads(BASELINE.read_text(), parse_float=SameButForRounding)[part] == summary[part]

@@ -27,7 +27,7 @@ class MethodCosine(Analysis):
     needs_steering = True
 
     def metrics_added(self) -> list[MetricSpec]:
-        return [MetricSpec(name=_NAME, is_scale=True, aggregation=None)]
+        return [MetricSpec(name=_NAME, is_scale=True)]
 
     def check(self, task: Task, metrics: Sequence[str]) -> None:
         super().check(task, metrics)

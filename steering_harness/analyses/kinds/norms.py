@@ -24,7 +24,7 @@ class Norms(Analysis):
     output_types = ("hidden_states",)
 
     def metrics_added(self) -> list[MetricSpec]:
-        return [MetricSpec(name=name, is_scale=False, aggregation="variation") for name in _TOKENS]
+        return [MetricSpec(name=name, aggregation="variation") for name in _TOKENS]
 
     def collect(self, context: AnalysisContext) -> Iterator[Sample]:
         by_document = [each.astype(np.float64) for each in context.scored.captured("norms")]

@@ -26,7 +26,7 @@ class Probes(Analysis):
     needs_fitting = True
 
     def metrics_added(self) -> list[MetricSpec]:
-        return [MetricSpec(name=name, is_scale=False, aggregation=None) for name in _PROBES]
+        return [MetricSpec(name=name) for name in _PROBES]
 
     def check(self, task: Task, metrics: Sequence[str]) -> None:
         super().check(task, metrics)

@@ -14,6 +14,8 @@ from steering_harness.engine.requests import Generate, Score
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.positions import Positions
 
+pytestmark = pytest.mark.network
+
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 POSITIONS = [None, "last_prompt", "prompt", "response", "all", (1, -1)]
 TEXTS = ["My favourite thing is", "My favourite thing about the sea, if I must choose, is"]
