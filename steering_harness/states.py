@@ -52,7 +52,7 @@ def hidden_states(
     texts: str | Messages | Sequence[str | Messages],
     *,
     read_layers: int | str | Sequence[int | str] = "all",
-    read_positions: int | str | Sequence[int] = "last_prompt",
+    read_positions: int | str | Sequence[int] | None = None,
     pooling: Literal["mean", "last"] | None = None,
     replies: str | Sequence[str] | None = None,
     thinking: bool | None = None,
@@ -65,7 +65,8 @@ def hidden_states(
         model: A hub id or folder, or a loaded transformers or PEFT model, which is left as it was found.
         texts: Plain texts, or conversations as lists of `{"role": ..., "content": ...}`.
         read_layers: The blocks to read, such as `12`, `[4, 8]`, `"10-20"` or `"67%"`.
-        read_positions: The tokens to read: a name such as `"all"` or `"response"`, or indices.
+        read_positions: The tokens to read: a name such as `"response"`, or indices. By default it is
+            `"last_prompt"`, or with `pooling` `"all"`.
         pooling: Gives one state for a text's `read_positions`: their mean, or the last.
         replies: One for each text, read as if the model had written it. So is a last turn by the assistant.
         thinking: As in a task, for a chat template with a switch.
@@ -76,6 +77,8 @@ def hidden_states(
     Raises:
         InputError: The input is wrong. The message names the cause.
     """
+    if read_positions is None:
+        read_positions = "all" if pooling else "last_prompt"
     given = {"read_layers": read_layers, "read_positions": read_positions, "pooling": pooling}
     reading = parse_options(
         _Reading, {"texts": _texts(texts), "replies": replies, "thinking": thinking, **given}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from steering_harness.base.errors import InputError, RunFailed
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Capture
-from steering_harness.results.axes import AxisValue
+from steering_harness.results.axes import Axes, AxisValue
 from steering_harness.results.samples import Sample
 from steering_harness.stats.intervals import Floats
 from steering_harness.tasks.conditions import Condition
@@ -84,7 +84,7 @@ class ConditionTrials:
         return [
             replace(
                 sample,
-                axes=sample.axes.changed(**axes),
+                axes=_with_axes(sample, axes),
                 scores={name: own[index] for name, own in columns.items()},
             )
             for index, sample in enumerate(samples)
@@ -94,7 +94,11 @@ class ConditionTrials:
         """The samples of altered trials, under the task's own metrics."""
         answered = run_trials(list(changed), self.engine, label=None)
         samples = (sample_of(each, self.engine.info.codec) for each in answered)
-        return [replace(sample, arm=arm, axes=sample.axes.changed(**axes)) for sample in samples]
+        return [replace(sample, arm=arm, axes=_with_axes(sample, axes)) for sample in samples]
+
+
+def _with_axes(sample: Sample, axes: Mapping[str, AxisValue]) -> Axes:
+    return sample.axes.changed(**{name: _plain(value) for name, value in axes.items()})
 
 
 def _plain(value: Any) -> Any:

@@ -50,20 +50,21 @@ def load_analysis(plugin: Plugin[AnalysisForm], options: Definition) -> LoadedAn
         elif isinstance(form, type):
             analysis = options.parse(form)
         else:
-            # It brings SciPy, for which `ls` and `validate` should not wait.
-            from steering_harness.analyses.function import FunctionAnalysis
-
-            try:
-                signature(form).bind([], **options.data)
-            except TypeError as error:
-                raise InputError(
-                    f"{options.place()}: {plugin} must take samples and its options: {error}"
-                ) from None
-            name = plugin.name.rpartition(".")[2]
-            return LoadedAnalysis(
-                plugin, FunctionAnalysis(function=form, name=name, options=options.data), options.data
-            )
+            return LoadedAnalysis(plugin, _of_function(plugin, form, options), options.data)
     return LoadedAnalysis(plugin, analysis, analysis.model_dump())
+
+
+def _of_function(plugin: Plugin[AnalysisForm], function: Callable[..., Any], options: Definition) -> Analysis:
+    # It brings SciPy, for which `ls` and `validate` should not wait.
+    from steering_harness.analyses.function import FunctionAnalysis
+
+    name, parameters = options.get("name") or plugin.name.rpartition(".")[2], signature(function)
+    arguments = options.data if "name" in parameters.parameters else options.without("name").data
+    try:
+        parameters.bind([], **arguments)
+    except TypeError as error:
+        raise InputError(f"{options.place()}: {plugin} must take samples and its options: {error}") from None
+    return FunctionAnalysis(function=function, name=str(name), options=arguments)
 
 
 def reads_scores(form: AnalysisForm) -> bool:

@@ -12,9 +12,11 @@ from steering_harness.analyses.loading import ANALYSES, LoadedAnalysis, load_ana
 from steering_harness.base.errors import InputError, about
 from steering_harness.files.definition import Definition
 from steering_harness.files.yaml_values import Place
+from steering_harness.results.axes import Axes, AxisValue
 from steering_harness.results.configs import TaskConfig
-from steering_harness.results.estimates import MetricEstimate, MetricSpec, with_suffix
-from steering_harness.results.samples import Counted, Sample
+from steering_harness.results.estimates import MetricEstimate, MetricSpec, PairedDifference, with_suffix
+from steering_harness.results.findings import Verdict
+from steering_harness.results.samples import SAMPLE_FIELDS, Counted, Sample
 from steering_harness.summary.statistic import Statistic
 from steering_harness.tasks.task import Task
 
@@ -24,6 +26,11 @@ if TYPE_CHECKING:
     from steering_harness.trials.interventions.vector_inputs import VectorInputs
     from steering_harness.trials.planning import ArmPlan, Trial
     from steering_harness.trials.preparing import PreparedTask
+
+
+_Figure = tuple[str, str, Axes]
+"""A metric, an arm and a condition."""
+_NO_AXES = {*SAMPLE_FIELDS, *PairedDifference.model_fields, *Verdict.model_fields}
 
 
 @dataclass(frozen=True)
@@ -56,12 +63,14 @@ class TaskAnalyses:
         """Those of a saved run that read its scores. A results file can name only installed code."""
         members = []
         for entry in config.analyses:
-            if entry.analysis.startswith("!function"):
+            name = entry.analysis.partition(" ")[0]
+            plugin = None if name == "!function" else ANALYSES.resolve(name)
+            if plugin is None or plugin.recorded != entry.analysis:
+                fault = "has been edited since" if plugin else "is not imported on a results file's word"
                 raise InputError(
-                    f"its analysis {entry.analysis} is not imported on a results file's word. "
+                    f"its analysis {entry.analysis} {fault}. "
                     "Run the task again with --judge, which takes its replies from the cache"
                 )
-            plugin = ANALYSES.resolve(entry.analysis)
             if reads_scores(plugin.value):
                 members.append(
                     load_analysis(plugin, Definition(entry.options, {(): Place(str(plugin), Path())}))
@@ -109,16 +118,29 @@ class TaskAnalyses:
     ) -> Sequence[Sample]:
         for member in self.members:
             with member.running() as analysis:
-                samples = _in_place_of(samples, analysis.annotate(trials, samples, engine))
+                annotated = _in_place_of(samples, analysis.annotate(trials, samples, engine))
+                for before, after in zip(samples, annotated, strict=True) if annotated is not samples else ():
+                    _refuse_taken(
+                        name for name, _ in _changes(before.scores, after.scores) if name in before.scores
+                    )
+            samples = annotated
         return samples
 
-    def collected(self, contexts: Iterable[AnalysisContext]) -> list[Sample]:
-        samples = []
+    def collected(self, contexts: Iterable[AnalysisContext], beside: Sequence[Sample]) -> list[Sample]:
+        """Scores of one name under one condition are averaged, so they must all come from one source."""
+        samples, of_task = [], {name for sample in beside for name in sample.scores}
+        sources: dict[_Figure, object] = {
+            (n, each.arm, each.axes): None for each in beside for n in each.scores
+        }
         for context in contexts:
             for member in self.members:
                 with member.running() as analysis:
                     in_parts = {spec.name for spec in analysis.metrics_added() if spec.aggregation}
-                    samples += [_checked(sample, in_parts) for sample in analysis.collect(context)]
+                    samples += (own := [_checked(sample, in_parts) for sample in analysis.collect(context)])
+                    _refuse_taken(
+                        n for each in own if not each.is_answered for n in each.scores if n in of_task
+                    )
+                    _claim(sources, member, ((n, each.arm, each.axes) for each in own for n in each.scores))
         return samples
 
     def measured(
@@ -160,16 +182,26 @@ class TaskAnalyses:
     def summarise(
         self, samples: Sequence[Sample], statistics: Sequence[Statistic]
     ) -> Iterator[MetricEstimate]:
-        of_metrics = {statistic.name for statistic in statistics}
+        of_task = {statistic.name for statistic in statistics}
+        sources: dict[_Figure, object] = {}
         for member in self.members:
             with member.running() as analysis:
                 estimates = list(map(_checked_estimate, analysis.summarise(samples, statistics)))
-                for name in sorted(of_metrics.intersection(each.metric for each in estimates)):
-                    raise InputError(f"the task has a metric {name} already: give the figure another name")
+                _refuse_taken(each.metric for each in estimates if each.metric in of_task)
+                _claim(sources, member, ((each.metric, each.arm, each.axes) for each in estimates))
             yield from estimates
 
     def _subsets(self) -> list[tuple[LoadedAnalysis, str]]:
         return [(member, f"_if_{name}") for member in self.members if (name := member.analysis.subset_name())]
+
+
+def _refuse_taken(names: Iterable[str]) -> None:
+    for name in names:
+        raise InputError(f"the task has a metric {name} already: give this one another name")
+
+
+def _claim(sources: dict[_Figure, object], source: object, figures: Iterable[_Figure]) -> None:
+    _refuse_taken(figure[0] for figure in figures if sources.setdefault(figure, source) is not source)
 
 
 def _with_counted(sample: Sample, masked: Sample, subset_suffixes: Iterable[str]) -> Sample:
@@ -207,7 +239,16 @@ def _checked(sample: object, in_parts: Collection[str]) -> Sample:
     _check_scores(
         each for each in sample.scores.items() if each[0] not in in_parts and not sample.is_answered
     )
+    _check_axes(sample.axes)
     return sample
+
+
+def _check_axes(axes: Axes) -> None:
+    for name, value in axes.items():
+        if name in _NO_AXES:
+            raise InputError(f"an axis cannot be named {name}, which is a field of results")
+        if not isinstance(value, AxisValue) or (isinstance(value, float) and not math.isfinite(value)):
+            raise InputError(f"the axis {name} must be a finite number or text, not {value!r:.60}")
 
 
 def _check_scores(scores: Iterable[tuple[str, Any]]) -> None:
@@ -220,4 +261,5 @@ def _checked_estimate(estimate: object) -> MetricEstimate:
     if not isinstance(estimate, MetricEstimate):
         raise InputError(f"it must give estimates, not {estimate!r:.60}")
     _check_scores((estimate.metric, each) for each in (estimate.value, estimate.ci_low, estimate.ci_high))
+    _check_axes(estimate.axes)
     return estimate

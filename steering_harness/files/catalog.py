@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from steering_harness.base.errors import InputError, nearest, unknown
 from steering_harness.files.definition import Definition
+from steering_harness.plugins.user_modules import forget_user_modules
 
 Kind = Literal["group", "task", "judge", "vector", "recipe", "board"]
 """The top-level key that names a definition. A group has a `task` key too, so it comes first."""
@@ -73,6 +74,8 @@ class Catalog:
     def __init__(
         self, folders: Sequence[Path] = (), files: Sequence[Path] = (), given: Iterable[Definition] = ()
     ) -> None:
+        # Definitions are read anew here, and so is the code beside them.
+        forget_user_modules()
         self.unreadable: list[InputError] = []
         self._found: dict[tuple[Kind, str], list[Definition]] = {}
         tiers = [

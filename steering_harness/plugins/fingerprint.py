@@ -4,10 +4,11 @@ It covers code, and the globals, closures, attributes and modules of the user's 
 Other installed libraries count by name and version. A file that the code reads while it runs is not seen.
 """
 
+import builtins
 import copyreg
 import dis
 import hashlib
-import importlib
+import os
 import site
 import sys
 import sysconfig
@@ -77,7 +78,7 @@ class _Hasher:
         elif isinstance(value, CodeType):
             yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
         elif isinstance(value, ModuleType):
-            yield value.__name__ if self._is_own(value.__name__) else _release(value.__name__)
+            yield from self._of_module(value)
         elif isinstance(value, MethodType):
             yield from (value.__func__, value.__self__)
         elif isinstance(value, staticmethod | classmethod):
@@ -93,6 +94,15 @@ class _Hasher:
             yield value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().tobytes()
         else:
             yield from self._of_instance(value)
+
+    def _of_module(self, module: ModuleType) -> Iterator[Any]:
+        """All of a user's, since code that is handed one may read any of it."""
+        if self._is_own(module.__name__):
+            yield from (
+                (name, each) for name, each in list(vars(module).items()) if not name.startswith("__")
+            )
+        else:
+            yield _release(module.__name__)
 
     def _of_function(self, function: FunctionType) -> Iterator[Any]:
         module = str(function.__globals__.get("__name__"))
@@ -114,14 +124,10 @@ class _Hasher:
         )
         codes = list(_nested(function.__code__))
         names = list(dict.fromkeys(name for code in codes for name in code.co_names))
-        reached = [function.__globals__[name] for name in names if name in function.__globals__]
-        reached += [*enclosed, *(each for code in codes for each in self._imported_by(code, function))]
-        modules = set()
-        for each in reached:
-            yield each
-            if isinstance(each, ModuleType) and self._is_own(each.__name__) and each not in modules:
-                modules.add(each)
-                reached += [vars(each)[name] for name in names if name in vars(each)]
+        yield [function.__globals__[name] for name in names if name in function.__globals__]
+        yield [module for code in codes for module in self._imported_by(code, function)]
+        if {"environ", "getenv"}.intersection(names):
+            yield [os.environ.get(each) for code in codes for each in code.co_consts if isinstance(each, str)]
 
     def _imported_by(self, code: CodeType, function: FunctionType) -> Iterator[ModuleType]:
         """The modules that a function imports in its body."""
@@ -129,7 +135,8 @@ class _Hasher:
         for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname == "IMPORT_NAME":
                 with suppress(ImportError):
-                    yield importlib.__import__(
+                    # A module beside a definition has an importer of its own.
+                    yield function.__builtins__["__import__"](  # type: ignore[attr-defined]
                         step.argval, function.__globals__, None, names.argval or (), level.argval
                     )
 
@@ -160,8 +167,9 @@ class _Hasher:
         package = module.partition(".")[0]
         if package in sys.stdlib_module_names or package == "steering_harness":
             return False
-        file = getattr(sys.modules.get(module), "__file__", None)
-        return package == self._own_package or not is_library_file(file or "")
+        top = vars(sys.modules.get(package, builtins))
+        place = top.get("__file__") or next(iter(top.get("__path__", ())), "")
+        return package == self._own_package or not is_library_file(place)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -2,18 +2,17 @@
 
 import importlib
 import pickle
-import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from steering_harness.base.errors import InputError, RunFailed, first_line
 from steering_harness.base.hashing import files_digest
 from steering_harness.plugins.fingerprint import fingerprint, is_library_file
+from steering_harness.plugins.user_modules import import_from
 
 
 class Function:
@@ -44,23 +43,17 @@ class Function:
     @cached_property
     def target(self) -> Any:
         try:
-            module = self._run_file() if self._file.is_file() else importlib.import_module(self._module)
+            is_beside = self._file.is_file()
+            module = (
+                import_from(self.folder, self._module) if is_beside else importlib.import_module(self._module)
+            )
             return getattr(module, self._attribute)
-        except Exception as error:
-            raise InputError(f"cannot load !function {self.name}: {first_line(error)}") from error
+        except (Exception, SystemExit) as error:
+            raise InputError(f"cannot load !function {self.name}: {_with_line(error)}") from error
 
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.target)
-
-    def _run_file(self) -> ModuleType:
-        # Named by content, because many task folders have a `utils.py`.
-        name = f"steer_eval_function_{files_digest([self._file])}"
-        sys.modules[name] = module = ModuleType(name)
-        module.__file__ = str(self._file.absolute())
-        # An import would take cached bytecode for a file that is edited within a second and keeps its size.
-        exec(compile(self._file.read_bytes(), module.__file__, "exec", dont_inherit=True), vars(module))
-        return module
 
 
 class GivenObject(Function):
@@ -93,8 +86,12 @@ def blaming(subject: str) -> Iterator[None]:
         yield
     except (InputError, RunFailed, MemoryError):
         raise
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if not is_library_file(frame.filename)]
-        line = f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else ""
-        raise InputError(f"{subject} raised {type(error).__name__}: {first_line(error)}{line}") from error
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{subject} raised {type(error).__name__}: {_with_line(error)}") from error
+
+
+def _with_line(error: BaseException) -> str:
+    own = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if not is_library_file(frame.filename)
+    ]
+    return first_line(error) + (f" ({Path(own[-1].filename).name}:{own[-1].lineno})" if own else "")

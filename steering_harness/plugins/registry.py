@@ -26,6 +26,8 @@ class Plugin(Generic[Component]):
     registry: "Registry[Component]"
     reference: Reference
     value: Component
+    given: object
+    """As its author wrote it, which may be a short form."""
     fingerprint: str
     """For cache keys. Empty for a shipped one, whose changes raise the version of what is cached."""
 
@@ -36,6 +38,12 @@ class Plugin(Generic[Component]):
     @property
     def is_shipped(self) -> bool:
         return not self.fingerprint
+
+    @property
+    def recorded(self) -> str:
+        """As results have it. A user's code has its fingerprint, by which edits are told apart."""
+        tag = "" if isinstance(self.reference, str) else "!function "
+        return self.name if self.is_shipped else f"{tag}{self.name} ({self.fingerprint[:32]})"
 
     def __str__(self) -> str:
         return f"{self.registry.kind} {self.name}"
@@ -90,7 +98,7 @@ class Registry(Generic[Component]):
 
     def _plugin(self, reference: Reference, value: Any, code: str) -> Plugin[Component]:
         with about(f"{self.kind} {name_of(reference)}"):
-            return Plugin(self, reference, self._adapt(value), code)
+            return Plugin(self, reference, self._adapt(value), value, code)
 
     def _entry_point(self, name: str) -> EntryPoint:
         found = [each for each in installed() if each.name == name]

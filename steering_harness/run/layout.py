@@ -45,7 +45,7 @@ def _task_config(prepared: PreparedTask, analyses: TaskAnalyses) -> TaskConfig:
         spec = spec.model_copy(update={"verdict": verdict})
     resolved = {
         "judges": list(prepared.metrics.own_judges),
-        "analyses": [{"analysis": each.plugin.reference, **each.options} for each in analyses.members],
+        "analyses": [{"analysis": each.plugin.recorded, **each.options} for each in analyses.members],
     }
     return TaskConfig(**publishable(spec.model_dump() | resolved))
 

@@ -47,7 +47,7 @@ class ModelWork:
         task, analyses = arms[0].task, self._plan.analyses[arms[0].task]
         if analyses.members:
             samples = analyses.annotated(trials, self._samples[task], self.engine)
-            added = analyses.collected(contexts_of(trials, fitting, self.engine, arms[0].seed))
+            added = analyses.collected(contexts_of(trials, fitting, self.engine, arms[0].seed), samples)
             # The trials of a `hidden_states` task have nothing to show by themselves.
             self._samples[task] = [*(each for each in samples if each.scores or each.states), *added]
             self.measured += analyses.measured(arms, trials, self.engine)

@@ -21,6 +21,8 @@ _USUAL_REMEDY = "Add another judge to the saved samples with `steer-eval judge`"
 
 
 def trial_counts(samples: Sequence[Sample], is_sensitive: bool) -> TrialCounts:
+    # The rows that an analysis adds are no further trials.
+    samples = [sample for sample in samples if sample.is_answered] or samples
     causes = Counter(_cause(sample, is_sensitive) for sample in samples if _is_unscored(sample))
     in_part = [s for s in samples if s.axes.positions in _PARTS and s.axes.strength]
     return TrialCounts(

@@ -1,6 +1,7 @@
 """A user's analysis, in its short and long forms."""
 
 import math
+import re
 from importlib.metadata import EntryPoint
 from pathlib import Path
 from statistics import median
@@ -108,7 +109,37 @@ def test_rescoring_leaves_the_samples_of_an_installed_analysis_alone(write, cli,
     monkeypatch.setattr("steering_harness.plugins.registry.installed", lambda: [entry_point])
     run("shift", "reply_change", output_path="old")
     assert cli("judge", "old", "--judge", "lists", "--output_path", "new")[0] == 0
+    assert re.fullmatch(r"shift \(\w{32}\)", load_results("new")["configs"]["t"]["analyses"][0]["analysis"])
     assert load_results("new").conditions == run("shift", "reply_change", judge="lists").conditions
+
+
+@pytest.mark.parametrize("twice", [[Shift(times=1), Shift(times=2)], [mean_words, mean_words]])
+def test_two_analyses_never_share_a_figure(twice):
+    with pytest.raises(InputError, match="already: give this one another name"):
+        run(*twice)
+
+
+def test_name_tells_two_uses_of_a_function_apart():
+    results = run(mean_words, {"analysis": mean_words, "name": "again"})
+    assert figures(results, "again")["clean"].value == figures(results, "mean_words")["clean"].value
+
+
+def test_there_is_no_interval_where_resampling_misleads_or_fails():
+    def distinct(samples):
+        return len({sample.prompt for sample in samples}) / len(samples)
+
+    def first(samples):
+        return {sample.doc_id: sample.scores["words"] for sample in samples}[0]
+
+    results = run(distinct, first)
+    found = [figures(results, name)["clean"] for name in ("distinct", "first")]
+    assert [(each.value, each.ci_low) for each in found] == [(1, None), (3, None)]
+
+
+def test_collected_samples_do_not_hide_unscored_trials():
+    task = TASK | {"judges": [lambda reply: None], "analyses": [Shift]}
+    counts = evaluate(backend(), task, no_cache=True).record.trial_counts["t"]
+    assert (counts.trials, counts.unscored) == (2 * COUNT, 2 * COUNT)
 
 
 class ShortOnly(Analysis):
@@ -155,6 +186,16 @@ def edits_a_sample(samples):
         (
             with_method(collect=lambda _, c: c.scored.scored_by({"x": np.ones((COUNT, 2))})),
             r"Mine: it gave \[1",
+        ),
+        (
+            with_method(collect=lambda _, c: c.scored.scored_by({"words": [1] * COUNT})),
+            "a metric words already",
+        ),
+        (with_method(annotate=lambda _, t, s, e: [x.with_scores({"words": 99}) for x in s]), "words already"),
+        (with_method(collect=lambda _, c: c.scored.scored_by({"x": [1] * COUNT}, n=1)), "cannot be named n"),
+        (
+            with_method(collect=lambda _, c: c.scored.scored_by({"x": [1] * COUNT}, head=(1, 2))),
+            "axis head must",
         ),
         (with_method(collect=lambda _, c: [3]), "Mine: it must give samples"),
         (with_method(mask=lambda _, samples: samples[1:]), "Mine: it must return each of the 80 samples"),

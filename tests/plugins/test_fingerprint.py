@@ -11,6 +11,7 @@ import pytest
 
 from steering_harness.plugins.fingerprint import fingerprint
 from steering_harness.plugins.function import Function
+from steering_harness.plugins.user_modules import forget_user_modules
 
 PROGRAMS = {
     "constant": "def f(x): return x * #",
@@ -28,6 +29,8 @@ PROGRAMS = {
     "schema": "import pydantic\nclass f(pydantic.BaseModel):\n by: int = #",
     "array": "import numpy\nV = numpy.ones(5000)\nV[2500] = #\ndef f(x): return x * V",
     "module": "import sibling\ndef f(x): return sibling.times(x)",
+    "module as a value": "import sibling\ndef g(m): return m.times\ndef f(x, m=sibling): return g(m)(x)",
+    "variable": "import os\ndef f(x): return x * float(os.environ['STEER_EVAL_TEST_GAIN'])",
     "late import": "def f(x):\n from sibling import times\n return times(x)",
 }
 WITH_TORCH = {
@@ -40,15 +43,15 @@ WITH_TORCH = {
 def written(program, number):
     Path("mine.py").write_text(program.replace("#", str(number)))
     Path("sibling.py").write_text(f"def times(x): return x * {number}")
-    sys.modules.pop("sibling", None)
+    os.environ["STEER_EVAL_TEST_GAIN"] = str(number)
+    forget_user_modules()
     return Function("mine.f", Path())
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("STEER_EVAL_TEST_GAIN", "")
 
 
 @pytest.mark.parametrize("kind", PROGRAMS | WITH_TORCH)

@@ -50,21 +50,13 @@ def _resolved(registry: Registry[Component], references: list[Reference]) -> dic
     return plugins
 
 
-def _recorded(plugin: Plugin[Any]) -> str:
-    """A user's code is recorded with its fingerprint, by which edits are told apart."""
-    if plugin.is_shipped:
-        return plugin.name
-    tag = "" if isinstance(plugin.reference, str) else "!function "
-    return f"{tag}{plugin.name} ({plugin.fingerprint[:32]})"
-
-
 def _with_code_recorded(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         return {name: _with_code_recorded(each, f"{key}.{name}") for name, each in value.items()}
     if isinstance(value, list):
         return [_with_code_recorded(each, key) for each in value]
     if isinstance(value, Reference) and key.endswith(("steering.operator", "steering.vector.method")):
-        return _recorded(OPERATORS.resolve(value) if key.endswith("operator") else METHODS.resolve(value))
+        return (OPERATORS.resolve(value) if key.endswith("operator") else METHODS.resolve(value)).recorded
     return value
 
 
@@ -124,7 +116,7 @@ class Recipe(Schema):
 
     @field_serializer("method")
     def _recorded_methods(self, _: object) -> list[str]:
-        return list(map(_recorded, self.methods.values()))
+        return [each.recorded for each in self.methods.values()]
 
     @model_validator(mode="after")
     def _methods_load(self) -> Self:
@@ -203,7 +195,7 @@ class Steering(Schema):
 
     @field_serializer("operator")
     def _recorded_operators(self, _: object) -> list[str]:
-        return list(map(_recorded, self.operators.values()))
+        return [each.recorded for each in self.operators.values()]
 
     @model_validator(mode="after")
     def _parts_fit_operators(self) -> Self:

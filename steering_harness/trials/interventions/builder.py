@@ -1,7 +1,8 @@
 """A steering block, for one model: its vectors, scaled, at strengths that are calibrated if it says so."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from steering_harness.base.errors import InputError, about
 from steering_harness.base.progress import notify
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Capture, ModelVariant, Tokens
+from steering_harness.plugins.fingerprint import fingerprint
 from steering_harness.plugins.registry import Plugin
 from steering_harness.steering.intervention import Intervention, NamedTensors, Vector, vector_fault
 from steering_harness.steering.operators import Operator
@@ -89,12 +91,27 @@ class InterventionBuilder:
             for each in self._inputs
             if (each, at) not in self._made
         ]
-        made = {setting: self._uncalibrated(*setting, states) for setting in new}
+        with self._operators_unchanged():
+            made = {setting: self._uncalibrated(*setting, states) for setting in new}
         self._made |= self._calibrated(made) if isinstance(self._spec.strength, Targets) else made
         found = [{each: own for each in self._inputs if (own := self._made[each, at])} for at in conditions]
         if found and not any(len(each) == len(self._inputs) for each in found):
             raise InputError(f"no {self._spec.strengths[0]} that steering.strength lists is within reach")
         return [each if len(each) == len(self._inputs) else None for each in found]
+
+    @contextmanager
+    def _operators_unchanged(self) -> Iterator[None]:
+        """What a method leaves in an operator is in no cache key, and holds only for its last fit."""
+        methods = self._spec.vector.methods.values() if isinstance(self._spec.vector, Recipe) else ()
+        watched = [] if all(each.is_shipped for each in methods) else self._spec.operators.values()
+        before = {each: fingerprint(each.given) for each in watched if not each.is_shipped}
+        readable = {each: own for each, own in before.items() if own == fingerprint(each.given)}
+        yield
+        for operator in (each for each, own in readable.items() if own != fingerprint(each.given)):
+            raise InputError(
+                f"fitting the vector changed what {operator} reads. Have the method return such values "
+                "as named tensors, which the operator lists in `tensors`"
+            )
 
     def _calibrated(self, made: dict[_Setting, Intervention]) -> dict[_Setting, Intervention | None]:
         goals: dict[ModelVariant, dict[_Setting, CalibrationTarget]] = defaultdict(dict)
