@@ -128,7 +128,7 @@ class TaskAnalyses:
 
     def collected(self, contexts: Iterable[AnalysisContext], beside: Sequence[Sample]) -> list[Sample]:
         """Scores of one name under one condition are averaged, so they must all come from one source."""
-        samples, of_task = [], {name for sample in beside for name in sample.scores}
+        samples = []
         sources: dict[_Figure, object] = {
             (n, each.arm, each.axes): None for each in beside for n in each.scores
         }
@@ -137,9 +137,6 @@ class TaskAnalyses:
                 with member.running() as analysis:
                     in_parts = {spec.name for spec in analysis.metrics_added() if spec.aggregation}
                     samples += (own := [_checked(sample, in_parts) for sample in analysis.collect(context)])
-                    _refuse_taken(
-                        n for each in own if not each.is_answered for n in each.scores if n in of_task
-                    )
                     _claim(sources, member, ((n, each.arm, each.axes) for each in own for n in each.scores))
         return samples
 

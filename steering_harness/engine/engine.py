@@ -83,12 +83,20 @@ class Engine:
         return [each.answer for each in self.observe(requests, variant, label)]
 
     def observe(
-        self, requests: Sequence[Request[Answer]], variant: ModelVariant, label: str | None
+        self,
+        requests: Sequence[Request[Answer]],
+        variant: ModelVariant,
+        label: str | None,
+        keys: Sequence[str] = (),
     ) -> list[Observation[Answer]]:
-        """Each answer, with what steering did to the states on the way to it, and any that were watched."""
+        """Each answer, with what steering did to the states on the way to it, and any that were watched.
+
+        A caller that has the requests' `keys` spares hashing them again.
+        """
         self.check_variant(variant)
+        keys = keys or [self.key(request, variant) for request in requests]
         # A run without sharing is a check, so it takes no answer that was computed with it.
-        keys = [self.key(request, variant) + ("" if self._sharing else "-unshared") for request in requests]
+        keys = keys if self._sharing else [f"{key}-unshared" for key in keys]
         raw = self._raw_answers(dict(zip(keys, requests, strict=True)), variant, label)
         return [request.decode(raw[key]) for key, request in zip(keys, requests, strict=True)]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from steering_harness.base.errors import InputError, first_line
 from steering_harness.base.schema import explain
@@ -91,7 +92,7 @@ def read_samples(
 def _samples_in(file: Path, version: int) -> list[Sample]:
     lines = filter(None, read_text(file, MAX_MEGABYTES).split("\n"))
     try:
-        rows = [upgraded_sample(row) if version == 1 else row for row in map(json.loads, lines)]
+        rows = [upgraded_sample(row) if version == 1 else row for row in map(from_json, lines)]
         rows = [row | {"axes": {key: row[key] for key in row if key not in SAMPLE_FIELDS}} for row in rows]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{file} is damaged: {first_line(error)}") from error

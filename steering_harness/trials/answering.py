@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from steering_harness.base.errors import about
@@ -37,21 +38,34 @@ def run_trials(
     trials: Sequence[Trial], engine: Engine, label: str | None = "Running trials"
 ) -> list[TrialAnswers]:
     requests: dict[ModelVariant, list[Request[Any]]] = defaultdict(list)
+    keys: dict[ModelVariant, list[str]] = defaultdict(list)
+    trial_keys = []
     for trial in trials:
-        requests[trial.variant] += trial.requests
-    answers = {}
+        variant, own_keys = trial.variant, _request_keys(trial, engine)
+        requests[variant] += trial.requests
+        keys[variant] += own_keys
+        trial_keys.append(_joined(own_keys))
+    observations = {}
     for variant, own in requests.items():
         which = f" at adapter scale {variant.adapter_scale:g}" if len(requests) > 1 else ""
-        answers[variant] = iter(engine.observe(own, variant, label and label + which))
+        observations[variant] = iter(engine.observe(own, variant, label and label + which, keys[variant]))
     answered = []
-    for trial in trials:
-        observed = [next(answers[trial.variant]) for _ in trial.requests]
-        own_answers = [each.answer for each in observed]
+    for trial, key in zip(trials, trial_keys, strict=True):
+        observed = list(islice(observations[trial.variant], len(trial.requests)))
         achieved = EditTotals.total(each.achieved for each in observed)
         geometry = next((each.geometry for each in observed), None)
-        answered.append(TrialAnswers(trial, trial_key(trial, engine), own_answers, achieved, geometry))
+        answered.append(TrialAnswers(trial, key, [each.answer for each in observed], achieved, geometry))
     return answered
 
 
 def trial_key(trial: Trial, engine: Engine) -> str:
-    return digest([engine.key(request, trial.variant) for request in trial.requests])[:20]
+    return _joined(_request_keys(trial, engine))
+
+
+def _request_keys(trial: Trial, engine: Engine) -> list[str]:
+    variant = trial.variant
+    return [engine.key(request, variant) for request in trial.requests]
+
+
+def _joined(keys: list[str]) -> str:
+    return digest(keys)[:20]

@@ -202,6 +202,7 @@ def test_an_edited_function_is_another_function(write):
     write("a/utils.py", "def f(): return 1")
     before = repr(function(write, "a")), function(write, "a")()
     write("a/utils.py", "def f(): return 2")
+    Catalog()  # as the next command begins
     assert repr(function(write, "a")) != before[0]
     assert (before[1], function(write, "a")()) == (1, 2)
 

@@ -141,15 +141,13 @@ def test_by_entry_point(run, write, monkeypatch):
     assert (row["operator"], row["loglikelihoods"]) == ("their_cap", likelihood(cap, -1))
 
 
-def test_an_edit_to_a_module_that_it_imports_is_recorded(run, write, monkeypatch):
+def test_an_edit_to_a_module_that_it_imports_is_recorded(run, write):
     write("mine.py", "import helper\n\ndef push(s, v, a):\n    return s + helper.GAIN * a * v\n")
-    monkeypatch.syspath_prepend(Path.cwd())
 
     def recorded(gain):
         write("helper.py", f"GAIN = {gain}")
         controls = [{"name": "other", "set": {"steering.operator": "!function mine.push"}}]
         config = run("!function mine.push", changes={"controls": controls})["configs"]["t"]
-        del sys.modules["helper"]
         (own,) = config["steering"]["operator"]
         assert config["controls"][0]["set"] == {"steering.operator": own}
         return own
