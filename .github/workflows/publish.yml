@@ -4,7 +4,7 @@ name: publish
 on:
   push:
     branches: [main]
-    paths: [leaderboards/**, steering_harness/boards/**, steering_harness/reports/**]
+    paths: [leaderboards/**, steering_harness/boards/**, steering_harness/reports/**, steering_harness/results/**]
   workflow_dispatch:
 
 permissions:
