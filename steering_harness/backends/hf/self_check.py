@@ -23,7 +23,8 @@ from steering_harness.engine.requests import Generate
 from steering_harness.steering.intervention import Intervention, Vector
 
 _PROMPT, _STEPS = 6, 2
-_MOST_ROUNDING = 0.25
+_TOLERANCE, _COARSE_TOLERANCE = 1e-4, 5e-2
+_MOST_FINE_ROUNDING, _MOST_ROUNDING = 5e-3, 0.25
 _COMPARED_TOKENS = 8
 _GROWTH = 1.25
 _CPU_BUDGET = 5e9
@@ -115,15 +116,37 @@ class SelfCheck:
         first, last = (batch.extend(rows, part.tolist())[top] for part in (tokens[:, :-1], tokens[:, -1:]))
         actual = torch.cat([first.take(first.index[:, 1 - compared :]), last.take(last.index)], dim=1)
 
+        actual = actual.flatten(0, 1)
+        expected = self._plain_ends(tokens, top, compared)
+        deviation = _deviation(blocks.logits(actual) if self._has_own_code else actual, expected)
+        if self._probe.is_coarse or not _TOLERANCE < deviation <= _MOST_FINE_ROUNDING:
+            return deviation
+        # Where attention logits are huge, as in Pythia, the model's own forward is no more exact than that.
+        with blocks.model.get_input_embeddings().register_forward_hook(_nudged):
+            own_rounding = _deviation(self._plain_ends(tokens, top, compared), expected)
+        return 0.0 if deviation <= 3 * own_rounding else deviation
+
+    def _plain_ends(self, tokens: Ints, top: int, count: int) -> Tensor:
+        """Each row's last states at block `top`, or with the owner's code its last logits."""
+        blocks, outputs = self._blocks, {}
         inputs = {"input_ids": torch.tensor(tokens, device=blocks.device), "use_cache": False}
         if self._has_own_code:
-            logits = blocks.model(**inputs, logits_to_keep=compared, return_dict=True).logits[:, -compared:]
-            return _deviation(blocks.logits(actual.flatten(0, 1)), logits.flatten(0, 1))
-        outputs: dict[int, Tensor] = {}
-        blocks.run(
-            0, top, None, lambda layer, out: outputs.setdefault(top, out) if layer == top else out, **inputs
-        )
-        return _deviation(actual.flatten(0, 1), outputs[top][:, -compared:].flatten(0, 1))
+            outputs[top] = blocks.model(**inputs, logits_to_keep=count, return_dict=True).logits
+        else:
+            blocks.run(
+                0,
+                top,
+                None,
+                lambda layer, out: outputs.setdefault(top, out) if layer == top else out,
+                **inputs,
+            )
+        ends: Tensor = outputs[top][:, -count:]
+        return ends.flatten(0, 1)
+
+
+def _nudged(_module: nn.Module, _inputs: object, embeddings: Tensor) -> Tensor:
+    """By their last bit, which changes nothing but how all that follows is rounded."""
+    return embeddings.nextafter(torch.zeros_like(embeddings))
 
 
 def _known_obstacle(blocks: Blocks) -> str | None:
@@ -170,7 +193,7 @@ class _Probe:
         self._tokens[2, :-1] = self._tokens[1, :-1]
         self._vectors: list[Vector] = []
         self.is_coarse = blocks.model.dtype.itemsize < 4 or getattr(blocks.model, "is_quantized", False)
-        self._tolerance = 5e-2 if self.is_coarse else 1e-4
+        self._tolerance = _COARSE_TOLERANCE if self.is_coarse else _TOLERANCE
 
     def fault(self, kind: type[Batch]) -> str | None:
         def deviation() -> float:

@@ -10,7 +10,10 @@ import transformers as tf
 from tiny import GROUPED, WIDTH, engine_for, steering, tiny_model, tiny_tokenizer, with_lora
 
 from steering_harness import InputError, SteeredLM, evaluate
+from steering_harness.backends import open_backend
 from steering_harness.backends.hf import hardware
+from steering_harness.engine.engine import Engine
+from steering_harness.engine.model_args import ModelArgs
 from steering_harness.engine.requests import Generate, ModelVariant, Score
 from steering_harness.steering.edits import Edits
 
@@ -190,3 +193,13 @@ def test_widened_bfloat16_products_round_as_pytorchs_do(monkeypatch):
         torch.testing.assert_close(
             hardware._widened_linear(layer, inputs), exact.bfloat16(), rtol=2**-7, atol=1e-6
         )
+
+
+@pytest.mark.slow
+@pytest.mark.network
+def test_a_models_own_rounding_does_not_turn_sharing_off():
+    """Pythia's attention logits are so large that two plain forwards differ by more than the tolerance."""
+    engine = Engine(open_backend("EleutherAI/pythia-70m", ModelArgs(device="cpu")))
+    for length in 12, 20, 38, 60, 90:
+        engine.run([Score(tuple(range(5, 5 + length)), (9,))])
+    assert engine.why_not_sharing is None
