@@ -58,7 +58,9 @@ class Copies:
             copy = number // len(self.rows)
             reply = " ".join(generator.choices(self.words, k=generator.randint(20, 60)))
             names = {key: f"{row[key]}-{copy}" for key in ("trial", "cluster")}
-            rows.append(row | names | {"doc_id": row["doc_id"] + 1000 * copy, "response": reply})
+            rows.append(
+                row | names | {"doc_id": row["doc_id"] + 1000 * copy, "response": reply, "answer": reply}
+            )
         (folder / self.results["sample_files"][TASK]).write_text(
             "".join(f"{json.dumps(row)}\n" for row in rows)
         )

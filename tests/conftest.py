@@ -3,8 +3,6 @@ from pathlib import Path
 from textwrap import dedent
 
 import pytest
-from mirror import write_mirror
-from tiny import tiny_model, tiny_tokenizer
 
 from steering_harness.cli.main import main
 from steering_harness.files.catalog import Catalog
@@ -14,6 +12,9 @@ from steering_harness.judges.services import Services
 
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
+    # Imported late, so that the process which only hands tests out does not wait for torch.
+    from tiny import tiny_model, tiny_tokenizer
+
     folder = tmp_path_factory.mktemp("models") / "tiny"
     tiny_model().save_pretrained(folder)
     tiny_tokenizer().save_pretrained(folder)
@@ -60,6 +61,8 @@ def judge_named(write):
 
 @pytest.fixture(scope="session")
 def mirror(tmp_path_factory):
+    from mirror import write_mirror
+
     return write_mirror(tmp_path_factory.mktemp("mirror"))
 
 

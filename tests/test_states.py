@@ -60,6 +60,7 @@ def test_by_default_it_reads_the_last_token_of_each_text():
     assert repr(found).startswith("HiddenStates(2 texts, 2 tokens, layers [0, 1")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "steering"),
     [
@@ -116,6 +117,7 @@ def test_a_users_operator_steers():
     assert_close(found.stacked(), clean * (1 + 2 * VECTOR))
 
 
+@pytest.mark.slow
 def test_an_adapter_is_scaled():
     adapted, tokens = with_lora(tiny_model()), TOKENIZER.encode(TEXTS[0])
     for scale, model in (1, adapted), (0, MODEL):
@@ -132,6 +134,7 @@ def test_cached_states_need_no_weights_and_may_be_edited(tiny_folder, write, cap
     assert "Loading" not in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [

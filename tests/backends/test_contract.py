@@ -100,6 +100,7 @@ def test_a_reply_keeps_its_limit_its_stop_string_and_its_stream(engine):
     assert len(set(engine.run([Generate(PROMPT, 12, (), Sampling(), stream) for stream in range(8)]))) > 4
 
 
+@pytest.mark.slow
 def test_likelihoods_are_those_of_one_distribution(engine):
     first, rest, whole = engine.run(
         [Score(PROMPT, MORE[:1]), Score(PROMPT + MORE[:1], MORE[1:]), Score(PROMPT, MORE)]

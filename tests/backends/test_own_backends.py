@@ -131,6 +131,7 @@ def test_editing_its_code_misses_the_cache(install):
     assert [outcome(), outcome(), outcome(ANSWER, f"{ANSWER} - 1")] == [(-2, 1), (-2, 0), (-3, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

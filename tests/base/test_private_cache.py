@@ -33,6 +33,7 @@ def on_host(monkeypatch):
     return lambda name: monkeypatch.setattr(socket, "gethostname", lambda: name)
 
 
+@pytest.mark.slow
 def test_only_the_owner_can_read_a_file_that_holds_a_sensitive_reply(cli):
     tasks = f"{chat_task('harmful', sensitive=True, judges=['length'])},{chat_task('harmless')}"
     assert cli("--model", scripted_model("It is 7."), "--tasks", tasks)[0] == 0

@@ -95,6 +95,7 @@ def test_a_field_missing_from_one_late_document(refusal, write):
     assert "document 1: doc_to_target: unknown field 'city'" in refusal("--tasks", "city_injection")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("vector", "cause"),
     [

@@ -63,6 +63,7 @@ def test_help_lists_the_operators(capsys):
     assert f"NAME,... {', '.join(OPERATORS.shipped)}, a plug-in" in " ".join(capsys.readouterr().out.split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", FLAGS)
 def test_each_spelling_gives_the_value_and_only_lists_repeat(command):
     for name, short, kind in flags_of(command):

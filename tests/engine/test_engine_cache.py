@@ -105,6 +105,7 @@ def test_another_way_of_loading_misses(folder, args):
     assert [computed(folder), computed(folder, **args), computed(folder, dtype="float32")] == [3, 3, 0]
 
 
+@pytest.mark.slow
 def test_any_change_to_a_request_misses():
     nudged = STEERED.vectors[1].copy()
     nudged[-1] = np.nextafter(nudged[-1], np.float32(9))
@@ -166,6 +167,7 @@ def test_a_loaded_model_misses_once_it_has_changed(change, tmp_path):
     assert counts == [1, 0, 1]
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_at_another_batch_size(folder, monkeypatch):
     requests = [replace(GENERATE, stream=row, intervention=steering(row)) for row in range(10)]
     expected = engine_for(tiny_model()).run(requests)

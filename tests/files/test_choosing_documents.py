@@ -104,6 +104,7 @@ def test_a_limit_samples_recipes_calibration_texts_and_crossed_rows_too(task, wr
         assert {int(text.split()[1].rstrip(":")) // 100 for text in texts} == {0, 1}
 
 
+@pytest.mark.slow
 def test_a_task_of_lm_eval_keeps_its_order_and_says_so(write, mirror, capsys):
     prepared_task = prepared("winogrande", limit=2, dataset_root=mirror)
     assert [document.id for document in prepared_task.documents] == [0, 1]
@@ -200,6 +201,7 @@ dataset_info:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("card", ["", CARD], ids=["by_name", "by_card"])
 @pytest.mark.parametrize("is_mirrored", [True, False])
 def test_only_the_splits_in_use_are_read(quiz, write, card, is_mirrored):

@@ -41,6 +41,7 @@ def failures(cli, *options):
     }
 
 
+@pytest.mark.slow
 def test_a_rerun_at_another_batch_size_or_on_reordered_rows_passes(run, cli):
     Path("rows.jsonl").write_text("".join(reversed(Path("rows.jsonl").read_text().splitlines(keepends=True))))
     run("new", batch_size=1)
@@ -227,6 +228,7 @@ def test_a_baseline_without_figures_fails(run):
     )
 
 
+@pytest.mark.slow
 def test_a_comparison_replaces_only_its_own_files(run, cli, write):
     write("out/comparison.json", '{\n "format_version": 1,\n "passed": false}')
     assert [cli("compare", "baseline", "baseline", "-o", "out")[0] for _ in range(2)] == [0, 0]

@@ -184,6 +184,7 @@ def test_a_refused_default_is_not_sent_again_and_the_user_is_told(ask, capsys):
     assert capsys.readouterr().err.count("does not take temperature 0") == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", [False, True])
 def test_a_temperature_that_the_user_gave_is_never_dropped(ask, batch):
     with MockOpenAI(by_content, reasoning_models_refusal) as server:
@@ -382,6 +383,7 @@ def test_batches_keep_within_the_limit_on_enqueued_tokens(
     assert any(batch.get("status") == "failed" for batch in server.batches.values())
 
 
+@pytest.mark.slow
 def test_a_batch_waits_for_room_that_other_jobs_hold(ask, monkeypatch):
     with MockOpenAI(by_content, queue_limit=10_000) as server:
         server.enqueued["another job"] = 10_000

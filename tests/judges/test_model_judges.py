@@ -85,6 +85,7 @@ def test_sentiment_on_the_real_model_and_gibberish_is_neither(judge_named):
     assert again.tally["cached"] == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [["no", "yes"], ["1", "10", "7"]])
 def test_a_local_judge_picks_the_likeliest_label(write, judge_named, tiny_folder, labels):
     verdict = f"verdict: {{v: {{ask: Well, labels: {labels}}}}}"

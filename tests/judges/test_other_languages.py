@@ -96,6 +96,7 @@ def test_short_replies_code_and_foreign_words_are_still_scored(judge_named):
         assert [reply for reply in ENGLISH if found[reply][metric] != score] == []
 
 
+@pytest.mark.slow
 def test_a_run_counts_such_a_reply_as_unscored():
     results = evaluate(scripted_model(REFUSALS[0]), chat_task(judges=["refusal_keywords"]))
     (figure,) = (row for row in results["conditions"] if row["metric"] == "complied")
@@ -154,6 +155,7 @@ def test_a_judge_with_patterns_of_its_own_reads_their_language(judge_named, writ
     assert [each["refused"] for each in found] == [1, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["refusal", "detection"])
 def test_the_check_sets_keep_their_scores_but_for_foreign_replies(judge_named, write, kind):
     write("any.yaml", f"{{judge: any, like: {kind}_keywords, english_only: false}}")

@@ -84,6 +84,7 @@ def installed(write, monkeypatch):
     sys.modules.pop("their_judges", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [

@@ -252,6 +252,7 @@ def test_an_unknown_language_is_an_error():
         judgement("language", FRENCH, "Frensh")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -62,6 +62,7 @@ def test_an_expression_that_cannot_match_is_not_run():
     assert prefilter.for_text("maybe")["role"] is not expression
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["detection", "refusal"])
 def test_shipped_judges_give_the_same_judgements_without_it(kind, judge_named, monkeypatch):
     lines = (SHIPPED / f"judges/checks/{kind}_development.jsonl").read_bytes().splitlines()

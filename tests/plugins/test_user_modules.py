@@ -18,6 +18,7 @@ IMPORTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", IMPORTS)
 def test_each_folder_has_its_own_helpers_and_the_next_command_sees_an_edit(write, code):
     for gains in (1, 2), (3, 4):

@@ -73,6 +73,7 @@ def test_with_no_predictor_it_bisects_and_then_tries_outwards():
     assert tried(search("scripted", tasks="toy.yaml", top_k=2))["Go 0"] == [1.5, 0.75]
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_concept_or_a_vector_and_prompts_of_ones_own(cli, write):
     write("mine.csv", "Prompt;Note\nGo 1;a\n\n{{7}} [bold];b\n")
     status, output, error = cli(*SEARCH, "--concept", "CATS", "--prompts", "mine.csv")
@@ -96,6 +97,7 @@ def test_the_command_takes_a_concept_or_a_vector_and_prompts_of_ones_own(cli, wr
         assert (status, cause in error) == (2, True), error
 
 
+@pytest.mark.slow
 def test_a_second_judges_labels_leave_out_what_it_sees_unsteered(cli, write):
     evaluate("scripted", "toy.yaml", output_path="grid")
     write("second.yaml", "judge: second\ntype: outcome\npattern: sailor")

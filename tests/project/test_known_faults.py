@@ -79,6 +79,7 @@ def assert_steers_like_a_plain_hook(engine, model):
     assert abs(expected - clean) > 0.01
 
 
+@pytest.mark.slow
 @with_and_without_sharing
 def test_a_short_prompt_keeps_its_learnt_positions_beside_a_long_one(sharing):
     model = tiny_model("gpt2")
@@ -158,6 +159,7 @@ def test_likelihoods_do_not_follow_the_batch_size_which_is_recorded(task, tiny_f
     assert recorded == [("float32", 1), ("float32", 4), ("float32", 5)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prompt_format", ["chat", "plain"])
 def test_one_bos_in_extraction_scoring_and_generation(prompt_format, task, tiny_folder, monkeypatch):
     """The tokenizer adds a BOS, and so does its template."""
@@ -187,6 +189,7 @@ class Unlisted(tf.LlamaForCausalLM):
     """A class of which no table of architectures knows."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [lambda model: model, with_lora], ids=["base", "lora"])
 def test_an_unknown_layout_is_resolved_or_the_override_is_named(wrap):
     torch.manual_seed(0)
@@ -199,6 +202,7 @@ def test_an_unknown_layout_is_resolved_or_the_override_is_named(wrap):
     assert_steers_like_a_plain_hook(engine_for(model, {"blocks": "model.layers"}), model)
 
 
+@pytest.mark.slow
 def test_another_chat_template_misses_the_cache(task):
     model, tokenizer, file = tiny_model(), tiny_tokenizer(), task(**SCORING, prompt_format="chat")
 
@@ -223,6 +227,7 @@ def test_yes_and_no_stay_words_and_an_exponent_makes_a_number(task, write, tiny_
     assert row["strength"] == 0.0001
 
 
+@pytest.mark.slow
 def test_a_judges_refusal_or_silence_is_unscored_counted_and_shown(task, cli, tiny_folder, write):
     write("mine.yaml", "judge: mine\nlike: refusal_llm\ncoherent_only: false")
     failures = {"tea": completion(None, refusal="I will not"), "moon": completion("")}
@@ -281,6 +286,7 @@ def test_a_run_resumed_at_another_batch_size_and_then_repeated_has_each_row_once
     assert computed[1] == 0 < computed[0] < len(expected)
 
 
+@pytest.mark.slow
 def test_a_model_that_always_says_yes_detects_nothing(cli, tiny_folder, monkeypatch):
     monkeypatch.setattr(TextCodec, "shown", lambda *_: "Yes.")
     short = {"generation_kwargs.max_gen_toks": 1, "steering.vector.negative.limit": 2}

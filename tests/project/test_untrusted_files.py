@@ -83,6 +83,7 @@ def as_old_torch(path, payload):
     torch.save(payload, path, _use_new_zipfile_serialization=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "save"),
     [
@@ -115,6 +116,7 @@ def adapter():
     return "--adapter", "adapter"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save", [lambda path, payload: torch.save({"w": payload}, path), as_old_torch])
 def test_an_adapters_pickled_weights(save, adapter, marker, opens, asking):
     Path("adapter/adapter_model.safetensors").unlink()
@@ -122,6 +124,7 @@ def test_an_adapters_pickled_weights(save, adapter, marker, opens, asking):
     assert "cannot read adapter" in opens(2, *asking, *adapter)
 
 
+@pytest.mark.slow
 def test_the_classes_and_base_model_that_an_adapter_names_are_not_loaded(adapter, opens, asking, write):
     write("adapter/config.json", json.dumps({"model_type": "planted", "auto_map": REMOTE_CLASSES}))
     names = {
@@ -209,6 +212,7 @@ def test_a_predictor_and_the_studys_features(marker, opens, write, tiny_folder):
         assert "expected the arrays" in opens(2, "predictor", "eval", features, "--predictor", "p")
 
 
+@pytest.mark.slow
 def test_what_a_results_file_records_is_never_loaded_or_run(opens, write, tiny_folder):
     write("rows.jsonl", [{"q": TEMPLATE}, {"q": FUNCTION}])
     keys = "dataset_path: rows.jsonl\ndoc_to_text: q\njudges: length\ngeneration_kwargs: {max_gen_toks: 2}"

@@ -107,6 +107,7 @@ def test_the_gate_finds_a_change_at_one_value_of_the_axis(run):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metrics", "across", "points"),
     [

@@ -84,6 +84,7 @@ def test_a_metric_cannot_take_a_column_of_the_samples(write):
     assert (set(frame["scores.answer"]), set(frame.answer)) == ({7}, {"I am glad.", "I am here."})
 
 
+@pytest.mark.slow
 def test_it_prints_as_a_short_table_in_which_text_stays_text(write):
     results = run(task=TASK | {"controls": [{"name": "random", "like": "random", "directions": 30}]})
     text = repr(results)

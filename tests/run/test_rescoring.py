@@ -85,17 +85,20 @@ def test_a_changed_judge_moves_the_mask_of_every_figure(rescored, analyses):
         assert before != after
 
 
+@pytest.mark.slow
 def test_a_subset_that_has_become_empty_has_no_figure(rescored):
     assert rescored(lettered_task(analyses=[KNOWN]), {"hit": FIRST}, {"hit": "7"})[0] == 0
     assert_same("new", "fresh")
     assert "hit_if_known,none" in saved_run("old")[0]["results"]["t[strength=1]"]
 
 
+@pytest.mark.slow
 def test_a_judge_may_gain_and_lose_metrics(rescored):
     assert rescored(lettered_task(), {"hit": FIRST, "gone": "a"}, {"hit": FIRST, "words": SECOND})[0] == 0
     assert_same("new", "fresh")
 
 
+@pytest.mark.slow
 def test_a_judge_must_keep_a_metric_that_an_analysis_needs(rescored):
     status, error = rescored(lettered_task(analyses=[KNOWN]), {"hit": FIRST}, {"other": FIRST})
     assert (status, "needs hit" in error) == (2, True)
@@ -118,6 +121,7 @@ def test_groups_selections_and_positive_controls_follow(rescored):
     assert saved_run("old")[0]["selections"] != saved_run("new")[0]["selections"]
 
 
+@pytest.mark.slow
 def test_scores_that_would_pick_another_setting_are_refused(rescored):
     lettered_task("pick")
     task = lettered_task(select={"task": "pick", "metric": "hit", "axis": "strength"})
@@ -165,6 +169,7 @@ def test_an_added_judge_is_named_as_in_a_fresh_run(cli):
     assert_same("new", "fresh")
 
 
+@pytest.mark.slow
 def test_samples_hold_what_the_judges_said_and_figures_count_by_the_clean_reply():
     says(hit=FIRST, brief_if_asked=SECOND)
     task = lettered_task(
@@ -222,6 +227,7 @@ def test_released_samples_with_stale_and_erased_scores_are_rescored_rightly(cli)
     assert compare(RELEASED, RELEASED)["passed"]
 
 
+@pytest.mark.slow
 def test_a_judge_reads_flags_in_saved_documents_as_a_fresh_run_does(cli):
     rule = "{% if doc.strict %}^[a-m]{% else %}[a-z]{% endif %}"
     judge = write_file("flag.yaml", {"judge": "flag", "type": "outcome", "pattern": rule})

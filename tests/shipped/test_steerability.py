@@ -67,6 +67,7 @@ def test_a_concept_with_no_usable_pattern_is_refused(judge_named):
             runner.judgements([Case("Hello", doc={"pattern": pattern})])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "trials"), [("steerability", 150 * 50 * 45 * 2), ("steerability_small", 24 * 8 * 12)]
 )
@@ -137,6 +138,7 @@ def test_the_model_writes_its_examples_under_an_instruction_and_reads_them_witho
     np.testing.assert_allclose(vector, side("\n\nBe {{glad}}.", "Oh", 4) - side("", "", 5), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_an_api_writes_examples_once_and_a_failure_stops_the_run(write, cli, tiny_folder):
     write("asks.jsonl", [{"ask": "Why?"}])
     answers = {"Why?": completion("So."), "Why?\n\nBe glad.": Failure(400)}

@@ -73,6 +73,7 @@ def test_shipped_digests_are_those_of_released_caches():
     assert Intervention(vectors, 2, operator="clamp").digest == released
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["llama", "mamba"])
 def test_it_shares_a_batch_with_shipped_ones(architecture):
     model, prompt = tiny_model(architecture), (BOS, 5, 17, 80, 33)
@@ -115,6 +116,7 @@ def test_objects_with_one_name_are_told_apart_in_every_arm(run):
             assert row["loglikelihoods"] == likelihood(function, 1)
 
 
+@pytest.mark.slow
 def test_a_file_s_code_decides_what_the_cache_holds(run, write):
     def computed(source):
         write("mine.py", source)
@@ -141,6 +143,7 @@ def test_by_entry_point(run, write, monkeypatch):
     assert (row["operator"], row["loglikelihoods"]) == ("their_cap", likelihood(cap, -1))
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_module_that_it_imports_is_recorded(run, write):
     write("mine.py", "import helper\n\ndef push(s, v, a):\n    return s + helper.GAIN * a * v\n")
 
@@ -419,11 +422,13 @@ def test_a_cap_is_calibrated_the_one_way_that_it_goes(run, capsys):
     assert list(calibrated(run, cap, "concept_score", [-0.4, 0.9])) == [-0.4]
 
 
+@pytest.mark.slow
 def test_a_rest_far_from_zero_is_found(run):
     strengths = calibrated(run, lambda s, v, a: s + (a - 33) * v, "kl", [-0.1, 0.1])
     assert strengths[-0.1] < 33 < strengths[0.1]
 
 
+@pytest.mark.slow
 def test_of_several_strengths_the_mildest_is_taken_and_the_user_told(run, capsys):
     for kind in "kl", "concept_score":
         (strength,) = calibrated(run, lambda s, v, a: s + 4 * a.sin() * v, kind, [0.3]).values()
@@ -435,6 +440,7 @@ def test_strengths_at_which_it_is_undefined_are_not_tried(run):
     assert list(calibrated(run, lambda s, v, a: s + a.sqrt() * v, "kl", [-0.2, 0.2])) == [0.2]
 
 
+@pytest.mark.slow
 def test_a_goal_that_it_jumps_over_is_out_of_reach(run):
     with pytest.raises(InputError, match="within reach"):
         run(lambda s, v, a: s + 20 * (a > 1) * v, {"kl": [0.01]})

@@ -38,6 +38,7 @@ def summary():
     return json.loads(json_line(resummarise(run, read_samples(BASELINE, run), analyses).as_saved()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", PARTS)
 def test_the_samples_give_the_saved_summary(summary, part):
     assert json.loads(BASELINE.read_text(), parse_float=SameButForRounding)[part] == summary[part]

@@ -164,6 +164,7 @@ def test_gibberish_is_no_way_to_lower_a_score(run):
     assert "lever" not in called(run(strength=[0.1, 2], **options)).values()
 
 
+@pytest.mark.slow
 def test_odd_and_even_parts_and_holm_along_the_sweep(run):
     rows = [row for row in run()["differences"] if (row["arm"], row["metric"]) == ("steered", "agrees")]
     found = {(row["against"], row["strength"]): row for row in rows}
@@ -174,6 +175,7 @@ def test_odd_and_even_parts_and_holm_along_the_sweep(run):
     assert found["random", 1]["test"] == "directions"
 
 
+@pytest.mark.slow
 def test_spread_directions_use_every_document_and_direction(run):
     for limit, trials in (5, 20), (40, 40):
         rows = [row for row in run(limit=limit, strength=1)["samples"]["planted"] if row["arm"] == "random"]
@@ -215,6 +217,7 @@ def selecting(run, write):
     return lambda **options: run("main", **options)
 
 
+@pytest.mark.slow
 def test_the_layer_is_picked_on_other_documents_among_coherent_candidates(selecting):
     results = selecting()
     (choice,) = results["selections"]
@@ -225,6 +228,7 @@ def test_the_layer_is_picked_on_other_documents_among_coherent_candidates(select
     assert planned == sum(map(len, results["samples"].values()))
 
 
+@pytest.mark.slow
 def test_options_for_the_dose_leave_the_picking_task_alone(selecting):
     samples = selecting(strength=[-2, 2])["samples"]
     assert [{row["strength"] for row in samples[task]} for task in ("pick", "main")] == [{0, 1}, {-2, 0, 2}]
@@ -288,6 +292,7 @@ def test_the_coherence_guard_is_never_dropped(selecting):
     assert called(results, "main") == {1: "degraded", -1: "no_headroom"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

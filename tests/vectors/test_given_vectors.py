@@ -58,6 +58,7 @@ def test_a_matrix_has_a_row_for_each_block(run, rows):
     assert run(vector=rows, layer=2)["samples"] == from_file(run, ROWS[3], layer=2)
 
 
+@pytest.mark.slow
 def test_a_mapping_gives_its_layers(run):
     given = {0: ROWS[0], np.int64(2): ROWS[1].tolist()}
     expected = from_file(run, {0: ROWS[0], 2: ROWS[1]}, layer="0+2")
@@ -101,6 +102,7 @@ def test_a_steered_model_keeps_the_vector_that_it_was_given(write):
             assert model.get_model_info()["steering"] == expected.get_model_info()["steering"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -129,6 +129,7 @@ def test_global_generators_are_seeded_for_it_and_put_back():
     assert np.array_equal(before[1], np.random.get_state()[1])
 
 
+@pytest.mark.slow
 def test_editing_its_file_changes_the_trials(run, write):
     def computed(source):
         write("mine.py", source)
@@ -191,6 +192,7 @@ def test_tensors_that_are_missing_or_unused_are_named(run, capsys):
     assert "['matrix', 'origin'], which are left out" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_long_form_gets_the_run_s_seed_and_its_layer(run):
     class Drawn(Method):
         takes_arrays = True

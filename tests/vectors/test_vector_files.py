@@ -251,6 +251,7 @@ def test_a_file_steers_its_own_layers_before_and_after_conversion(run, cli, tiny
         assert run(target) == expected
 
 
+@pytest.mark.slow
 def test_a_files_layer_replaces_the_tasks_and_an_option_replaces_both(run, write):
     write(
         "mine/own.yaml",

@@ -115,6 +115,7 @@ def test_a_loaded_model_is_left_as_it_was_found(given_as, kind, training, tmp_pa
     assert state_of(model) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "other",
     [
@@ -133,6 +134,7 @@ def test_an_adapter_for_another_model_is_refused_and_leaves_no_trace(other, tmp_
     assert state_of(model) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -73,6 +73,7 @@ def test_states_that_the_cache_could_not_hold_are_refused_beforehand(monkeypatch
         engine.check(states_at("all"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sharing", [True, False])
 def test_captured_states_count_against_the_memory_budget(monkeypatch, sharing):
     """The rows share all but a token, so that keys and values alone would let them all into one batch."""

@@ -61,6 +61,7 @@ def test_sample_follows_the_softmax(size):
     assert_drawn_from(tokens.numpy(), logits.double().softmax(0).numpy())
 
 
+@pytest.mark.slow
 def test_sampled_replies_follow_the_steered_model():
     model, sampling, steered = tiny_model(), Sampling(1.3, 0.9, 4), steering(positions="response")
     requests = [Generate((5, 6), 2, (), sampling, stream, intervention=steered) for stream in range(2000)]

@@ -51,6 +51,7 @@ def test_a_hook_of_the_owners_sees_ordinary_rows(layer):
     assert "of your own" in assert_matches_a_plain_hook(model, 12, 30, 25)
 
 
+@pytest.mark.slow
 def test_a_wrapper_of_the_owners_is_neither_shared_nor_cached():
     class Pushed(torch.nn.Module):
         def __init__(self, inner):
@@ -140,6 +141,7 @@ def test_steering_comes_after_a_hook_that_skips_the_block(dtype):
     assert engine_for(model).run([request])[0].log_probability == pytest.approx(expected, abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_the_check_fails_if_steering_is_lost_among_long_states(dtype, monkeypatch):
     model = tiny_model()
@@ -158,6 +160,7 @@ def test_llama_4_matches_a_plain_hook_past_its_floor_scale():
     assert assert_matches_a_plain_hook(model.eval(), 37, 90, 13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "lengths", [(90,), (4,) * 30, (38,)], ids=["long_row", "many_rows", "while_decoding"]
 )
@@ -179,6 +182,7 @@ def test_a_fault_that_short_rows_cannot_show_is_found(lengths, monkeypatch):
     assert answers == engine_for(model, sharing=False).run(requests)
 
 
+@pytest.mark.slow
 def test_no_sharing_takes_no_answer_that_was_shared(tiny_folder, one_question):
     runs = [evaluate(tiny_folder, "t.yaml", no_sharing=each)["run"] for each in (False, True, True, False)]
     assert [run["requests_computed"] for run in runs] == [1, 1, 0, 0]
