@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import PureWindowsPath
 from typing import Any, TypeVar
 
@@ -91,7 +92,7 @@ def _without_secret(text: str) -> str:
 
 def _changed(value: Any, change: Change, key: str = "") -> Any:
     """Secret keys are left out, and every string that is not users' text is changed."""
-    if key in _TEXT_BLOCKS:
+    if value is None or key in _TEXT_BLOCKS:
         return value
     if isinstance(value, Mapping):
         if key in _KEYED_BY_NAME:
@@ -105,6 +106,7 @@ def _changed(value: Any, change: Change, key: str = "") -> Any:
     return _changed_command(value, change) if key == "command" else _changed_json(value, change, key)
 
 
+@lru_cache(maxsize=4096)  # A board meets the same keys in every run.
 def _deciding_key(dotted: str) -> str:
     key = ""
     for part in dotted.split("."):
@@ -116,6 +118,8 @@ def _deciding_key(dotted: str) -> str:
 
 def _changed_json(text: str, change: Change, key: str) -> str:
     """Commands and vector files hold settings as JSON."""
+    if not text.lstrip().startswith(("{", "[", '"')):
+        return change(text)
     try:
         value = json.loads(text)
     except ValueError:
