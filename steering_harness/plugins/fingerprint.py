@@ -131,14 +131,13 @@ class _Hasher:
 
     def _imported_by(self, code: CodeType, function: FunctionType) -> Iterator[ModuleType]:
         """The modules that a function imports in its body."""
+        # A module beside a definition has one of its own.
+        importer = getattr(function, "__builtins__")["__import__"]  # noqa: B009 (some stubs lack it)
         steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
         for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
             if step.opname == "IMPORT_NAME":
                 with suppress(ImportError):
-                    # A module beside a definition has an importer of its own.
-                    yield function.__builtins__["__import__"](  # type: ignore[attr-defined]
-                        step.argval, function.__globals__, None, names.argval or (), level.argval
-                    )
+                    yield importer(step.argval, function.__globals__, None, names.argval or (), level.argval)
 
     def _of_class(self, kind: type) -> Iterator[Any]:
         yield kind.__qualname__
