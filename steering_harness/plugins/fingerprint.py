@@ -13,7 +13,7 @@ import site
 import sys
 import sysconfig
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -39,6 +39,13 @@ def fingerprint(value: object) -> str:
     except Exception:
         return uuid.uuid4().hex
     return hasher.hash.hexdigest()
+
+
+def watch_for_change(value: object) -> Callable[[], bool]:
+    """Returns a test of whether `value` has changed since. It is never true of one that cannot be read."""
+    before = fingerprint(value)
+    is_readable = before == fingerprint(value)
+    return lambda: is_readable and before != fingerprint(value)
 
 
 def is_library_file(file: str) -> bool:

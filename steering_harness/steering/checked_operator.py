@@ -14,7 +14,7 @@ from torch import Tensor
 
 from steering_harness.base.errors import InputError
 from steering_harness.base.progress import notify
-from steering_harness.plugins.fingerprint import fingerprint
+from steering_harness.plugins.fingerprint import watch_for_change
 from steering_harness.plugins.registry import Plugin
 from steering_harness.steering.intervention import Intervention
 from steering_harness.steering.operators import Operator
@@ -143,10 +143,9 @@ def _noting_state(plugin: Plugin[Operator]) -> Iterator[None]:
         yield
         return
     _has_been_called.add(plugin)
-    before = fingerprint(plugin.value)
-    is_readable = before == fingerprint(plugin.value)
+    has_changed = watch_for_change(plugin.value)
     yield
-    if is_readable and before != fingerprint(plugin.value):
+    if has_changed():
         notify(
             f"Note: {plugin} changed its own attributes or globals when it was called. "
             "If its results depend on what it keeps, they are wrong"

@@ -11,7 +11,7 @@ from steering_harness.base.errors import InputError, about
 from steering_harness.base.progress import notify
 from steering_harness.engine.engine import Engine
 from steering_harness.engine.requests import Capture, ModelVariant, Tokens
-from steering_harness.plugins.fingerprint import fingerprint
+from steering_harness.plugins.fingerprint import watch_for_change
 from steering_harness.plugins.registry import Plugin
 from steering_harness.steering.intervention import Intervention, NamedTensors, Vector, vector_fault
 from steering_harness.steering.operators import Operator
@@ -104,10 +104,9 @@ class InterventionBuilder:
         """What a method leaves in an operator is in no cache key, and holds only for its last fit."""
         methods = self._spec.vector.methods.values() if isinstance(self._spec.vector, Recipe) else ()
         watched = [] if all(each.is_shipped for each in methods) else self._spec.operators.values()
-        before = {each: fingerprint(each.given) for each in watched if not each.is_shipped}
-        readable = {each: own for each, own in before.items() if own == fingerprint(each.given)}
+        tests = {each: watch_for_change(each.given) for each in watched if not each.is_shipped}
         yield
-        for operator in (each for each, own in readable.items() if own != fingerprint(each.given)):
+        for operator in (each for each, has_changed in tests.items() if has_changed()):
             raise InputError(
                 f"fitting the vector changed what {operator} reads. Have the method return such values "
                 "as named tensors, which the operator lists in `tensors`"
